@@ -1,0 +1,1 @@
+"""Private. Replaying recorded runs, and reporting what the guard would have done."""

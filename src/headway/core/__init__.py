@@ -1,0 +1,1 @@
+"""Private. The decisions, with no I/O, clock or host. Start reading at `ledger`."""

@@ -1,0 +1,70 @@
+"""What an entry's text means, worked out when first asked and then remembered."""
+
+from headway.core import calls, outcomes
+from headway.core.effects import Nature
+from headway.core.ledger import GLANCE, NOTHING, PROGRESS, REFUSED, Entry, Ledger
+from headway.core.outcomes import FAILED, UNFINISHED
+from headway.core.profile import Profiles
+from headway.core.shell import Effect
+
+
+class Evidence:
+    def __init__(self, profiles: Profiles) -> None:
+        self.profiles = profiles
+
+    def nature(self, entry: Entry) -> Nature:
+        if entry.nature is None:
+            entry.nature = calls.nature_of(self.profiles[entry.tool], entry.identity or b"")
+        return entry.nature
+
+    def sketch(self, entry: Entry) -> int:
+        if entry.sketch is None:
+            entry.sketch = calls.sketch_of(entry.identity or b"")
+        return entry.sketch
+
+    def has(self, entry: Entry, trait: int) -> bool:
+        return entry.outcome is not None and bool(outcomes.traits_of(entry.outcome) & trait)
+
+    def gives_receipts(self, entry: Entry) -> bool:
+        return self.nature(entry).effect in (Effect.SEND, Effect.CHANGE)
+
+    def quiet(self, entry: Entry) -> int | None:
+        return outcomes.quiet_of(entry.outcome, receipt=self.gives_receipts(entry)) if entry.outcome else None
+
+    def says_unfinished(self, entry: Entry) -> bool:
+        """Whether the result shows a poll. What the user declared about the tool wins."""
+        if self.profiles[entry.tool].declared or self.gives_receipts(entry):
+            return False
+        return self.has(entry, UNFINISHED)
+
+    def news(self, entry: Entry) -> int:
+        """What the entry brought. A repeated call's is set when it is answered."""
+        if entry.news is not None:
+            return entry.news
+        if entry.tally or entry.echo or entry.state == REFUSED:
+            return NOTHING
+        effect = self.nature(entry).effect
+        if effect == Effect.IDLE:
+            return NOTHING
+        if effect == Effect.LOOK or (effect != Effect.CHANGE_AND_RUN and self.has(entry, FAILED)):
+            return GLANCE
+        return PROGRESS
+
+    def seal(self, ledger: Ledger) -> None:
+        """Work out all that could be asked, and drop the text that it came from."""
+        for entry in ledger.entries:
+            if entry.identity is not None:
+                self.seal_call(entry)
+            if entry.outcome and entry.outcome.text is not None:
+                self.seal_outcome(entry)
+
+    def seal_outcome(self, entry: Entry) -> None:
+        if entry.outcome is not None:
+            self.quiet(entry)
+            outcomes.traits_of(entry.outcome)
+            entry.outcome.text = None
+
+    def seal_call(self, entry: Entry) -> None:
+        self.nature(entry)
+        self.sketch(entry)
+        entry.identity = None

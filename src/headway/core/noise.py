@@ -1,0 +1,56 @@
+"""What differs between two outcomes without meaning anything.
+
+Every quantifier here is bounded or possessive and anchored at a word's start, so each pass is linear.
+The patterns are compiled on first use, which spares a hook process that never needs them.
+"""
+
+import re
+from typing import Final
+
+_VALUE = rb"""["']?\]?[ ]?[:=#]?[ ]{0,2}\[?["']?[\w.:+=/-]{1,128}+"""
+_ASSIGNED = rb"""["']?[ ]?[:=][ ]{0,2}\[?["']?[\w.:+=/-]{1,128}+"""
+_NUMBER = rb"\d{1,20}+(?:\.\d{1,20}+)?"
+
+_DIGIT_LED: Final = b"|".join(
+    [
+        rb"\d{4}[-/]\d\d[-/]\d\d[t ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?z?",
+        rb"\d{1,3}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?!\d)",
+        rb"1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)",  # Unix time, in seconds down to nanoseconds.
+        rb"0x[0-9a-f]{6,16}\b",
+        rb"(?:\d{1,4}[hm] ?){0,2}" + _NUMBER + rb" ?(?:[nmu]?s|\xc2\xb5s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?)\b",
+        rb"\d{1,9}(?:st|nd|rd|th)? (?:times?|attempts?|retries|tries)\b",
+    ]
+)
+_KEYED: Final = b"|".join(
+    [
+        rb"(?:request|req|trace|span|correlation|chunk|call|event|ray|run|invocation|execution)[ _-]?id" + _VALUE,
+        rb"(?:nonce|etag|ts|timestamp|idempotency_?key|(?:sent|created|updated|delivered)_?at)" + _ASSIGNED,
+        rb"(?:elapsed|duration|latency|uptime|took|runtime|time|retry[ _-]?after)\w{0,12}+[\"':= ]{1,4}" + _NUMBER,
+        rb"(?:p?pid|pgid|line|column|char|position|attempt|retry|try)[\"':=# ]{1,4}\d{1,12}+",
+    ]
+)
+_RANDOM: Final = (
+    rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    rb"|(?=[a-z0-9]{8,64}+(?![a-z0-9]))"
+    rb"(?:[a-z]*+\d++[a-z]++\d[a-z0-9]*+|(?=\d*+[a-f])(?=[a-f]*+\d)[0-9a-f]++(?![a-z]))"
+)
+_ANYWHERE: Final = rb"(?<![a-z0-9])(?:(?=\d)(?:%b)|%b|%b)" % (_DIGIT_LED, _RANDOM, _KEYED)
+# In a receipt every id is new and means nothing, but for those that say where it went.
+_IN_RECEIPTS: Final = (
+    rb"((?<![a-z0-9])(?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?%b)" % _ASSIGNED
+    + rb"|(?:ids?|receipt|file_?key)%b|(?:#|\bid )[\w-]{1,64}+|%b" % (_ASSIGNED, _ANYWHERE)
+)
+_STEP_COUNTER: Final = rb"step[\"':=# ]{1,4}\d{1,6}+"
+_PAGE_BYTES: Final = 300
+
+
+def quieten(text: bytes, *, receipt: bool = False) -> bytes:
+    """The text in lower case, without its noise."""
+    text = text.lower()
+    if b"\\" in text:  # Text inside JSON.
+        text = text.replace(b"\\n", b"\n").replace(b'\\"', b'"')
+    quiet = re.sub(_IN_RECEIPTS, rb"\1", text) if receipt else re.sub(_ANYWHERE, b"", text)
+    if len(quiet) > _PAGE_BYTES:  # Beside a whole page it counts the agent's steps; alone it is a job's progress.
+        quiet = re.sub(_STEP_COUNTER, b"", quiet)
+    # When nothing else is there, the id or the time is the answer.
+    return quiet if receipt or re.search(rb"[a-z\x80-\xff]", quiet) else text

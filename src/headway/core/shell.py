@@ -1,0 +1,90 @@
+"""What a shell command or a script does, as far as its words tell."""
+
+import re
+from enum import IntEnum
+from typing import Final
+
+
+class Effect(IntEnum):
+    """What a call does to the world. The values are stored."""
+
+    IDLE = 0
+    LOOK = 1
+    ACT = 2
+    """Unknown: it may have changed something."""
+    SEND = 3
+    CHANGE = 4
+    """A change that either works or fails as a whole."""
+    CHANGE_AND_RUN = 5
+    """A change and then something else, whose failure says nothing about the change."""
+
+
+_GIT_LOOKS = "status log diff show grep blame ls-files rev-parse"
+_GIT_CHANGES = "add am apply checkout cherry-pick clean commit merge mv pull rebase reset restore rm stash switch"
+_PROGRAMS: Final = {
+    program: effect
+    for effect, programs in {
+        Effect.IDLE: "echo printf true : date sleep start-sleep wait pwd whoami cd clear do done then fi".split(),
+        Effect.LOOK: [
+            *"cat head tail less nl ls tree find fd grep egrep rg sed awk wc sort uniq cut tr diff stat".split(),
+            *"file which du df ps pgrep jq xxd od strings view".split(),
+            *(f"git {verb}" for verb in _GIT_LOOKS.split()),
+        ],
+        Effect.CHANGE: [
+            *"mv cp rm rmdir mkdir touch ln chmod chown tee patch".split(),
+            *(f"git {verb}" for verb in _GIT_CHANGES.split()),
+        ],
+    }.items()
+    for program in programs
+}
+_EDITOR_COMMANDS: Final = frozenset({"edit", "create", "insert", "append", "str_replace", "apply_patch"})
+_READ_CHARS: Final = 4000  # Of each end of a long command.
+
+_HEREDOC_START = r"<<-? ?['\"]?(\w{1,40})['\"]?"
+_QUOTED = r"""'[^']*+'|"[^"]*+\""""
+_WRITES = r"(?<![-=>])>>?+ ?+(?![&=]|/dev/)|\b(?:sed|perl) (?:-\w{1,8} ){0,3}-\w{0,3}i|\b(?:un)?install\b|-delete\b"
+_SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines|File\w{0,4})?\(|, ?(?:mode=)?\\?['\"][wa]b?\\?['\"]"
+
+
+def effect_of(command: str) -> Effect:
+    if len(command) > 2 * _READ_CHARS:
+        return max(Effect.ACT, effect_of(command[:_READ_CHARS] + command[-_READ_CHARS:]))
+    if command.split(None, 1)[0] in _EDITOR_COMMANDS:
+        return Effect.CHANGE
+    bare = re.sub(_QUOTED, "Q", _without_heredocs(command))
+    effects = {_program_effect(part.split()) for part in re.split(r"&&|[;|\n]", bare)}
+    if Effect.ACT in effects:
+        changes = Effect.CHANGE in effects or re.search(_WRITES, bare) or re.search(_SCRIPT_WRITES, command)
+        return Effect.CHANGE_AND_RUN if changes else Effect.ACT
+    return Effect.CHANGE if re.search(_WRITES, bare) else max(effects)
+
+
+def sleeps(command: str) -> bool:
+    return re.search(r"(?i)\bsleep[ (](?:-\w{1,12} )?[\d$]", command) is not None
+
+
+def without_remarks(command: str) -> str:
+    """Drop what does not make a command new: comments, and how long it sleeps."""
+    if "<<" not in command:  # In a file being written, a comment is content.
+        command = re.sub(r"""(?m)^#[^\n]*+\n?|[ \t]# [^\n'"#]*+$""", "", command).strip() or command
+    return re.sub(r"\bsleep [\d.]++", "sleep 1", command)
+
+
+def _program_effect(words: list[str]) -> Effect:
+    words = [word for word in words if "=" not in word and word not in ("sudo", "xargs")]
+    if not words or words[0].startswith("#"):
+        return Effect.IDLE
+    program = " ".join(words[:2]) if words[0] == "git" else words[0].rpartition("/")[2].lower()
+    return _PROGRAMS.get(program, Effect.ACT)
+
+
+def _without_heredocs(command: str) -> str:
+    kept, end = [], None
+    for line in command.split("\n"):
+        if end is None:
+            kept.append(line)
+            if "<<" in line and (start := re.search(_HEREDOC_START, line)):
+                end = start[1]
+        elif line.strip() == end:
+            end = None
+    return "\n".join(kept)

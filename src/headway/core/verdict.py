@@ -1,0 +1,45 @@
+"""What the guard answers, and what it tells its listeners."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+Action = Literal["allow", "refuse", "stop"]
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    """The guard's answer to `check` or `record`."""
+
+    action: Action
+    call_id: str
+    message: str | None = None
+    """Text for the model: the result of a refused call, or advice to add to the result of one that ran."""
+    rule: str | None = None
+    count: int = 0
+    reason: str | None = None
+    """One sentence for a person. It names the tool, and quotes neither arguments nor results."""
+    would: Action | None = None
+    """In observe mode, the action that was withheld. Otherwise None."""
+
+
+def withheld(verdict: Verdict) -> Verdict:
+    """The verdict as observe mode gives it."""
+    return replace(verdict, action="allow", message=None, would=verdict.action)
+
+
+class Intervention(Struct, frozen=True, kw_only=True):
+    """One piece of advice, refusal or stop."""
+
+    kind: Literal["advice", "refusal", "stop"]
+    conversation: str
+    agent: str | None
+    tool: str
+    call_id: str
+    rule: str
+    count: int
+    reason: str
+    message: str
+    """What the model is told. Unlike `reason`, it may quote arguments and results."""
+    observed: bool
+    """True in observe mode, where nothing was really done."""

@@ -1,0 +1,1 @@
+"""Private. A reader for each transcript format, all yielding the same events."""
