@@ -23,6 +23,10 @@ ACTION_KEYS: Final = ("action", "operation", "op", "method")
 class Nature(Struct, frozen=True, array_like=True, gc=False):
     effect: Effect
     waiting: int = NOT_WAITING
+    moves: bool = False
+    """It moves on from where the last one left off, as a scroll does."""
+    replaces: bool = False
+    """It swaps a given old text for a new one."""
 
 
 DECLARED: Final = {
@@ -46,6 +50,7 @@ _VERBS: Final = {
     for verb in verbs.split()
 }
 _WAIT_WORDS: Final = frozenset({"poll", "wait", "await", "watch", "monitor", "output", "sleep", "pause", "delay"})
+_MOVE_WORDS: Final = frozenset({"scroll", "swipe", "next", "press", "key"})
 _JOB_WORDS: Final = frozenset({"job", "task", "process", "build", "run", "deployment", "pipeline", "agent"})
 _DURATION_KEYS: Final = frozenset({"seconds", "secs", "ms", "milliseconds", "time", "duration", "timeout"})
 
@@ -58,9 +63,11 @@ def of_name(name: str) -> Nature:
     words = _words(name)
     if words == ["command", "status"]:
         return DECLARED["poll"]
+    if "stdin" in words:  # What is typed decides, not the verb.
+        return Nature(Effect.ACT)
     effect = next((_VERBS[word] for word in words if word in _VERBS), Effect.ACT)
     if effect > Effect.LOOK:
-        return Nature(effect)
+        return Nature(effect, moves=not _MOVE_WORDS.isdisjoint(words))
     if not _WAIT_WORDS.isdisjoint(words) or ("status" in words and not _JOB_WORDS.isdisjoint(words)):
         return Nature(effect, WAITING)
     return Nature(effect, MAYBE_WAITING if "status" in words else NOT_WAITING)
@@ -70,13 +77,15 @@ def of_call(tool: str, named: Nature, args: object) -> Nature:
     """Refine what the name says by a command or an action among the arguments."""
     if not isinstance(args, Mapping):
         return named
+    if named.effect == Effect.CHANGE and any(str(key).startswith("old") for key in args):
+        return Nature(Effect.CHANGE, replaces=True)
     for key in ACTION_KEYS:
         if isinstance(action := args.get(key), str):
             if tool == "process" and action in ("poll", "log"):
                 return DECLARED["poll"]
             if tool == "message" and action in ("poll", "sticker", "upload-file"):
                 return DECLARED["send"]
-            if (acted := of_name(action)).effect != Effect.ACT:
+            if (acted := of_name(action)) != Nature(Effect.ACT):
                 return acted
     for key in COMMAND_KEYS:
         command = args.get(key)
@@ -86,6 +95,9 @@ def of_call(tool: str, named: Nature, args: object) -> Nature:
             continue
         if not command.strip():  # Empty input is how a terminal is polled.
             return Nature(Effect.LOOK, WAITING)
+        if named.effect != Effect.ACT and command.isidentifier():  # An editor's "view" or "create".
+            acted = of_name(command)
+            return named if acted.effect == Effect.ACT else acted
         if named.effect == Effect.ACT:
             effect = shell.effect_of(command)
             return Nature(effect, WAITING if effect <= Effect.ACT and shell.sleeps(command) else NOT_WAITING)

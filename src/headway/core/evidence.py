@@ -1,11 +1,11 @@
 """What an entry's text means, worked out when first asked and then remembered."""
 
-from headway.core import calls, outcomes
+from headway.core import calls
 from headway.core.effects import Nature
 from headway.core.ledger import GLANCE, NOTHING, PROGRESS, REFUSED, Entry, Ledger
-from headway.core.outcomes import FAILED, UNFINISHED
 from headway.core.profile import Profiles
 from headway.core.shell import Effect
+from headway.core.traits import FAILED, READERS, UNFINISHED, UNPARSED
 
 
 class Evidence:
@@ -23,17 +23,17 @@ class Evidence:
         return entry.sketch
 
     def has(self, entry: Entry, trait: int) -> bool:
-        return entry.outcome is not None and bool(outcomes.traits_of(entry.outcome) & trait)
+        return entry.outcome is not None and entry.outcome.has(trait)
 
     def gives_receipts(self, entry: Entry) -> bool:
         return self.nature(entry).effect in (Effect.SEND, Effect.CHANGE)
 
     def quiet(self, entry: Entry) -> int | None:
-        return outcomes.quiet_of(entry.outcome, receipt=self.gives_receipts(entry)) if entry.outcome else None
+        return entry.outcome.quiet_digest(receipt=self.gives_receipts(entry)) if entry.outcome else None
 
     def says_unfinished(self, entry: Entry) -> bool:
         """Whether the result shows a poll. What the user declared about the tool wins."""
-        if self.profiles[entry.tool].declared or self.gives_receipts(entry):
+        if self.profiles[entry.tool].declared or self.nature(entry).effect >= Effect.SEND:
             return False
         return self.has(entry, UNFINISHED)
 
@@ -46,9 +46,11 @@ class Evidence:
         effect = self.nature(entry).effect
         if effect == Effect.IDLE:
             return NOTHING
-        if effect == Effect.LOOK or (effect != Effect.CHANGE_AND_RUN and self.has(entry, FAILED)):
-            return GLANCE
-        return PROGRESS
+        return GLANCE if effect == Effect.LOOK or self.came_to_nothing(entry) else PROGRESS
+
+    def came_to_nothing(self, entry: Entry) -> bool:
+        """Whether the call failed outright. A test that fails after an edit in the same command is not that."""
+        return self.has(entry, UNPARSED if self.nature(entry).effect == Effect.CHANGE_AND_RUN else FAILED)
 
     def seal(self, ledger: Ledger) -> None:
         """Work out all that could be asked, and drop the text that it came from."""
@@ -61,7 +63,8 @@ class Evidence:
     def seal_outcome(self, entry: Entry) -> None:
         if entry.outcome is not None:
             self.quiet(entry)
-            outcomes.traits_of(entry.outcome)
+            for trait in READERS:
+                entry.outcome.has(trait)
             entry.outcome.text = None
 
     def seal_call(self, entry: Entry) -> None:

@@ -1,44 +1,48 @@
 """What differs between two outcomes without meaning anything.
 
-Every quantifier here is bounded or possessive and anchored at a word's start, so each pass is linear.
-The patterns are compiled on first use, which spares a hook process that never needs them.
+Every quantifier here is bounded, or possessive from the start of a word, so each pass is linear.
+A match takes in the separator before it: `re` skips ahead to a leading character class, but must try a
+lookbehind at every byte. The patterns are compiled on first use, as most hook processes never need them.
 """
 
 import re
 from typing import Final
 
-_VALUE = rb"""["']?\]?[ ]?[:=#]?[ ]{0,2}\[?["']?[\w.:+=/-]{1,128}+"""
-_ASSIGNED = rb"""["']?[ ]?[:=][ ]{0,2}\[?["']?[\w.:+=/-]{1,128}+"""
-_NUMBER = rb"\d{1,20}+(?:\.\d{1,20}+)?"
+_VALUE: Final = rb"""\[?["']?[\w.:+=/-]{1,128}+"""
+_ASSIGNED: Final = rb"""["']?[ ]?[:=][ ]{0,2}""" + _VALUE
+_NUMBER: Final = rb"\d{1,20}+(?:\.\d{1,20}+)?"
 
 _DIGIT_LED: Final = b"|".join(
     [
         rb"\d{4}[-/]\d\d[-/]\d\d[t ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?z?",
-        rb"\d{1,3}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?!\d)",
+        rb"\d{1,3}+:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?!\d)",
         rb"1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)",  # Unix time, in seconds down to nanoseconds.
         rb"0x[0-9a-f]{6,16}\b",
-        rb"(?:\d{1,4}[hm] ?){0,2}" + _NUMBER + rb" ?(?:[nmu]?s|\xc2\xb5s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?)\b",
-        rb"\d{1,9}(?:st|nd|rd|th)? (?:times?|attempts?|retries|tries)\b",
+        rb"(?:\d{1,4}+[hm] ?){0,2}%b ?(?:[nmu]?s|\xc2\xb5s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?)\b" % _NUMBER,
+        rb"\d{1,9}+(?:st|nd|rd|th)? (?:times?|attempts?|retries|tries)\b",
     ]
 )
 _KEYED: Final = b"|".join(
     [
-        rb"(?:request|req|trace|span|correlation|chunk|call|event|ray|run|invocation|execution)[ _-]?id" + _VALUE,
-        rb"(?:nonce|etag|ts|timestamp|idempotency_?key|(?:sent|created|updated|delivered)_?at)" + _ASSIGNED,
-        rb"(?:elapsed|duration|latency|uptime|took|runtime|time|retry[ _-]?after)\w{0,12}+[\"':= ]{1,4}" + _NUMBER,
-        rb"(?:p?pid|pgid|line|column|char|position|attempt|retry|try)[\"':=# ]{1,4}\d{1,12}+",
+        rb"(?:request|req|trace|span|correlation|chunk|call|event|ray|run|invocation|execution)"
+        rb"""[ _-]?id\b["']?[ ]?[:=#]?[ ]{0,2}""" + _VALUE,
+        rb"(?:nonce|etag|ts|timestamp|idempotency_?key|sent_?at|created_?at|updated_?at|delivered_?at)" + _ASSIGNED,
+        rb"(?:elapsed|duration|latency|uptime|took|runtime|time|retry.?after)[a-z_]{0,12}+[\"':= ]{1,4}" + _NUMBER,
+        rb"(?:pid|ppid|pgid|line|column|char|position|attempt|retry|try)[\"':=# ]{1,4}\d{1,12}+",
     ]
 )
 _RANDOM: Final = (
     rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    rb"|(?<==)[\w-]{24,}+"  # A token in a URL.
     rb"|(?=[a-z0-9]{8,64}+(?![a-z0-9]))"
-    rb"(?:[a-z]*+\d++[a-z]++\d[a-z0-9]*+|(?=\d*+[a-f])(?=[a-f]*+\d)[0-9a-f]++(?![a-z]))"
+    rb"(?:[a-z]*+\d++[a-z]++\d[a-z0-9]*+|(?=\d*+[a-f])[0-9a-f]++(?![a-z]))"
 )
-_ANYWHERE: Final = rb"(?<![a-z0-9])(?:(?=\d)(?:%b)|%b|%b)" % (_DIGIT_LED, _RANDOM, _KEYED)
+_WORD: Final = rb"(?=\d)(?:%b)|(?=[a-z_-]{0,40}+\d)(?:%b)|(?=[a-z]{2})(?:%b)" % (_DIGIT_LED, _RANDOM, _KEYED)
+_ANYWHERE: Final = rb"[^a-z0-9\n](?=\w)(?:%b)" % _WORD
 # In a receipt every id is new and means nothing, but for those that say where it went.
 _IN_RECEIPTS: Final = (
-    rb"((?<![a-z0-9])(?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?%b)" % _ASSIGNED
-    + rb"|(?:ids?|receipt|file_?key)%b|(?:#|\bid )[\w-]{1,64}+|%b" % (_ASSIGNED, _ANYWHERE)
+    rb"([^a-z0-9](?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?%b)" % _ASSIGNED
+    + rb"|(?:ids?|receipt|file_?key)%b|(?:#| id )[\w-]{1,64}+|%b" % (_ASSIGNED, _ANYWHERE)
 )
 _STEP_COUNTER: Final = rb"step[\"':=# ]{1,4}\d{1,6}+"
 _PAGE_BYTES: Final = 300
@@ -46,10 +50,9 @@ _PAGE_BYTES: Final = 300
 
 def quieten(text: bytes, *, receipt: bool = False) -> bytes:
     """The text in lower case, without its noise."""
-    text = text.lower()
-    if b"\\" in text:  # Text inside JSON.
-        text = text.replace(b"\\n", b"\n").replace(b'\\"', b'"')
-    quiet = re.sub(_IN_RECEIPTS, rb"\1", text) if receipt else re.sub(_ANYWHERE, b"", text)
+    text = text.lower().replace(b"\\n", b"\n").replace(b'\\"', b'"')  # Text inside JSON.
+    text = b" " + text.replace(b"\n", b"\n ")
+    quiet = re.sub(_IN_RECEIPTS, rb"\1 ", text) if receipt else re.sub(_ANYWHERE, b" ", text)
     if len(quiet) > _PAGE_BYTES:  # Beside a whole page it counts the agent's steps; alone it is a job's progress.
         quiet = re.sub(_STEP_COUNTER, b"", quiet)
     # When nothing else is there, the id or the time is the answer.

@@ -19,8 +19,8 @@ from headway.core.ledger import (
     Tally,
 )
 from headway.core.noise import quieten
-from headway.core.outcomes import FAILED, TELLING
 from headway.core.shell import Effect
+from headway.core.traits import TELLING
 from headway.core.trend import Trend
 
 ECHO_REACH: Final = 8
@@ -50,7 +50,8 @@ def open_tally(evidence: Evidence, ledger: Ledger, entry: Entry) -> None:
     if tally.since == PROGRESS:
         tally.copies = 1 if latest is not previous and _changed_since(evidence, ledger, latest) else tally.copies
         return
-    tally.flat = earlier.flat + 1
+    if tally.since < CREEP:
+        tally.flat = earlier.flat + 1
     if tally.since <= GLANCE:
         tally.stale = earlier.stale + 1
         # A glance does not lift a refusal.
@@ -132,13 +133,13 @@ def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) 
             outcome.quiet = last.outcome.quiet
         return
     tally.identical = 1
-    if tally.since == PROGRESS and outcome.rough != last.outcome.rough:
+    if tally.since == PROGRESS and not (outcome.rough == last.outcome.rough and outcome.may_match(last.outcome)):
         # After a change, another outcome is to be expected and needs no study.
         entry.news, tally.trend = (NOTHING if outcome.digest in tally.seen else CREEP), None
         tally.seen = (*tally.seen, last.outcome.digest)[-_OUTCOMES_REMEMBERED:]
         return
-    quiet = quieten(outcomes.ends_of(text), receipt=evidence.gives_receipts(entry))
-    outcome.quiet = outcomes.quiet_digest(quiet) if len(text) <= outcomes.EXAMINED_BYTES else outcome.digest
+    quiet = quieten(outcomes.examined_part(text), receipt=evidence.gives_receipts(entry))
+    outcome.quiet = outcomes.digest_of_lines(quiet) if len(text) <= outcomes.EXAMINED_BYTES else outcome.digest
     last_quiet = evidence.quiet(last)
     if outcome.quiet == last_quiet:
         entry.echo = last.echo
@@ -147,19 +148,25 @@ def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) 
     known = outcome.quiet in tally.seen or outcome.digest in tally.seen
     tally.seen = (*tally.seen, last_quiet or 0)[-_OUTCOMES_REMEMBERED:]
     if not known:
+        entry.news = _follow_trend(evidence, entry, tally, quiet, unread=len(text) > outcomes.EXAMINED_BYTES)
+    if entry.news != NOTHING:
         tally.stale = 1
-        entry.news = _follow_trend(tally, quiet, unread=len(text) > outcomes.EXAMINED_BYTES)
-
-
-def _follow_trend(tally: Tally, quiet: bytes, *, unread: bool) -> int:
-    trend = tally.trend = tally.trend or Trend()
-    if trend.advances(quiet, bare_figures=tally.waited > 0) or unread:
+    if entry.news >= CREEP:
         tally.flat, tally.waited = 1, min(tally.waited, 1)
-        return PROGRESS
-    if trend.samples == 1 or trend.samples_since_creep() == 0:
-        tally.waited = min(tally.waited, 1)
+
+
+def _follow_trend(evidence: Evidence, entry: Entry, tally: Tally, quiet: bytes, *, unread: bool) -> int:
+    trend = tally.trend = tally.trend or Trend()
+    moved = trend.take(quiet, bare_figures=tally.waited > 0)
+    if trend.samples == 1:
         return CREEP
-    return WOBBLE
+    if unread:
+        return PROGRESS
+    if evidence.nature(entry).effect >= Effect.CHANGE and not tally.waited and moved.new_words * 10 < moved.words:
+        return NOTHING  # Making one change again only piles it up, whatever figure grows.
+    if moved.new_words or moved.figure_advances:
+        return PROGRESS
+    return CREEP if moved.figure_creeps else WOBBLE
 
 
 def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
@@ -170,7 +177,7 @@ def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
         theirs = other.outcome
         if theirs is None or other.state != ANSWERED or other.key == entry.key or other.tool != entry.tool:
             continue
-        if theirs.rough != outcome.rough and not (outcome.error and theirs.error):
+        if not (outcome.may_match(theirs) and (theirs.rough == outcome.rough or (outcome.error and theirs.error))):
             continue
         if not _can_echo(evidence, entry):
             return False
@@ -181,7 +188,6 @@ def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
 
 def _can_echo(evidence: Evidence, entry: Entry) -> bool:
     """Different changes may well get the same receipt, or leave the same test failing."""
-    effect = evidence.nature(entry).effect
-    if effect == Effect.CHANGE_AND_RUN or not evidence.has(entry, TELLING):
+    if not evidence.has(entry, TELLING):
         return False
-    return evidence.has(entry, FAILED) or effect in (Effect.LOOK, Effect.ACT)
+    return evidence.came_to_nothing(entry) or evidence.nature(entry).effect in (Effect.LOOK, Effect.ACT)

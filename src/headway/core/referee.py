@@ -16,6 +16,7 @@ from headway.core.outcomes import outcome_of
 from headway.core.profile import Profiles
 from headway.core.progress import ECHO_REACH
 from headway.core.settings import Settings
+from headway.core.traits import NO_SUCH_TOOL
 from headway.core.verdict import Verdict
 
 Decision = tuple[Verdict, str | None]
@@ -154,10 +155,10 @@ class Referee:
             return False
         if suspect and state == ANSWERED:
             entry.echo = entry.echo or progress.is_echo(self.evidence, ledger, entry)
-            if not (entry.tally or entry.echo or error or profile.quotes_first_answer):
-                return False
-            if entry.echo or error:
+            if entry.echo or (error and outcome.has(NO_SUCH_TOOL)):
                 ledger.alert_until = ledger.calls + ECHO_REACH
+            elif not (entry.tally or profile.quotes_first_answer):
+                return False
         if self.settings.excerpts:
             entry.excerpt = messages.clipped(text)
         return True

@@ -27,7 +27,7 @@ _PROGRAMS: Final = {
         Effect.IDLE: "echo printf true : date sleep start-sleep wait pwd whoami cd clear do done then fi".split(),
         Effect.LOOK: [
             *"cat head tail less nl ls tree find fd grep egrep rg sed awk wc sort uniq cut tr diff stat".split(),
-            *"file which du df ps pgrep jq xxd od strings view".split(),
+            *"file which du df ps pgrep jq xxd od strings view open search scroll goto".split(),
             *(f"git {verb}" for verb in _GIT_LOOKS.split()),
         ],
         Effect.CHANGE: [
@@ -75,7 +75,7 @@ def _program_effect(words: list[str]) -> Effect:
     if not words or words[0].startswith("#"):
         return Effect.IDLE
     program = " ".join(words[:2]) if words[0] == "git" else words[0].rpartition("/")[2].lower()
-    return _PROGRAMS.get(program, Effect.ACT)
+    return _PROGRAMS.get(program.partition("_")[0], Effect.ACT)  # Agents' own commands: find_file, search_dir.
 
 
 def _without_heredocs(command: str) -> str:

@@ -1,21 +1,22 @@
 """Noise or advance? Follows the outcomes of one repeated call, looking for new words and one-way figures."""
 
 import re
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec import Struct, field
 from xxhash import xxh3_64_intdigest
 
-from headway.core.outcomes import ENVELOPE
+from headway.core.traits import ENVELOPE
 
 _VOCABULARY_BITS: Final = 8192
+_PLAINLY_NEW_WORDS: Final = 10
 _MOST_FIGURES: Final = 24
 _SURE_RUN: Final = 6  # Random numbers go one way six times running once in 2,520.
 _NO_LABELS: Final = ENVELOPE - {b"count", b"completed"} | {b"ref", b"index"}
 _WORD = rb"(?<![a-z0-9])[a-z]{2,}+|[\xc2-\xf4][\x80-\xbf]++"
 _FIGURE = (
     rb"(?:(?<![a-z_\x80-\xff])([a-z_\x80-\xff]{2,}+)[^\w\n]{0,5}?|(?<![\w.]))"
-    rb"(-?\d[\d,]{0,15}+(?:\.\d{1,9}+)?)(?=(%| ?[a-z\x80-\xff]{2,20}|/\d)?)"
+    rb"(-?\d[\d,]{0,15}+(?:\.\d{1,9}+)?)(?=(%| ?[a-z\x80-\xff]{2,20}|/)?)"
 )
 
 
@@ -24,7 +25,16 @@ class Figure(Struct, array_like=True, gc=False):
     run: int = 0
     """Moves in a row in one direction; negative going down."""
     turned: bool = False
-    moved_at: int = 0
+
+
+class Movement(NamedTuple):
+    """How an outcome stands to the earlier ones."""
+
+    new_words: int
+    words: int
+    figure_creeps: bool
+    """A figure moved that has so far gone one way only."""
+    figure_advances: bool
 
 
 class Trend(Struct, array_like=True, gc=False):
@@ -33,35 +43,31 @@ class Trend(Struct, array_like=True, gc=False):
     vocabulary: bytes = b""
     """A Bloom filter of the words seen so far."""
     figures: dict[int, Figure] = field(default_factory=dict)
-    """By the digest of their labels."""
+    """By the digest of their labels, the most recently seen last."""
 
-    def advances(self, quiet: bytes, *, bare_figures: bool) -> bool:
-        """Take in an outcome, and say whether it is surely an advance on the earlier ones."""
+    def take(self, quiet: bytes, *, bare_figures: bool) -> Movement:
         self.samples += 1
-        new_words = self._learn_words(quiet)
-        sure_figure = self._learn_figures(quiet, bare_figures)
-        return self.samples > 1 and (new_words or sure_figure or _is_table_of_numbers(quiet))
+        new_words, all_words = self._learn_words(quiet)
+        if self.samples > 1 and new_words > _PLAINLY_NEW_WORDS:
+            return Movement(new_words, all_words, False, False)
+        creeps, sure = self._learn_figures(quiet, bare_figures)
+        return Movement(new_words, all_words, creeps, sure or _is_table_of_numbers(quiet))
 
-    def samples_since_creep(self) -> int | None:
-        """How long ago a figure moved that has so far gone one way only."""
-        moves = [figure.moved_at for figure in self.figures.values() if figure.run and not figure.turned]
-        return self.samples - max(moves) if moves else None
-
-    def _learn_words(self, quiet: bytes) -> bool:
+    def _learn_words(self, quiet: bytes) -> tuple[int, int]:
         bits = {xxh3_64_intdigest(word) % _VOCABULARY_BITS for word in set(re.findall(_WORD, quiet))}
         words = sum(1 << bit for bit in bits)
         wording = xxh3_64_intdigest(words.to_bytes(_VOCABULARY_BITS // 8, "little"))
         if wording == self.wording:
-            return False
+            return 0, len(bits)
         self.wording = wording
         known = int.from_bytes(self.vocabulary, "little")
         merged = known | words
         if merged.bit_count() > _VOCABULARY_BITS // 2:  # A full filter would take every word for known.
             merged = 0
         self.vocabulary = merged.to_bytes(_VOCABULARY_BITS // 8, "little")
-        return bool(words & ~known)
+        return (words & ~known).bit_count(), len(bits)
 
-    def _learn_figures(self, quiet: bytes, bare_figures: bool) -> bool:
+    def _learn_figures(self, quiet: bytes, bare_figures: bool) -> tuple[bool, bool]:
         found: dict[bytes, bytes] = {}
         for before, number, after in re.findall(_FIGURE, quiet):
             labels = [label for label in (before, after.strip()) if label and label not in _NO_LABELS]
@@ -70,17 +76,20 @@ class Trend(Struct, array_like=True, gc=False):
         named = list(found.items())
         if len(named) > _MOST_FIGURES:
             named = named[: _MOST_FIGURES // 2] + named[-_MOST_FIGURES // 2 :]
-        earlier, self.figures, sure = self.figures, {}, False
+        creeps = sure = False
         for label, number in named:
             key, value = xxh3_64_intdigest(label) >> 32, float(number.replace(b",", b""))
-            figure = self.figures[key] = earlier.get(key) or Figure(value)
+            figure = self.figures[key] = self.figures.pop(key, None) or Figure(value)
             if value != figure.value:
                 way = 1 if value > figure.value else -1
                 if figure.run * way < 0:
                     figure.run, figure.turned = 0, True
-                figure.value, figure.run, figure.moved_at = value, figure.run + way, self.samples
+                figure.value, figure.run = value, figure.run + way
+                creeps = creeps or not figure.turned
                 sure = sure or abs(figure.run) >= _SURE_RUN
-        return sure
+        for key in list(self.figures)[: -2 * _MOST_FIGURES]:
+            del self.figures[key]
+        return creeps, sure
 
 
 def _is_table_of_numbers(quiet: bytes) -> bool:

@@ -37,6 +37,7 @@ MEASURES: Final = {
         repeats.flat,
         "{tool} was called {count} times with the same arguments, and the answers showed no advance",
     ),
+    "replacements": Measure(repeats.replacements, "{tool} made the same edit {count} times, as it keeps being undone"),
     "stuck_polls": Measure(repeats.stuck_polls, _POLL),
     "unbroken_unless_waiting": Measure(repeats.unbroken_unless_waiting, _ANY),
     "copies": Measure(repeats.copies, "{tool} was called {count} times with the same arguments in one response"),

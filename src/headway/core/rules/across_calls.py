@@ -5,7 +5,7 @@ from typing import Final
 from headway.core.effects import WAITING
 from headway.core.evidence import Evidence
 from headway.core.ledger import NOTHING, PENDING, PROGRESS, REFUSED, Entry, Ledger
-from headway.core.outcomes import NO_SUCH_TOOL
+from headway.core.traits import FAILED, NO_SUCH_TOOL
 
 _STEPS_TO_RECOVER: Final = 8
 
@@ -14,15 +14,7 @@ def echoes(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
     """Steps in which varied calls to one tool got answers that it had just given, with no news between."""
     if entry.state != PENDING and not entry.echo:
         return 0
-    tries: list[Entry] = []
-    for other in ledger.known_to(entry):
-        if other.tool == entry.tool and other.echo:
-            tries.append(other)
-        elif evidence.news(other) != NOTHING:
-            tries += [other] if tries and other.tool == entry.tool else []
-            break
-        elif other.state != REFUSED and evidence.nature(other).waiting >= WAITING:
-            break
+    tries = _tries(evidence, ledger, entry)
     if not tries or evidence.nature(entry).waiting >= WAITING or evidence.says_unfinished(tries[0]):
         return 0
     # A call that lacks what all those tries had in common is a change of course.
@@ -33,6 +25,26 @@ def echoes(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
     if (common & ~evidence.sketch(entry)).bit_count() * 4 > common.bit_count() and common != -1:
         return 0
     return len({other.step for other in tries}) + 1
+
+
+def _tries(evidence: Evidence, ledger: Ledger, entry: Entry) -> list[Entry]:
+    """The echoes that lead up to this call, latest first, and the calls that they echo."""
+    tries: list[Entry] = []
+    for other in ledger.known_to(entry):
+        same_tool = other.tool == entry.tool
+        if same_tool and other.echo:
+            tries.append(other)
+        elif evidence.news(other) != NOTHING:
+            if not (tries and same_tool):
+                break
+            if any(evidence.quiet(other) == evidence.quiet(echo) for echo in tries):
+                tries.append(other)
+            # Another failure among the failures is no way out.
+            if not (evidence.came_to_nothing(other) and evidence.has(tries[0], FAILED)):
+                break
+        elif other.state != REFUSED and evidence.nature(other).waiting >= WAITING:
+            break
+    return tries
 
 
 def missing_tool(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:

@@ -6,9 +6,9 @@ from typing import Final
 from headway.core.effects import KNOWN_POLL
 from headway.core.evidence import Evidence
 from headway.core.ledger import PENDING, REFUSED, Entry, Ledger
-from headway.core.outcomes import FAILED, NO_SUCH_TOOL, TELLING
 from headway.core.progress import FIRST
 from headway.core.shell import Effect
+from headway.core.traits import FAILED, NO_SUCH_TOOL, TELLING
 
 _HISTORY: Final = 30
 _SHELLS: Final = ("exec", "bash")

@@ -1,0 +1,79 @@
+"""What an outcome's words say. Only its two ends are read, and for a failure mostly its opening,
+since a file or a page that merely mentions an error has not failed.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Final
+
+# The values are stored.
+FAILED: Final = 1
+UNFINISHED: Final = 2
+NO_SUCH_TOOL: Final = 4
+TELLING: Final = 8
+"""It says enough that getting it twice is no coincidence: it is not empty, and not a bare receipt."""
+UNPARSED: Final = 16
+"""The shell could not read the command, so none of it ran."""
+
+ENVELOPE: Final = frozenset(
+    b"output stdout stderr result results text content type data value response message status success error "
+    b"code exit exit_code returncode return command process completed exited with null none true false empty "
+    b"annotations no ok wall time chunk id original token count".split()
+)
+"""Words that hosts wrap around any answer."""
+
+_OPENING: Final = 160
+_FAILURE = (
+    rb"traceback \(most|error(?::| -| in | executing| occurred|\": ?[\"{]\w)|exception:|fatal:|usage:"
+    rb"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
+    rb"|not found|no such file|permission denied|syntax error|invalid |cannot |could not "
+)
+_EXIT_STATUS = rb"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]"
+_UNFINISHED = (
+    rb"still (?:running|in progress|pending|processing|working|building|starting)|no new output|process running"
+    rb"|(?:status|state|phase)[\"':= ]{1,5}(?:running|pending|queued|in.progress|processing|waiting|starting)"
+    rb"|not (?:yet )?(?:ready|finished)"
+)
+_ONLY_UNFINISHED = rb"\W{0,4}(?:running|pending|queued|in.progress)\W{0,4}"
+_NO_SUCH_TOOL = (
+    rb"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool"
+    rb"|tool (?:named )?(?:\S{1,100} )?(?:is |was )?(?:not found|not available|not registered|does not exist)"
+)
+_RECEIPT = rb"success|\b(?:done|\w{2,20}ed|sent|set|written)\b|\b(?:no|0) (?:\w{1,20} ){0,2}(?:found|match|result)"
+
+
+def readable_ends(text: bytes) -> bytes:
+    ends = (text if len(text) <= 500 else text[:250] + b"\n" + text[-250:]).lower()
+    return ends.replace(b"\\n", b"\n").replace(b'\\"', b'"')  # Text inside JSON.
+
+
+def _failed(ends: bytes, error: bool) -> object:
+    return error or re.search(_FAILURE, ends[:_OPENING]) or re.search(_EXIT_STATUS, ends) or _no_such_tool(ends, error)
+
+
+def _unfinished(ends: bytes, error: bool) -> object:
+    return re.search(_UNFINISHED, ends) or re.fullmatch(_ONLY_UNFINISHED, ends)
+
+
+def _no_such_tool(ends: bytes, error: bool) -> object:
+    return (b"tool" in ends or b"function" in ends) and re.search(_NO_SUCH_TOOL, ends[:_OPENING])
+
+
+def _unparsed(ends: bytes, error: bool) -> object:
+    return re.search(rb"sh: .{0,40}(?:syntax error|unexpected eof)", ends[:_OPENING])
+
+
+def _telling(ends: bytes, error: bool) -> object:
+    words = len(set(re.findall(rb"[a-z_]{2,}|[\xc2-\xef][\x80-\xbf]++", ends)) - ENVELOPE)
+    if words >= 20 or (words and _failed(ends, error)):
+        return True
+    return words >= 6 and not re.search(_RECEIPT, ends[:_OPENING].replace(b'"success"', b""))
+
+
+READERS: Final[dict[int, Callable[[bytes, bool], object]]] = {
+    FAILED: _failed,
+    UNFINISHED: _unfinished,
+    NO_SUCH_TOOL: _no_such_tool,
+    TELLING: _telling,
+    UNPARSED: _unparsed,
+}
