@@ -33,3 +33,17 @@ class Run(Struct):
     id: str
     events: list[Event]
     parent: str | None = None
+    source: str = ""
+    """The file that it came from. Filled in by `reading`, as is the format's name."""
+    format: str = ""
+
+
+class Problem(Struct, frozen=True):
+    """Input that could not be read."""
+
+    path: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.line is None else f"{self.path}:{self.line}: {self.message}"

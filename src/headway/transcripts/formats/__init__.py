@@ -1,0 +1,21 @@
+"""A module for each format. One that defines `FORMAT` is found without being listed."""
+
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+
+from headway.transcripts.interface import Dialect, Format
+
+
+@cache
+def known() -> dict[str, Format | Dialect]:
+    modules = (import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__))
+    return {module.FORMAT.name: module.FORMAT for module in modules if hasattr(module, "FORMAT")}
+
+
+def row_formats() -> list[Format]:
+    return [each for each in known().values() if isinstance(each, Format)]
+
+
+def dialects() -> list[Dialect]:
+    return [each for each in known().values() if isinstance(each, Dialect)]

@@ -1,0 +1,14 @@
+"""OpenAI Chat Completions. The messages are read one level up, where `judge` gets them without the other formats."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from headway.transcripts.interface import Dialect
+from headway.transcripts.openai_chat import events_of
+
+
+def _recognises(message: Mapping[str, Any]) -> bool:
+    return message.get("role") == "assistant" and bool(message.get("tool_calls") or message.get("function_call"))
+
+
+FORMAT = Dialect(name="openai-chat", recognises=_recognises, events_of=events_of)

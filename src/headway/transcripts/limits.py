@@ -1,0 +1,11 @@
+"""The limits on input. docs/formats.md states them."""
+
+from typing import Final
+
+MOST_CHARACTERS: Final = 100_000_000
+"""In one line, one document, or one item of a top-level array. A file may be any size."""
+MOST_DEPTH: Final = 200
+MOST_PROBLEMS: Final = 100
+"""Reported one by one for a file. The rest are counted."""
+MOST_UNKNOWN_ROWS: Final = 1000
+"""Before the first row that shows the file's format."""

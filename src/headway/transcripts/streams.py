@@ -1,0 +1,39 @@
+"""From the bytes of a file, compressed or not, to its text."""
+
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Callable
+from typing import Any, Final, TextIO
+
+import zstandard
+
+DAMAGE: Final = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, UnicodeError)
+"""What reading the text of a damaged file raises."""
+
+
+class Metered(io.RawIOBase):
+    """Tells `on_bytes` the size of each read. Closing it leaves the stream open."""
+
+    def __init__(self, stream: Any, on_bytes: Callable[[int], object]) -> None:
+        self._stream, self._on_bytes = stream, on_bytes
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count: int = self._stream.readinto(buffer)
+        self._on_bytes(count)
+        return count
+
+
+def text_stream(file: "io.BufferedReader[Any]") -> TextIO:
+    head = file.peek(4)
+    plain: Any = file
+    if head.startswith(b"\x1f\x8b"):
+        plain = gzip.GzipFile(fileobj=file)
+    elif head.startswith(zstandard.FRAME_HEADER):
+        plain = io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True))
+    # Escaping keeps apart two texts that differ only in bytes that are not UTF-8.
+    return io.TextIOWrapper(plain, json.detect_encoding(plain.peek(4)[:4]), "surrogateescape", newline="\n")
