@@ -1,0 +1,1 @@
+"""`--html`: one page that needs no network."""

@@ -1,0 +1,99 @@
+"""A scan from start to end: files in, reports and an exit status out. One run is in memory at a time."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Final
+
+from headway.audit.display import counted
+from headway.audit.findings import AuditedRun, Auditor, audit
+from headway.audit.json_lines import line_of
+from headway.audit.streams import Status, Stream
+from headway.audit.summary import Summary, Totals
+from headway.transcripts.events import Problem
+from headway.transcripts.reading import files_under, find_transcripts, read_file
+
+OK: Final = 0
+LOOPS: Final = 1
+TROUBLE: Final = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    paths: list[Path]
+    """Empty for whatever can be found on this machine."""
+    format: str | None
+    auditors: list[Auditor]
+    json: bool
+    top: int
+    html: Path | None
+    fail_on_loop: bool
+
+
+def scan(request: Request) -> int:
+    files = files_under(request.paths) if request.paths else find_transcripts()
+    summary = Summary([Totals(auditor.name) for auditor in request.auditors])
+    stdout = Stream(sys.stdout)
+    status = Status(files, with_bar=not (request.json and sys.stdout.isatty()))
+    terminal = page = None
+    # rich and jinja2 take longer to import than a small scan takes to run.
+    if not request.json:
+        from headway.audit.terminal import TerminalReport
+
+        terminal = TerminalReport(request.top)
+    with ExitStack() as stack:
+        if request.html is not None:
+            from headway.audit.page.report import PageReport
+
+            page = PageReport(stack.enter_context(TemporaryFile()))
+        with closing(status):
+            for item in _audited(request, files, summary, status):
+                if isinstance(item, Problem):
+                    summary.add_problem(item)
+                    status.note(str(item))
+                    continue
+                summary.add(item)
+                if page is not None:
+                    page.add(item)
+                if terminal is not None:
+                    terminal.add(item)
+                else:
+                    stdout.write(line_of(item))
+                if stdout.closed and page is None and not request.fail_on_loop:
+                    break
+        if terminal is not None:
+            stdout.write(terminal.render(summary))
+        if page is not None and request.html is not None:
+            try:
+                page.write(request.html, summary)
+            except OSError as error:
+                status.note(f"{request.html}: {error.strerror}")
+                return TROUBLE
+    return TROUBLE if summary.problems else LOOPS if request.fail_on_loop and summary.looped else OK
+
+
+def _audited(request: Request, files: list[Path], summary: Summary, status: Status) -> Iterator[AuditedRun | Problem]:
+    if not files and request.paths:
+        yield Problem(", ".join(map(str, request.paths)), None, "no transcripts here")
+    elif not files:
+        status.note("found no transcripts of agent programs on this machine; name a file or a folder")
+    passed_over = 0
+    for file in files:
+        has_runs = False
+        for item in read_file(file, request.format, status.advance):
+            if not isinstance(item, Problem):
+                summary.files += not has_runs
+                has_runs = True
+                try:
+                    yield audit(request.auditors, item)
+                except Exception as error:  # A fault in one run must not cost the rest.
+                    yield Problem(item.source, None, f"run {item.id} could not be replayed: {error!r}")
+            elif not request.paths and item.message.startswith("not in "):
+                passed_over += 1  # The user did not ask for this file.
+            else:
+                yield item
+    if passed_over:
+        status.note(f"passed over {counted(passed_over, 'file')} in other formats")
