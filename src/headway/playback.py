@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from headway.core.calls import prepare
 from headway.core.canonical import text_bytes
 from headway.core.ledger import Ledger
-from headway.core.messages import without_advice
+from headway.core.messages import is_ours, without_advice
 from headway.core.referee import Referee
 from headway.core.verdict import Verdict
 from headway.transcripts.events import Called, Event, Returned
@@ -18,7 +18,12 @@ def play(referee: Referee, ledger: Ledger, events: Iterable[Event]) -> Iterator[
             call = prepare(referee.profiles[event.tool], event.args)
             yield event, referee.check(ledger, call, event.id, str(event.step))[0]
         elif isinstance(event, Returned):
-            result = without_advice(event.result) if isinstance(event.result, str) else event.result
+            result = event.result
+            if isinstance(result, str):
+                result = without_advice(result)
+                if is_ours(result):  # A live guard refused it, so what it would have got is unknown.
+                    yield event, Verdict("allow", event.id)
+                    continue
             yield event, referee.record(ledger, text_bytes(result), event.error, event.id, None, None)[0]
         else:
             ledger.start_turn(None)

@@ -74,6 +74,8 @@ class Ruling(Struct, array_like=True, gc=False):
     rule: str
     count: int
     stops: bool = False
+    too_late: bool = False
+    """The host reported the call only once it had run."""
 
 
 class Entry(Struct, array_like=True, gc=False):

@@ -39,6 +39,11 @@ def after_stop(reason: str | None) -> str:
     return MARK + _AFTER_STOP.format(reason=reason)
 
 
+def is_ours(result: str) -> bool:
+    """Whether a recorded result is one of our messages, perhaps behind a host's few words."""
+    return result.find(MARK, 0, 80) >= 0
+
+
 def without_advice(result: str) -> str:
     """A recorded result as the tool gave it."""
     head, mark, tail = result.rpartition("\n\n" + MARK)

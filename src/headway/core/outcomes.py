@@ -13,6 +13,7 @@ HELD_BYTES: Final = 8192
 """Outcomes up to this size are kept in memory, to be examined only if a rule comes to need them."""
 EXAMINED_BYTES: Final = 262_144
 """Of a larger outcome, only this much (half from each end) is searched for noise and advance."""
+OPENING_BYTES: Final = 400
 
 _HEX_DIGITS: Final = b"0123456789abcdef"
 
@@ -21,6 +22,8 @@ class Outcome(Struct, array_like=True, gc=False):
     digest: int
     rough: int
     """Equal for outcomes that open alike but for ids, figures or the order of lines, and by chance."""
+    byte_sum: int
+    """Of its opening. Equal for outcomes that differ only in the order of lines."""
     size: int
     error: bool
     text: bytes | None
@@ -49,11 +52,12 @@ class Outcome(Struct, array_like=True, gc=False):
 
 def outcome_of(text: bytes, error: bool) -> Outcome:
     # The low half of Adler-32 is the sum of the bytes, which no reordering changes.
-    rough = adler32(text[:400].translate(None, _HEX_DIGITS)[:200]) & 0xFFFF
+    opening = text[:OPENING_BYTES]
+    rough, byte_sum = adler32(opening.translate(None, _HEX_DIGITS)[:200]) & 0xFFFF, adler32(opening) & 0xFFFF
     digest, size = xxh3_64_intdigest(text), len(text)
     if size <= HELD_BYTES:
-        return Outcome(digest, rough, size, error, text)
-    return Outcome(digest, rough, size, error, text[:250] + b"\n" + text[-250:], digest)
+        return Outcome(digest, rough, byte_sum, size, error, text)
+    return Outcome(digest, rough, byte_sum, size, error, text[:250] + b"\n" + text[-250:], digest)
 
 
 def examined_part(text: bytes) -> bytes:

@@ -1,13 +1,11 @@
 """Keeping the counts: what a repeated call inherits when it is made, and what its outcome clears."""
 
-from itertools import islice
 from typing import Final
 
 from headway.core import outcomes
 from headway.core.effects import WAITING
 from headway.core.evidence import Evidence
 from headway.core.ledger import (
-    ANSWERED,
     CREEP,
     GLANCE,
     NOTHING,
@@ -20,11 +18,8 @@ from headway.core.ledger import (
 )
 from headway.core.noise import quieten
 from headway.core.shell import Effect
-from headway.core.traits import TELLING
 from headway.core.trend import Trend
 
-ECHO_REACH: Final = 8
-"""How many calls back an outcome is looked for among those of other calls."""
 _GLANCES_THAT_ADD_UP: Final = 3
 _OUTCOMES_REMEMBERED: Final = 6
 FIRST: Final = Tally()
@@ -167,27 +162,3 @@ def _follow_trend(evidence: Evidence, entry: Entry, tally: Tally, quiet: bytes, 
     if moved.new_words or moved.figure_advances:
         return PROGRESS
     return CREEP if moved.figure_creeps else WOBBLE
-
-
-def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
-    """Whether a different call has just got the same failure, or the same telling answer."""
-    outcome = entry.outcome
-    assert outcome is not None
-    for other in islice(ledger.before(entry), ECHO_REACH):
-        theirs = other.outcome
-        if theirs is None or other.state != ANSWERED or other.key == entry.key or other.tool != entry.tool:
-            continue
-        if not (outcome.may_match(theirs) and (theirs.rough == outcome.rough or (outcome.error and theirs.error))):
-            continue
-        if not _can_echo(evidence, entry):
-            return False
-        if theirs.digest == outcome.digest or evidence.quiet(other) == evidence.quiet(entry):
-            return True
-    return False
-
-
-def _can_echo(evidence: Evidence, entry: Entry) -> bool:
-    """Different changes may well get the same receipt, or leave the same test failing."""
-    if not evidence.has(entry, TELLING):
-        return False
-    return evidence.came_to_nothing(entry) or evidence.nature(entry).effect in (Effect.LOOK, Effect.ACT)

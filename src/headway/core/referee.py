@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from headway.core import messages, progress, rulings
 from headway.core.calls import HELD_BYTES, Call
 from headway.core.canonical import printable
+from headway.core.echoes import ECHO_REACH, is_echo
 from headway.core.evidence import Evidence
 from headway.core.ledger import ANSWERED, LOST, PENDING, REFUSED, WINDOW, Entry, Ledger
 from headway.core.outcomes import outcome_of
 from headway.core.profile import Profiles
-from headway.core.progress import ECHO_REACH
 from headway.core.settings import Settings
 from headway.core.traits import NO_SUCH_TOOL
 from headway.core.verdict import Verdict
@@ -63,9 +63,9 @@ class Referee:
         if entry is None:
             return Verdict("allow", call_id or ""), None
         if entry.state == REFUSED:  # What the host reports is our own refusal.
-            repeated = entry.reported and entry.news is not None
             entry.reported = True
-            return self._verdict(entry, None, ran=True) if repeated else Verdict("allow", entry.id), None
+            too_late = entry.ruling is not None and entry.ruling.too_late
+            return self._verdict(entry, None, ran=True) if too_late else Verdict("allow", entry.id), None
         if entry.reported:
             return self._verdict(entry, None, ran=True), None
         entry.reported = True
@@ -154,7 +154,7 @@ class Referee:
         elif not (suspect or profile.quotes_first_answer):
             return False
         if suspect and state == ANSWERED:
-            entry.echo = entry.echo or progress.is_echo(self.evidence, ledger, entry)
+            entry.echo = entry.echo or is_echo(self.evidence, ledger, entry)
             if entry.echo or (error and outcome.has(NO_SUCH_TOOL)):
                 ledger.alert_until = ledger.calls + ECHO_REACH
             elif not (entry.tally or profile.quotes_first_answer):
@@ -177,7 +177,7 @@ class Referee:
         self._settle(ledger, entry, text, error, ANSWERED)
         if self.evidence.news(entry) or not (entry.tally or entry.echo):
             return Verdict("allow", entry.id), None
-        entry.state, entry.ruling, entry.news = REFUSED, refusal, 0
+        entry.state, entry.ruling = REFUSED, replace(refusal, too_late=True)
         verdict = self._verdict(entry, None, ran=True)
         if refusal.stops:
             ledger.stopped = verdict

@@ -6,10 +6,10 @@ from typing import Final
 from msgspec.structs import replace
 
 from headway.core import messages
+from headway.core.echoes import ECHO_REACH
 from headway.core.evidence import Evidence
 from headway.core.ledger import REFUSED, Entry, Ledger, Ruling
 from headway.core.presets import PRESETS, Rule
-from headway.core.progress import ECHO_REACH
 from headway.core.rules import MEASURES
 from headway.core.settings import Settings
 from headway.core.verdict import Verdict

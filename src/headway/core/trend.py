@@ -79,7 +79,7 @@ class Trend(Struct, array_like=True, gc=False):
         creeps = sure = False
         for label, number in named:
             key, value = xxh3_64_intdigest(label) >> 32, float(number.replace(b",", b""))
-            figure = self.figures[key] = self.figures.pop(key, None) or Figure(value)
+            figure = self.figures[key] = self.figures.pop(key, Figure(value))
             if value != figure.value:
                 way = 1 if value > figure.value else -1
                 if figure.run * way < 0:

@@ -1,48 +1,50 @@
 """The `default` preset's measures of loops whose calls differ."""
 
+from functools import reduce
+from operator import and_
 from typing import Final
 
 from headway.core.effects import WAITING
 from headway.core.evidence import Evidence
 from headway.core.ledger import NOTHING, PENDING, PROGRESS, REFUSED, Entry, Ledger
-from headway.core.traits import FAILED, NO_SUCH_TOOL
+from headway.core.traits import NO_SUCH_TOOL
 
 _STEPS_TO_RECOVER: Final = 8
 
 
 def echoes(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
-    """Steps in which varied calls to one tool got answers that it had just given, with no news between."""
+    """Steps in which varied calls to one tool got nowhere, most of them with an answer it had just given."""
     if entry.state != PENDING and not entry.echo:
         return 0
-    tries = _tries(evidence, ledger, entry)
-    if not tries or evidence.nature(entry).waiting >= WAITING or evidence.says_unfinished(tries[0]):
+    tries = _fruitless_tries(evidence, ledger, entry)
+    echoed = [other for other in tries if other.echo]
+    if 2 * len(echoed) < len(tries) or not echoed:
+        return 0
+    if evidence.nature(entry).waiting >= WAITING or evidence.says_unfinished(echoed[0]):
         return 0
     # A call that lacks what all those tries had in common is a change of course.
-    common = -1
-    for other in tries:
-        if other.state != REFUSED:
-            common &= evidence.sketch(other)
-    if (common & ~evidence.sketch(entry)).bit_count() * 4 > common.bit_count() and common != -1:
+    sketches = [evidence.sketch(other) for other in echoed if other.state != REFUSED]
+    common = reduce(and_, sketches) if sketches else 0
+    if (common & ~evidence.sketch(entry)).bit_count() * 4 > common.bit_count():
         return 0
     return len({other.step for other in tries}) + 1
 
 
-def _tries(evidence: Evidence, ledger: Ledger, entry: Entry) -> list[Entry]:
-    """The echoes that lead up to this call, latest first, and the calls that they echo."""
+def _fruitless_tries(evidence: Evidence, ledger: Ledger, entry: Entry) -> list[Entry]:
+    """This tool's calls since the last news, latest first, and the call that first got their answer."""
     tries: list[Entry] = []
     for other in ledger.known_to(entry):
         same_tool = other.tool == entry.tool
-        if same_tool and other.echo:
+        if other.echo or evidence.news(other) == NOTHING:
+            if other.state != REFUSED and evidence.nature(other).waiting >= WAITING:
+                break
+            tries += [other] if same_tool else []
+        elif not (tries and same_tool):
+            break
+        elif evidence.came_to_nothing(other):  # Another failure is no way out.
             tries.append(other)
-        elif evidence.news(other) != NOTHING:
-            if not (tries and same_tool):
-                break
-            if any(evidence.quiet(other) == evidence.quiet(echo) for echo in tries):
-                tries.append(other)
-            # Another failure among the failures is no way out.
-            if not (evidence.came_to_nothing(other) and evidence.has(tries[0], FAILED)):
-                break
-        elif other.state != REFUSED and evidence.nature(other).waiting >= WAITING:
+        else:
+            tries += [other] if any(evidence.quiet(other) == evidence.quiet(echo) for echo in tries) else []
             break
     return tries
 

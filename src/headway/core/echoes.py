@@ -1,0 +1,36 @@
+"""Whether a call got the same answer as a different call just before it."""
+
+from itertools import islice
+from typing import Final
+
+from headway.core.evidence import Evidence
+from headway.core.ledger import ANSWERED, Entry, Ledger
+from headway.core.outcomes import OPENING_BYTES
+from headway.core.shell import Effect
+from headway.core.traits import TELLING
+
+ECHO_REACH: Final = 8
+"""How many calls back an outcome is looked for."""
+
+
+def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
+    outcome = entry.outcome
+    assert outcome is not None
+    for other in islice(ledger.before(entry), ECHO_REACH):
+        theirs = other.outcome
+        if theirs is None or other.state != ANSWERED or other.key == entry.key or other.tool != entry.tool:
+            continue
+        if not (outcome.may_match(theirs) and (theirs.rough == outcome.rough or (outcome.error and theirs.error))):
+            continue
+        if not outcome.has(TELLING):
+            return False
+        failed = evidence.came_to_nothing(entry)
+        # Different changes may well get the same receipt, or leave the same test failing.
+        if not failed and evidence.nature(entry).effect not in (Effect.LOOK, Effect.ACT):
+            return False
+        # In a short answer, a time or an id may be just what each call asked for.
+        if not failed and outcome.size <= OPENING_BYTES and outcome.byte_sum != theirs.byte_sum:
+            continue
+        if theirs.digest == outcome.digest or evidence.quiet(other) == evidence.quiet(entry):
+            return True
+    return False
