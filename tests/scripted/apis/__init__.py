@@ -1,0 +1,14 @@
+"""A module for each provider's API, with `read(body)`, `whole(reply, body)` and `stream(reply, body)`."""
+
+from uuid import uuid4
+
+
+def new_id(prefix):
+    return prefix + uuid4().hex
+
+
+def text_of(content):
+    """The text of a string, or of a list of content blocks."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in content or () if "text" in block)

@@ -1,0 +1,50 @@
+from tests.scripted.apis import new_id, text_of
+from tests.scripted.scripts import Request
+
+
+def read(body):
+    request = Request(body, [tool["function"]["name"] for tool in body.get("tools") or ()], [], [], [])
+    waiting = []
+    for message in body["messages"]:
+        if message["role"] == "tool":
+            request.results.append(text_of(message["content"]))
+            waiting = [id for id in waiting if id != message["tool_call_id"]]
+            continue
+        request.unanswered += waiting
+        waiting = [call["id"] for call in message.get("tool_calls") or ()]
+        if message["role"] == "user":
+            request.prompts.append(text_of(message["content"]))
+    request.unanswered += waiting
+    return request
+
+
+def whole(reply, body):
+    message = {"role": "assistant", "content": reply.text or None}
+    if reply.calls:
+        message["tool_calls"] = [
+            {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": call.raw_args}}
+            for call in reply.calls
+        ]
+    return {
+        "id": new_id("chatcmpl-"),
+        "object": "chat.completion",
+        "created": 1,
+        "model": body["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if reply.calls else "stop"}],
+        "usage": {
+            "prompt_tokens": reply.input_tokens,
+            "completion_tokens": reply.output_tokens,
+            "total_tokens": reply.input_tokens + reply.output_tokens,
+        },
+    }
+
+
+def stream(reply, body):
+    chunk = whole(reply, body) | {"object": "chat.completion.chunk"}
+    (choice,), usage = chunk.pop("choices"), chunk.pop("usage")
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        call["index"] = index
+    yield chunk | {"choices": [{"index": 0, "delta": choice["message"], "finish_reason": None}]}
+    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    yield chunk | {"choices": [], "usage": usage}
+    yield "[DONE]"

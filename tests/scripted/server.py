@@ -1,0 +1,105 @@
+"""The HTTP server. It gives each request to the script that the latest prompt names."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.scripted.apis import anthropic, gemini, openai_chat, openai_responses
+from tests.scripted.scripts import Reply, Script
+
+_APIS = {
+    "/chat/completions": openai_chat,
+    "/responses": openai_responses,
+    "/messages": anthropic,
+    ":generateContent": gemini,
+    ":streamGenerateContent": gemini,
+}
+
+
+class ScriptedModel:
+    def __init__(self):
+        self.requests = []
+        self.rejected = []
+        """The requests that were turned down, as a provider would, for a tool call with no result."""
+        self._scripts = {}
+        self._lock = threading.Lock()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def script(self, *steps):
+        """A script for the conversation whose latest prompt holds its `mark`. After its steps it says "Done."."""
+        with self._lock:
+            script = Script(len(self._scripts) + 1, steps)
+            self._scripts[script.mark] = script
+        return script
+
+    def answer(self, request):
+        """The reply, or None for a request to reject."""
+        with self._lock:
+            self.requests.append(request)
+            if request.unanswered:
+                self.rejected.append(request)
+                return None
+            marks = re.findall(r"\(script \d+\)", "\n".join(request.prompts))
+            script = self._scripts.get(marks[-1]) if marks else None
+        if script is None:
+            return Reply(text="No script is named.")
+        if not request.tools:  # A title or a summary. With the mark in it, the script outlives compaction.
+            return Reply(text=f"The job is under way. {script.mark}")
+        return script.answer(request)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        path = self.path.partition("?")[0]
+        if path.endswith(("/count_tokens", ":countTokens")):
+            return self._send_json(200, {"input_tokens": 100, "totalTokens": 100})
+        api = next((api for ending, api in _APIS.items() if path.endswith(ending)), None)
+        if api is None:
+            return self._send_error(404, f"Nothing is served at {path}.")
+        request = api.read(body)
+        reply = self.server.model.answer(request)
+        if reply is None:
+            return self._send_error(400, f"These tool calls have no result: {', '.join(request.unanswered)}.")
+        if body.get("stream") or path.endswith(":streamGenerateContent"):
+            return self._send(200, "text/event-stream", "".join(map(_event, api.stream(reply, body))))
+        return self._send_json(200, api.whole(reply, body))
+
+    def do_GET(self):
+        self._send_error(404, f"Nothing is served at {self.path}.")
+
+    def log_message(self, *_):
+        pass
+
+    def _send_error(self, status, message):
+        error = {"type": "invalid_request_error", "code": status, "message": message}
+        self._send_json(status, {"type": "error", "error": error})
+
+    def _send_json(self, status, value):
+        self._send(status, "application/json", json.dumps(value))
+
+    def _send(self, status, content_type, text):
+        data = text.encode()
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
+
+
+def _event(value):
+    if isinstance(value, str):
+        return f"data: {value}\n\n"
+    name = f"event: {value['type']}\n" if "type" in value else ""
+    return f"{name}data: {json.dumps(value)}\n\n"
