@@ -7,7 +7,7 @@ from headway.core.evidence import Evidence
 from headway.core.ledger import ANSWERED, Entry, Ledger
 from headway.core.outcomes import OPENING_BYTES
 from headway.core.shell import Effect
-from headway.core.traits import TELLING
+from headway.core.traits import STAMPED, TELLING
 
 ECHO_REACH: Final = 8
 """How many calls back an outcome is looked for."""
@@ -29,7 +29,8 @@ def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
         if not failed and evidence.nature(entry).effect not in (Effect.LOOK, Effect.ACT):
             return False
         # In a short answer, a time or an id may be just what each call asked for.
-        if not failed and outcome.size <= OPENING_BYTES and outcome.byte_sum != theirs.byte_sum:
+        differs = outcome.size <= OPENING_BYTES and outcome.byte_sum != theirs.byte_sum
+        if differs and not failed and not outcome.has(STAMPED):
             continue
         if theirs.digest == outcome.digest or evidence.quiet(other) == evidence.quiet(entry):
             return True

@@ -63,7 +63,7 @@ class Tally(Struct, array_like=True, gc=False):
     since: int = NOTHING
     """The most that any call brought since this one was last made."""
     excused: bool = False
-    """Something was redone since, so the outcome is open."""
+    """A change was redone since, so this call's outcome is open."""
     seen: tuple[int, ...] = ()
     trend: Trend | None = None
 

@@ -46,14 +46,20 @@ _IN_RECEIPTS: Final = (
 )
 _STEP_COUNTER: Final = rb"step[\"':=# ]{1,4}\d{1,6}+"
 _PAGE_BYTES: Final = 300
+_DIGITS_AS_LETTERS: Final = bytes.maketrans(b"0123456789", b"qrstuvwxyz")
 
 
 def quieten(text: bytes, *, receipt: bool = False) -> bytes:
     """The text in lower case, without its noise."""
     text = text.lower().replace(b"\\n", b"\n").replace(b'\\"', b'"')  # Text inside JSON.
     text = b" " + text.replace(b"\n", b"\n ")
-    quiet = re.sub(_IN_RECEIPTS, rb"\1 ", text) if receipt else re.sub(_ANYWHERE, b" ", text)
+    quiet = re.sub(_IN_RECEIPTS, _address_as_word, text) if receipt else re.sub(_ANYWHERE, b" ", text)
     if len(quiet) > _PAGE_BYTES:  # Beside a whole page it counts the agent's steps; alone it is a job's progress.
         quiet = re.sub(_STEP_COUNTER, b"", quiet)
     # When nothing else is there, the id or the time is the answer.
     return quiet if receipt or re.search(rb"[a-z\x80-\xff]", quiet) else text
+
+
+def _address_as_word(match: re.Match[bytes]) -> bytes:
+    """Nothing for an id. An address becomes one word, so that another address counts as a new word."""
+    return b" %b " % match[1].translate(_DIGITS_AS_LETTERS, b"\"'[ _.:+=/-") if match[1] else b" "

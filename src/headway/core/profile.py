@@ -46,11 +46,12 @@ def _profile(settings: Settings, name: str) -> ToolProfile:
     globbed = (own for glob, own in settings.tools.items() if fnmatchcase(name, glob))
     own = settings.tools.get(name) or next(globbed, ToolSettings())
     preset = PRESETS[settings.preset]
-    rules = () if own.unlimited else _rules(settings, own)
+    nature = effects.DECLARED[own.kind] if own.kind else effects.of_name(name)
+    rules = () if own.unlimited else _rules(settings, own, polls=nature.waiting >= effects.WAITING)
     return ToolProfile(
         name=name,
         seed=xxh3_64_intdigest(text_bytes(name)),
-        nature=effects.DECLARED[own.kind] if own.kind else effects.of_name(name),
+        nature=nature,
         declared=own.kind is not None,
         ignored_args=frozenset(own.ignore_args),
         skips_remarks=preset.skips_remarks,
@@ -60,7 +61,7 @@ def _profile(settings: Settings, name: str) -> ToolProfile:
     )
 
 
-def _rules(settings: Settings, own: ToolSettings) -> tuple[Rule, ...]:
+def _rules(settings: Settings, own: ToolSettings, *, polls: bool) -> tuple[Rule, ...]:
     """The preset's rules under the policy's thresholds, then each rule's own, then the tool's."""
     preset = PRESETS[settings.preset]
     overall = shifted(preset.main, settings)
@@ -72,7 +73,7 @@ def _rules(settings: Settings, own: ToolSettings) -> tuple[Rule, ...]:
             if not named.enabled:
                 continue
             rule = shifted(rule, named)
-        rule = _under(rule, own, for_tool, (Scale.MAIN, Scale.POLL))
+        rule = _under(rule, own, for_tool, (Scale.MAIN, Scale.POLL) if polls else (Scale.MAIN,))
         rules.append(replace(rule, stop_at=None) if settings.mode == "refuse-only" else rule)
     return tuple(rules)
 

@@ -81,7 +81,7 @@ def _look_between(evidence: Evidence, ledger: Ledger, entry: Entry, last: Entry,
         nature = evidence.nature(other)
         paused = paused or nature.waiting >= WAITING
         if nature.effect >= Effect.CHANGE and other.tally and other.tally.since == PROGRESS:
-            tally.excused = True
+            tally.excused = evidence.nature(entry).effect != Effect.CHANGE
     return paused
 
 
@@ -152,9 +152,11 @@ def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) 
 
 def _follow_trend(evidence: Evidence, entry: Entry, tally: Tally, quiet: bytes, *, unread: bool) -> int:
     trend = tally.trend = tally.trend or Trend()
-    moved = trend.take(quiet, bare_figures=tally.waited > 0)
+    # A bare number from a poll is its progress. From a call that looks at nothing, it is a clock.
+    idle = evidence.nature(entry).effect == Effect.IDLE
+    moved = trend.take(quiet, bare_figures=tally.waited > 0 and not idle)
     if trend.samples == 1:
-        return CREEP
+        return WOBBLE if idle else CREEP
     if unread:
         return PROGRESS
     if evidence.nature(entry).effect >= Effect.CHANGE and not tally.waited and moved.new_words * 10 < moved.words:

@@ -24,7 +24,7 @@ def rule_before(evidence: Evidence, ledger: Ledger, entry: Entry, rules: tuple[R
         if entry.tally is None and not measure.sees_new_calls:
             continue
         count = measure.measure(evidence, ledger, entry)
-        if rule.stop_at is not None and count >= rule.stop_at and _was_warned(ledger, entry):
+        if rule.stop_at is not None and count >= rule.stop_at and _was_warned(ledger, entry, rule):
             entry.ruling = Ruling(rule.name, count, stops=True)
             return
         if rule.refuse_at is not None and count >= rule.refuse_at and entry.ruling is None:
@@ -43,11 +43,14 @@ def rule_after(evidence: Evidence, ledger: Ledger, entry: Entry, rules: tuple[Ru
             return
 
 
-def _was_warned(ledger: Ledger, entry: Entry) -> bool:
-    """Whether the model has seen a refusal: of this call, or of one just before."""
+def _was_warned(ledger: Ledger, entry: Entry, rule: Rule) -> bool:
+    """Whether the model has seen a refusal of this call, or one just before that was about the same loop."""
     last = ledger.last_time(entry)
-    recent = islice(ledger.known_to(entry), ECHO_REACH if last is None or entry.ruling else 0)
-    return any(other is not None and other.state == REFUSED for other in (last, *recent))
+    if last is not None and last.state == REFUSED:
+        return True
+    recent = islice(ledger.known_to(entry), ECHO_REACH)
+    refused_by = {other.ruling.rule for other in recent if other.state == REFUSED and other.ruling}
+    return bool(refused_by) if last is None or entry.ruling else rule.name in refused_by
 
 
 def verdict_of(settings: Settings, entry: Entry, call_id: str, args: str, *, ran: bool) -> Verdict:

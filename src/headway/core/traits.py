@@ -14,6 +14,8 @@ TELLING: Final = 8
 """It says enough that getting it twice is no coincidence: it is not empty, and not a bare receipt."""
 UNPARSED: Final = 16
 """The shell could not read the command, so none of it ran."""
+STAMPED: Final = 32
+"""It says how long the call took, or which request it was, so no two are quite alike."""
 
 ENVELOPE: Final = frozenset(
     b"output stdout stderr result results text content type data value response message status success error "
@@ -63,6 +65,10 @@ def _unparsed(ends: bytes, error: bool) -> object:
     return re.search(rb"sh: .{0,40}(?:syntax error|unexpected eof)", ends[:_OPENING])
 
 
+def _stamped(ends: bytes, error: bool) -> object:
+    return re.search(rb"duration|elapsed|took|latency|wall time|request.?id", ends)
+
+
 def _telling(ends: bytes, error: bool) -> object:
     words = len(set(re.findall(rb"[a-z_]{2,}|[\xc2-\xef][\x80-\xbf]++", ends)) - ENVELOPE)
     if words >= 20 or (words and _failed(ends, error)):
@@ -76,4 +82,5 @@ READERS: Final[dict[int, Callable[[bytes, bool], object]]] = {
     NO_SUCH_TOOL: _no_such_tool,
     TELLING: _telling,
     UNPARSED: _unparsed,
+    STAMPED: _stamped,
 }
