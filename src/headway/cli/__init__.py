@@ -5,8 +5,12 @@ from typing import Annotated
 import typer
 
 from headway._version import __version__
+from headway.cli import hosts, log, scan
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+scan.register(app)
+log.register(app)
+hosts.register(app)
 
 
 def _print_version(asked: bool) -> None:
