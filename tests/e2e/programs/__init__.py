@@ -1,0 +1,9 @@
+"""A class for each real agent program: how to run it offline, against the scripted model."""
+
+from tests.e2e.programs.claude_code import ClaudeCode
+from tests.e2e.programs.codex import Codex
+from tests.e2e.programs.gemini_cli import GeminiCli
+from tests.e2e.programs.openclaw import OpenClaw
+from tests.e2e.programs.opencode import Opencode
+
+PROGRAMS = {program.name: program for program in (OpenClaw, Opencode, ClaudeCode, Codex, GeminiCli)}

@@ -1,0 +1,106 @@
+"""What the five programs share: a fresh home, a project folder and a bare environment."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from tests import needs
+
+BIN = Path(__file__).parents[3] / ".cache" / "hosts" / "bin"
+PATIENCE_SECONDS = 300
+
+
+class Program:
+    name: str
+    """As given to `headway install`."""
+    executable: str
+    ends_turn = True
+
+    def __init__(self, folder, model):
+        if not (BIN / self.executable).exists():
+            needs.missing(f"{self.executable} (run tests/e2e/install-hosts)")
+        self.model = model
+        self.home = folder / "home"
+        self.project = self.home / "project"
+        self.project.mkdir(parents=True)
+        (folder / "tmp").mkdir()
+        self.env = {
+            "PATH": os.pathsep.join([str(BIN), os.defpath]),
+            "HOME": str(self.home),
+            "TMPDIR": str(folder / "tmp"),
+            "LANG": "C.UTF-8",
+            "DO_NOT_TRACK": "1",
+        }
+        self.configure()
+
+    def configure(self):
+        """Point the program at the model, with telemetry and update checks off."""
+        raise NotImplementedError
+
+    def arguments(self, prompt, resume):
+        """For one headless turn, in a new conversation or in the latest."""
+        raise NotImplementedError
+
+    def shell(self, command):
+        """The Call that runs a shell command."""
+        raise NotImplementedError
+
+    def install(self, *options, python=sys.executable):
+        """Set Headway up, as a user would."""
+        done = self.headway("install", self.name, *options, python=python)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    def close(self):
+        """End anything that was left running."""
+
+    def turn(self, script, *, resume=False):
+        done = self.run(BIN / self.executable, *self.arguments(script.prompt, resume))
+        assert script.requests, f"the model was never asked:\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def headway(self, *arguments, python=sys.executable):
+        return self.run(python, "-m", "headway", *arguments)
+
+    def scan(self):
+        """The runs that `headway scan` finds by itself in this home."""
+        done = self.headway("scan", "--json")
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def write(self, path, content):
+        """A file under the home folder. Anything but text is written as JSON."""
+        path = self.home / path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+        return path
+
+    def start(self, *command, output=subprocess.PIPE):
+        return subprocess.Popen(
+            command,
+            cwd=self.project,
+            env=self.env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            text=True,
+            start_new_session=True,
+        )
+
+    def run(self, *command):
+        with self.start(*command) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=PATIENCE_SECONDS)
+            finally:
+                end(process)
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+
+def end(process):
+    """End a process from `start`, with its children."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
