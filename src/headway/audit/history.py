@@ -13,6 +13,8 @@ class RecordedCall(Struct, gc=False):
     number: int
     turn: int
     """The index of the event that opened its turn."""
+    index: int
+    """The index of its own event."""
     called: Called
     returned: Returned | None = None
 
@@ -29,7 +31,7 @@ def calls_of(events: Iterable[Event]) -> list[RecordedCall]:
     turn = 0
     for index, event in enumerate(events):
         if isinstance(event, Called):
-            calls.append(RecordedCall(len(calls) + 1, turn, event))
+            calls.append(RecordedCall(len(calls) + 1, turn, index, event))
             unanswered[event.id] = calls[-1]
         elif isinstance(event, Returned):
             if call := unanswered.pop(event.id, None):

@@ -11,6 +11,7 @@ def line_of(audited: AuditedRun) -> str:
         "id": audited.run.id,
         "parent": audited.run.parent,
         "file": audited.run.source,
+        "format": audited.run.format,
         "calls": audited.call_count,
     }
     row |= first

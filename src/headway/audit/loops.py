@@ -51,13 +51,17 @@ def loops_of(profiles: Profiles, calls: list[RecordedCall], marks: dict[int, Mar
     if not any(mark.fate in WASTED for mark in marks.values()):
         return []
     keys, shares = keys_of(profiles, calls), tokens_of(calls)
-    loops = []
+    loops: list[Loop] = []
     for first, numbers in _stretches(calls, keys, marks):
         verdict = marks[numbers[0]].verdict
         assert verdict is not None
         tokens = None if shares is None else round(sum(shares[number - 1] for number in numbers))
-        distinct = len({keys[number - 1] for number in numbers})
-        loops.append(Loop(first, [calls[number - 1] for number in numbers], verdict, distinct, tokens))
+        wasted, repeated = [calls[number - 1] for number in numbers], {keys[number - 1] for number in numbers}
+        # The guard counts a cycle from the end of its first pass, as until then each call was news.
+        earliest = max(first - len(repeated) + 1, loops[-1].last + 1 if loops else 1)
+        while first > earliest and keys[first - 2] in repeated and calls[first - 2].turn == wasted[0].turn:
+            first -= 1
+        loops.append(Loop(first, wasted, verdict, len(repeated), tokens))
     return loops
 
 

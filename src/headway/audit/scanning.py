@@ -35,9 +35,21 @@ class Request:
 
 def scan(request: Request) -> int:
     files = files_under(request.paths) if request.paths else find_transcripts()
+    status = Status(files, with_bar=not (request.json and sys.stdout.isatty()))
+    for auditor in request.auditors:
+        if auditor.referee.settings.mode == "off":
+            status.note(f"{auditor.name} switches the guard off; this is what it would do if it were on")
+    try:
+        summary = _report(request, files, status)
+    except OSError as error:  # Reading reports its own, so this is a full disk or the like.
+        status.note(f"could not write {error.filename or 'the report'}: {error.strerror}")
+        return TROUBLE
+    return TROUBLE if summary.problems else LOOPS if request.fail_on_loop and summary.looped else OK
+
+
+def _report(request: Request, files: list[Path], status: Status) -> Summary:
     summary = Summary([Totals(auditor.name) for auditor in request.auditors])
     stdout = Stream(sys.stdout)
-    status = Status(files, with_bar=not (request.json and sys.stdout.isatty()))
     terminal = page = None
     # rich and jinja2 take longer to import than a small scan takes to run.
     if not request.json:
@@ -48,7 +60,7 @@ def scan(request: Request) -> int:
         if request.html is not None:
             from headway.audit.page.report import PageReport
 
-            page = PageReport(stack.enter_context(TemporaryFile()))
+            page = PageReport(request.html, stack.enter_context(TemporaryFile()))
         with closing(status):
             for item in _audited(request, files, summary, status):
                 if isinstance(item, Problem):
@@ -65,14 +77,11 @@ def scan(request: Request) -> int:
                 if stdout.closed and page is None and not request.fail_on_loop:
                     break
         if terminal is not None:
-            stdout.write(terminal.render(summary))
-        if page is not None and request.html is not None:
-            try:
-                page.write(request.html, summary)
-            except OSError as error:
-                status.note(f"{request.html}: {error.strerror}")
-                return TROUBLE
-    return TROUBLE if summary.problems else LOOPS if request.fail_on_loop and summary.looped else OK
+            stdout.write(terminal.render(summary, offer_page=page is None))
+        if page is not None:
+            page.write(summary)
+            status.note(f"wrote {request.html}")
+    return summary
 
 
 def _audited(request: Request, files: list[Path], summary: Summary, status: Status) -> Iterator[AuditedRun | Problem]:
@@ -87,6 +96,7 @@ def _audited(request: Request, files: list[Path], summary: Summary, status: Stat
             if not isinstance(item, Problem):
                 summary.files += not has_runs
                 has_runs = True
+                status.advance(0)  # A database tells its size only once it is read.
                 try:
                     yield audit(request.auditors, item)
                 except Exception as error:  # A fault in one run must not cost the rest.

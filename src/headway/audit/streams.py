@@ -29,10 +29,12 @@ class Stream:
         try:
             self._file.write(text)
             self._file.flush()
-        except BrokenPipeError:
+        except OSError as error:
             self.closed = True
             # Python flushes once more as it exits, and would complain.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise
 
 
 class Status:

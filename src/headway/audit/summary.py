@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
 
-from headway.audit.display import one_line
+from headway.audit.display import counted, one_line
 from headway.audit.findings import AuditedRun, Finding
 from headway.transcripts.events import Problem
 
@@ -47,6 +47,7 @@ class Summary(Struct):
     files: int = 0
     runs: int = 0
     calls: int = 0
+    formats: set[str] = field(default_factory=set)
     problems: int = 0
     first_problems: list[str] = field(default_factory=list)
 
@@ -57,6 +58,7 @@ class Summary(Struct):
 
     def add(self, audited: AuditedRun) -> None:
         self.runs += 1
+        self.formats.add(audited.run.format)
         self.calls += audited.call_count
         if audited.calls:
             for totals, finding in zip(self.totals, audited.findings, strict=True):
@@ -65,6 +67,10 @@ class Summary(Struct):
     @property
     def looped(self) -> bool:
         return any(totals.looped for totals in self.totals)
+
+    def what_was_read(self) -> str:
+        read = f"{counted(self.runs, 'run')} with {counted(self.calls, 'call')} in {counted(self.files, 'file')}"
+        return f"{read} ({', '.join(sorted(self.formats))})" if self.formats else read
 
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         """A table for people, with a column for each policy."""

@@ -6,26 +6,32 @@ Everything goes to rich as `Text`, in which nothing is markup.
 import heapq
 from collections.abc import Iterator
 from itertools import count
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from headway.audit.allowance import Allowances
+from headway.audit.allowance import Allowance
 from headway.audit.display import counted, headline, one_line
 from headway.audit.findings import AuditedRun, Finding
 from headway.audit.loops import Loop
 from headway.audit.summary import Summary
 
-_Ranked = tuple[tuple[int, int], int, AuditedRun, Finding, Loop]
+
+class _Entry(NamedTuple):
+    cost: tuple[int, int]
+    order: int
+    description: list[Text]
+    allowance: Allowance
 
 
 class TerminalReport:
-    """Holds on to the runs of the worst loops, and to no others."""
+    """Holds on to the worst loops, and to nothing else of their runs."""
 
     def __init__(self, top: int) -> None:
         self._top = top
-        self._worst: dict[str, list[_Ranked]] = {}
+        self._worst: dict[str, list[_Entry]] = {}
         self._found: dict[str, int] = {}
         self._order = count(0, -1)  # Of equal loops, the one read first wins.
 
@@ -33,10 +39,12 @@ class TerminalReport:
         for section, finding, loop in _sectioned(audited.findings):
             self._found[section] = self._found.get(section, 0) + 1
             worst = self._worst.setdefault(section, [])
-            keep = heapq.heappush if len(worst) < self._top else heapq.heappushpop
-            keep(worst, (loop.cost, next(self._order), audited, finding, loop))
+            if len(worst) < self._top or loop.cost > worst[0].cost:
+                keep = heapq.heappush if len(worst) < self._top else heapq.heapreplace
+                description = list(_described(audited, finding, loop))
+                keep(worst, _Entry(loop.cost, next(self._order), description, Allowance(audited, finding, loop)))
 
-    def render(self, summary: Summary) -> str:
+    def render(self, summary: Summary, *, offer_page: bool) -> str:
         """Coloured if standard output is a terminal."""
         console = Console(highlight=False)
         with console.capture() as capture:
@@ -44,12 +52,14 @@ class TerminalReport:
                 found = self._found[section]
                 shown = f"The {len(worst):,} worst of " if len(worst) < found else ""
                 console.print(Text(f"{shown}{counted(found, 'loop')}{section}\n", "bold"), soft_wrap=True)
-                for rank, (_, _, audited, finding, loop) in enumerate(sorted(worst, reverse=True), 1):
+                for rank, entry in enumerate(sorted(worst, reverse=True), 1):
                     # Wrapping would break policy lines that are meant to be pasted.
-                    console.print(*_entry(rank, audited, finding, loop), "", sep="\n", soft_wrap=True)
+                    console.print(*_lines(rank, entry), "", sep="\n", soft_wrap=True)
             console.print(Text(_scanned(summary), "bold"), soft_wrap=True)
             if summary.looped or any(totals.only_advised for totals in summary.totals):
                 console.print(_totals(summary))
+            if summary.looped and offer_page:
+                console.print(Text("\nFor a timeline of each run, add --html report.html", "dim"), soft_wrap=True)
         return "".join(line.rstrip(" ") + "\n" for line in capture.get().splitlines())
 
 
@@ -65,10 +75,19 @@ def _sectioned(findings: list[Finding]) -> Iterator[tuple[str, Finding, Loop]]:
                 yield " that both refuse", finding, loop
 
 
-def _entry(rank: int, audited: AuditedRun, finding: Finding, loop: Loop) -> Iterator[Text]:
+def _lines(rank: int, entry: _Entry) -> Iterator[Text]:
+    title, *fields = entry.description
+    yield Text.assemble(f"{rank:>2}. ", title)
+    yield from fields
+    yield Text("    If this is no loop, allow it in headway.toml:", "dim")
+    for line in entry.allowance.lines().split("\n"):
+        yield _field("", Text(line, "dim"))
+
+
+def _described(audited: AuditedRun, finding: Finding, loop: Loop) -> Iterator[Text]:
     tokens = "" if loop.tokens is None else f" and {counted(loop.tokens, 'token')}"
     cost = f"{counted(len(loop.wasted), 'call')}{tokens} wasted"
-    yield Text.assemble(f"{rank:>2}. ", (cost, "bold red"), "  ", (loop.verdict.rule or "", "yellow"))
+    yield Text.assemble((cost, "bold red"), "  ", (loop.verdict.rule or "", "yellow"))
     others = f"  (and {counted(loop.distinct - 1, 'other call')})" if loop.distinct > 1 else ""
     yield _field("Call", Text.assemble((headline(loop.call.called, 100), "cyan"), others))
     yield _field("Why", Text(one_line(loop.verdict.reason or "")))
@@ -79,9 +98,6 @@ def _entry(rank: int, audited: AuditedRun, finding: Finding, loop: Loop) -> Iter
         if theirs := loop if each is finding else each.loop_over(loop):
             name = f"{one_line(each.auditor.name)}: " if len(audited.findings) > 1 else ""
             yield _field("Guard", Text(name + each.response_to(theirs)))
-    yield Text("    If this is no loop, allow it in your policy:", "dim")
-    for line in Allowances(finding.auditor, audited).lines_for(loop).split("\n"):
-        yield _field("", Text(line, "dim"))
 
 
 def _field(label: str, value: Text) -> Text:
@@ -89,10 +105,9 @@ def _field(label: str, value: Text) -> Text:
 
 
 def _scanned(summary: Summary) -> str:
-    read = f"{counted(summary.runs, 'run')} with {counted(summary.calls, 'call')} in {counted(summary.files, 'file')}"
     clean = "" if summary.looped or not summary.runs else " No loops."
     unread = f" Some input could not be read: {counted(summary.problems, 'problem')}." if summary.problems else ""
-    return f"Read {read}.{clean}{unread}"
+    return f"Read {summary.what_was_read()}.{clean}{unread}"
 
 
 def _totals(summary: Summary) -> Table:

@@ -75,10 +75,14 @@ def _auditors(presets: list[str], files: list[str]) -> "list[Auditor]":
 
 def _check_page_path(path: Path) -> None:
     """Before the work, which can be long."""
+    if str(path) == "-":
+        _refuse("--html: name a file; the page is not written to standard output")
     if os.path.isdir(path):
         _refuse(f"--html: {path} is a folder; name a file")
     if not os.path.isdir(path.parent):
         _refuse(f"--html: there is no folder {path.parent}")
+    if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
+        _refuse(f"--html: no permission to write {path}")
     # `--html *.jsonl` would otherwise replace the first transcript.
     if os.path.isfile(path) and os.path.getsize(path) and path.suffix.lower() not in (".html", ".htm"):
         _refuse(f"--html: {path} exists and is not named .html, so it is left as it is")

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Final
 
-from headway.audit.allowance import Allowances
+from headway.audit.allowance import Allowance
 from headway.audit.difference import difference
 from headway.audit.display import arguments, block, headline, one_line
 from headway.audit.findings import AuditedRun, Finding
@@ -98,7 +98,6 @@ def _lanes(audited: AuditedRun, keys: list[int], looping: set[int]) -> tuple[lis
 
 
 def _finding(audited: AuditedRun, finding: Finding) -> dict[str, object]:
-    allowances = Allowances(finding.auditor, audited)
     marks: dict[int, dict[str, object]] = {}
     for number, mark in finding.marks.items():
         marks[number] = {"fate": mark.fate}
@@ -106,10 +105,10 @@ def _finding(audited: AuditedRun, finding: Finding) -> dict[str, object]:
             marks[number]["rule"] = mark.verdict.rule
             if mark.fate != "overrun":
                 marks[number]["message"] = block(mark.verdict.message or "", 4 * _CHARS_IN_A_LOOP)
-    return {"marks": marks, "loops": [_loop(finding, loop, allowances) for loop in finding.loops]}
+    return {"marks": marks, "loops": [_loop(audited, finding, loop) for loop in finding.loops]}
 
 
-def _loop(finding: Finding, loop: Loop, allowances: Allowances) -> dict[str, object]:
+def _loop(audited: AuditedRun, finding: Finding, loop: Loop) -> dict[str, object]:
     return {
         "first": loop.first,
         "last": loop.last,
@@ -119,5 +118,5 @@ def _loop(finding: Finding, loop: Loop, allowances: Allowances) -> dict[str, obj
         "response": finding.response_to(loop),
         "wasted": len(loop.wasted),
         "tokens": loop.tokens,
-        "allow": allowances.lines_for(loop),
+        "allow": Allowance(audited, finding, loop).lines(),
     }

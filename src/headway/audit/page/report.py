@@ -24,7 +24,8 @@ from headway.audit.summary import Summary
 
 
 class PageReport:
-    def __init__(self, spool: IO[bytes]) -> None:
+    def __init__(self, path: Path, spool: IO[bytes]) -> None:
+        self._path = path
         self._spool = spool
 
     def add(self, audited: AuditedRun) -> None:
@@ -32,7 +33,7 @@ class PageReport:
             packed = base64.b64encode(zlib.compress(msgspec.json.encode(details(audited))))
             self._spool.write(b"%b %b\n" % (packed, json.dumps(overview(audited)).encode()))
 
-    def write(self, path: Path, summary: Summary) -> None:
+    def write(self, summary: Summary) -> None:
         template, style, script = (
             files(__package__).joinpath(name).read_text("utf-8") for name in ("page.html", "page.css", "page.js")
         )
@@ -52,5 +53,5 @@ class PageReport:
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
-        with path.open("w", encoding="utf-8", newline="\n") as page:
+        with self._path.open("w", encoding="utf-8", newline="\n") as page:
             page.writelines(chunks)
