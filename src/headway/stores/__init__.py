@@ -5,7 +5,7 @@ from importlib import import_module
 from headway.core.stored import Codec
 from headway.stores.base import Store
 
-_MODULES = {"memory": "memory"}
+_MODULES = {"memory": "memory", "sqlite": "sqlite"}
 
 
 def open_store(url: str | None, codec: Codec) -> Store:

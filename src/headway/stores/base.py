@@ -29,3 +29,6 @@ class Store:
 
     async def alog(self, event: Intervention) -> None:
         """As `log`, without blocking the event loop."""
+
+    def close(self) -> None:
+        """Let go of files and sockets now, as a process must before `os._exit`. The next use opens them again."""

@@ -1,0 +1,46 @@
+"""A store's options, from the query of its URL. Errors quote no URL, as it may hold a password."""
+
+from collections.abc import Iterable
+from typing import Final
+
+DAY: Final = 86_400.0
+_LEAST: Final = 0.001
+_MOST: Final = 1e9
+
+
+class Options:
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.unread: dict[str, str] = {}
+        self._known: list[str] = []
+        for name, value in pairs:
+            if name in self.unread:
+                raise ValueError(f"store: the option {name!r} is given twice")
+            self.unread[name] = value
+
+    @classmethod
+    def of_query(cls, query: str) -> "Options":
+        """For options that are all numbers, and so need no unquoting: urllib is slow to import."""
+        return cls(pair.partition("=")[::2] for pair in query.split("&") if pair)
+
+    def text(self, name: str, default: str) -> str:
+        self._known.append(name)
+        return self.unread.pop(name, default)
+
+    def seconds(self, name: str, default: float) -> float:
+        given = self.text(name, str(default))
+        try:
+            if _LEAST <= float(given) <= _MOST:
+                return float(given)
+        except ValueError:
+            pass
+        raise ValueError(f"store: {name} must be a number of seconds from {_LEAST} to {_MOST:,.0f}, not {given!r}")
+
+    def count(self, name: str, default: int) -> int:
+        given = self.text(name, str(default))
+        if not (given.isdecimal() and 1 <= float(given) <= _MOST):
+            raise ValueError(f"store: {name} must be a whole number from 1 to {_MOST:,.0f}, not {given!r}")
+        return int(given)
+
+    def refuse_the_rest(self) -> None:
+        for name in self.unread:
+            raise ValueError(f"store: there is no option {name!r}; choose from {', '.join(self._known)}")
