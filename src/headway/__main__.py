@@ -1,10 +1,22 @@
-"""The `headway` command."""
+"""The `headway` command. What an agent program runs goes round the command line library, which is slow to import."""
+
+import sys
 
 
 def main() -> None:
-    from headway.cli import app
+    command, args = sys.argv[1:2], sys.argv[2:]
+    if command == ["hook"] and "--help" not in args:
+        from headway.hosts import hook
 
-    app(prog_name="headway")
+        hook.main(args)
+    elif command == ["serve"] and "--help" not in args:
+        from headway.hosts import serve
+
+        serve.main(args)
+    else:
+        from headway.cli import app
+
+        app(prog_name="headway")
 
 
 if __name__ == "__main__":
