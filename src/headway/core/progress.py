@@ -108,6 +108,13 @@ def _steps_waited(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
     return len(steps)
 
 
+def settle_refused(tally: Tally, refused_at: int) -> None:
+    """A refused call stays in the streak that it was refused for. Nothing bears out the shorter ones."""
+    if tally.copies == 1:
+        tally.same -= 1 < tally.same < refused_at
+        tally.stale -= 1 < tally.stale < refused_at
+
+
 def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) -> None:
     """Clear the counts that a repeated call's outcome does not bear out."""
     tally, outcome = entry.tally, entry.outcome

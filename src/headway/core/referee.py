@@ -125,6 +125,8 @@ class Referee:
         """Keep the call in its streak, as if it had got the answer that it was refused for."""
         entry.state = REFUSED
         ledger.pending -= 1
+        if entry.tally and entry.ruling:
+            progress.settle_refused(entry.tally, entry.ruling.count)
         ledger.alert_until = ledger.calls + ECHO_REACH
         same_tool = (other for other in ledger.known_to(entry) if other.tool == entry.tool)
         source = ledger.last_time(entry) or (None if entry.tally else next(same_tool, None))

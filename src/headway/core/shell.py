@@ -60,14 +60,14 @@ def effect_of(command: str) -> Effect:
 
 
 def sleeps(command: str) -> bool:
-    return re.search(r"(?i)\bsleep[ (](?:-\w{1,12} )?[\d$]", command) is not None
+    return "leep" in command and re.search(r"\b[Ss]leep[ (](?:-\w{1,12} )?[\d$]", command) is not None
 
 
 def without_remarks(command: str) -> str:
     """Drop what does not make a command new: comments, and how long it sleeps."""
     if "<<" not in command:  # In a file being written, a comment is content.
         command = re.sub(r"""(?m)^#[^\n]*+\n?|[ \t]# [^\n'"#]*+$""", "", command).strip() or command
-    return re.sub(r"\bsleep [\d.]++", "sleep 1", command)
+    return re.sub(r"sleep [\d.]++", "sleep 1", command)
 
 
 def _program_effect(words: list[str]) -> Effect:

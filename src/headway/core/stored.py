@@ -23,10 +23,11 @@ class DamagedStateError(Exception):
 
 class Codec:
     def __init__(self, evidence: Evidence) -> None:
-        self._seal = evidence.seal
+        self.seal = evidence.seal
+        self.excerpts = evidence.profiles.settings.excerpts
 
     def dump(self, ledger: Ledger) -> bytes:
-        self._seal(ledger)
+        self.seal(ledger)
         return bytes((VERSION,)) + _encode(ledger)
 
     def load(self, data: bytes) -> Ledger:

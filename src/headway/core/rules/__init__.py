@@ -35,7 +35,7 @@ MEASURES: Final = {
     ),
     "flat": Measure(
         repeats.flat,
-        "{tool} was called {count} times with the same arguments, and the answers showed no advance",
+        "{tool} kept being called with the same arguments, through {count} steps that showed no advance",
     ),
     "replacements": Measure(repeats.replacements, "{tool} made the same edit {count} times, as it keeps being undone"),
     "stuck_polls": Measure(repeats.stuck_polls, _POLL),

@@ -1,0 +1,125 @@
+"""What `check` plus `record` costs beside the Python peers, on the bench's own workload and peer adapters.
+
+    python benchmarks/guard.py ../shared/bench/peers
+
+The peers are installed into .cache/peers on first use.
+"""
+
+import argparse
+import os
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from headway import Guard
+
+PEERS = {
+    "hermes": "hermes-agent==0.19.0",
+    "agent-loop-guard": "agent-loop-guard==0.1.1",
+    "aura-guard": "aura-guard==0.7.1",
+}
+PEER_ENV = Path(__file__).resolve().parent.parent / ".cache" / "peers"
+ROUNDS = 7
+CALLS = 2000
+
+
+class Headway:
+    """In the shape of the peers' adapters."""
+
+    def __init__(self):
+        self.chat = Guard().conversation("benchmark")
+
+    def prepare(self, step):
+        return step["calls"]
+
+    def judge(self, calls):
+        for call in calls:
+            verdict = self.chat.check(call["name"], call["args"])
+            if verdict.action != "allow" or self.chat.record(call["result"], call_id=verdict.call_id).message:
+                raise AssertionError(f"a healthy call was hindered: {verdict}")
+        yield from ()
+
+
+def load_peers(folder):
+    packages = PEER_ENV / "hermes"  # Where the Hermes adapter looks.
+    if not packages.exists():
+        install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", packages]
+        subprocess.run([*install, "pyyaml", *PEERS.values()], check=True)
+    os.environ["PEER_ENV"] = str(PEER_ENV)
+    return {name: runpy.run_path(str(folder / "peers" / f"{name}.py"))["Peer"] for name in PEERS}
+
+
+def microseconds_a_call(peer, calls):
+    steps = [peer.prepare({"text": "", "calls": [call]}) for call in calls]
+    start = time.process_time()
+    for step in steps:
+        for _ in peer.judge(step):
+            pass
+    return (time.process_time() - start) / len(steps) * 1e6
+
+
+def beside_the_peers(guards, workload):
+    print("| µs a call | 200 B | 2 KB | 100 KB |")
+    best = {name: [] for name in guards}
+    for results in workload["results"]:
+        calls = [call | {"result": results[n % len(results)]} for n, call in enumerate(workload["calls"][:CALLS])]
+        # Taking turns spreads any other load on the machine over all of them.
+        rounds = [{name: microseconds_a_call(kind(), calls) for name, kind in guards.items()} for _ in range(ROUNDS)]
+        for name, cells in best.items():
+            cells.append(min(each[name] for each in rounds))
+    for name, cells in best.items():
+        print(f"| {name} |", *(f"{cell:.1f} |" for cell in cells))
+    print("| hermes / headway |", *(f"{a / b:.1f} |" for a, b in zip(best["hermes"], best["headway"], strict=True)))
+
+
+def early_and_late(workload):
+    calls, results = workload["calls"], workload["results"][1]
+
+    def stretch(first, last):
+        for n in range(first, last):
+            call = calls[n % len(calls)]
+            yield call | {"args": call["args"] | {"n": n}, "result": results[n % len(results)]}
+
+    costs = {100: [], 100_000: []}
+    for _ in range(ROUNDS):
+        for number, measured in costs.items():
+            guard = Headway()
+            microseconds_a_call(guard, stretch(0, number))
+            measured.append(microseconds_a_call(guard, stretch(number, number + 200)))
+    print("\n2 KB results:", ", ".join(f"{min(each):.1f} µs at call {number:,}" for number, each in costs.items()))
+
+
+def hostile_text():
+    """The worst growth in time when the text is made eight times as long. Linear is 8, quadratic 64."""
+
+    def seconds(text):
+        chat, start = Guard().conversation("benchmark"), time.process_time()
+        for n in range(3):
+            for tool in ("exec", "send"):
+                chat.record(f"{n}{text}", call_id=chat.check(tool, {"command": text}).call_id, error=True)
+        return time.process_time() - start
+
+    seeds = runpy.run_path(str(PEER_ENV.parent.parent / "tests" / "hostile.py"))["SEEDS"]
+    growth = {
+        seed: min(seconds(seed * (128_000 // len(seed))) for _ in range(3))
+        / min(seconds(seed * (16_000 // len(seed))) for _ in range(3))
+        for seed in seeds
+    }
+    worst = max(growth, key=growth.get)
+    print(f"Hostile text 8 times as long takes at most {growth[worst]:.1f} times as long ({worst!r} repeated)")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("peers", type=Path)
+    folder = parser.parse_args().peers
+    workload = runpy.run_path(str(folder / "workload.py"))["build"]()
+    beside_the_peers({"headway": Headway, **load_peers(folder)}, workload)
+    early_and_late(workload)
+    hostile_text()
+
+
+if __name__ == "__main__":
+    main()

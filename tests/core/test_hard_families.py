@@ -1,0 +1,130 @@
+"""Loops that differ a little each time, and good work that looks like them."""
+
+import json
+import random
+
+import pytest
+
+from tests.driving import LEFT_ALONE, Call, drive, edit, read, shell, token, word
+
+FAILING = shell("pytest", "FAILED test_total - assert 3 == 4", True)
+ARTICLE = "Opening hours, tickets and guided tours of the old harbour museum. " * 8
+
+
+def jiggled(n, name):
+    rng = random.Random(n)
+    lines = [f"[{rng.randrange(400)}] button {label}" for label in ("Search", "Filter", "Accept", name)]
+    return f"Step {n}\n{ARTICLE}\n" + "\n".join(rng.sample(lines, len(lines)))
+
+
+LOOPS = {
+    "only a line number changes": (3, lambda n: [shell("mvn", f"bash: line {40 + n * 3}: mvn: command not found")]),
+    "only a step counter changes": (3, lambda n: [Call("click", {"index": 4}, f"Step {n}/50\n{ARTICLE}")]),
+    "only a clock changes": (3, lambda n: [shell("./sync", f"2025-03-01T10:{n:02}:07Z cannot reach the mirror")]),
+    "only a duration changes": (3, lambda n: [shell("pytest", f"1 failed, 7 passed in {n % 7}.{n}s", True)]),
+    "only the order of lines changes": (
+        3,
+        lambda n: [shell("./lint", "\n".join(random.Random(n).sample([word(k) for k in range(9)], 9)))],
+    ),
+    "a write with a new id each time": (
+        3,
+        lambda n: [Call("create_event", {"title": "Lunch"}, json.dumps({"id": 300 + n, "title": "Lunch"}))],
+    ),
+    "a comment in the command": (3, lambda n: [shell(f"make  # attempt {word(n)}", "no rule to make target", True)]),
+    "a new description": (3, lambda n: [Call("bash", {"command": "ls", "description": word(n)}, "a.py")]),
+    "keys in another order": (3, lambda n: [Call("find", '{"a":1,"b":2}' if n % 2 else '{"b": 2, "a": 1}', "none")]),
+    "a counter in the command": (6, lambda n: [shell(f"./deploy --try {n}", "Error: quota exceeded")]),
+    "one unflagged error under new arguments": (
+        6,
+        lambda n: [Call("book", {"seat": word(n)}, "Error: payment method not found")],
+    ),
+    "one block page, reported as success": (
+        6,
+        lambda n: [
+            Call(
+                "run",
+                {"code": f"print(fetch('/visit?v={n}'))"},
+                json.dumps({"output": "Please prove that you are human before you go on", "duration": n / 7}),
+            )
+        ],
+    ),
+    "a browser going round pages that jiggle": (
+        21,
+        lambda n: [Call("click", {"link": link}, jiggled(3 * n + k, link)) for k, link in enumerate(("Map", "List"))],
+    ),
+    "edit and revert": (13, lambda n: [edit("<", "<="), FAILING, edit("<=", "<"), FAILING]),
+    "edit and revert, with new reads between": (
+        25,
+        lambda n: [edit("<", "<="), shell(f"./probe {n}", word(n)), edit("<=", "<"), read(n)],
+    ),
+    "a glance between runs of a failing test": (9, lambda n: [FAILING, read(n)]),
+    "an echo between runs of a failing test": (5, lambda n: [FAILING, shell(f"echo {n}", str(n))]),
+    "a failed edit between runs of a failing test": (
+        9,
+        lambda n: [FAILING, edit(word(n), "x", "Error: the old string was not found")._replace(error=True)],
+    ),
+    "one change piled up": (
+        6,
+        lambda n: [Call("insert", {"path": "a.py", "text": "pass"}, f"[File: a.py ({90 + n} lines total)]\n{ARTICLE}")],
+    ),
+}
+
+GOOD_WORK = {
+    "paging": lambda n: [Call("read", {"path": "big.log", "offset": 100 * n}, word(n))],
+    "a cursor held by the tool": lambda n: [Call("next_page", {}, f"{word(n)} {word(-n)}")],
+    "pages of bare numbers": lambda n: [
+        Call("next_rows", {}, "\n".join(f"{random.Random(n * 50 + k).random():.6f}" for k in range(30)))
+    ],
+    "scrolling that shows more": lambda n: [Call("scroll", {"direction": "down"}, f"{ARTICLE}\n{word(n)}")],
+    "scrolling that only says ok": lambda n: [Call("scroll", {"direction": "down"}, "ok")] if n < 5 else [],
+    "a batch that answers ok": lambda n: [Call("label", {"ticket": n}, "ok")],
+    "a batch that answers nothing": lambda n: [shell(f"grep -l todo part{n}.txt")],
+    "a batch of writes with one receipt": lambda n: [Call("write", {"path": f"{n}.md"}, "File written successfully")],
+    "lookups that differ only in a time": lambda n: [
+        Call("get_departure", {"city": word(n)}, f"The next train to that city leaves platform two at {n % 24}:{n:02}")
+    ],
+    "lookups that differ only in an id": lambda n: [
+        Call("get_order", {"id": token(n)}, f'{{"id": "{token(n)}", "plan": "basic monthly", "paid": "by debit card"}}')
+    ],
+    "tickets that differ only in their description": lambda n: [
+        Call("create_ticket", {"project": "web", "description": word(n)}, f'{{"id": {n}}}')
+    ],
+    "a falling loss": lambda n: [shell("tail -1 train.log", f"epoch {n} loss {2 / (n + 1):.4f}")],
+    "a draining queue": lambda n: [Call("queue_length", {}, json.dumps({"pending": 900 - 7 * n}))],
+    "a poll by its name": lambda n: [Call("wait_for_job", {"id": 1}, f"{n}%")],
+    "a poll by its empty input": lambda n: [Call("write_stdin", {"session": 1, "chars": ""}, word(n) * (n % 9 == 0))],
+    "a poll by its sleep": lambda n: [shell("sleep 20; tail -1 build.log", f"compiling {word(n // 9)}")],
+    "a poll by its result": lambda n: [
+        Call("get_export", {"id": 1}, f'{{"status": "running", "at": "{word(n // 9)}"}}')
+    ],
+    "a status after each change": lambda n: [shell(f"git add part{n}.py"), shell("git status -s", "M app.py")],
+    "a baseline around each edit": lambda n: [
+        edit(word(n), word(n + 1)),
+        shell("git stash", "Saved working directory"),
+        FAILING,
+        shell("git stash pop", "Dropped refs/stash"),
+        FAILING,
+    ],
+    "going back to a list between items": lambda n: [
+        Call("click", {"item": n}, f"Details of {word(n)}"),
+        Call("go_back", {}, ARTICLE),
+    ],
+}
+
+
+@pytest.mark.parametrize(("refused_by", "round_of"), LOOPS.values(), ids=LOOPS)
+def test_a_loop_is_refused(refused_by, round_of):
+    story = drive([call for n in range(40) for call in round_of(n)])
+    assert 2 < (story.refusal or 0) <= refused_by
+
+
+@pytest.mark.parametrize("round_of", GOOD_WORK.values(), ids=GOOD_WORK)
+def test_good_work_is_left_alone(round_of):
+    assert drive([call for n in range(45) for call in round_of(n)]).firsts == LEFT_ALONE
+
+
+def test_refusals_keep_their_own_reason():
+    clock = [shell("date +%S", f"{n:02}") for n in range(40)]
+    story = drive(clock, rules={"no_advance": {"stop_at": 16}})
+    assert story.firsts[1:] == (10, 16)
+    assert {story.verdicts[number].rule for number in story.refused} == {"no_advance"}
