@@ -44,6 +44,8 @@ class Problem(Struct, frozen=True):
     path: str
     line: int | None
     message: str
+    unrecognised: bool = False
+    """The whole file is in no known format."""
 
     def __str__(self) -> str:
         return f"{self.path}: {self.message}" if self.line is None else f"{self.path}:{self.line}: {self.message}"

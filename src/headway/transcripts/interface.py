@@ -17,6 +17,10 @@ class Unreadable(Exception):
     """Input that cannot be read. The text is shown to the user as it is."""
 
 
+class Unrecognised(Unreadable):
+    """A file that is no transcript at all."""
+
+
 class Source:
     """The file being read, and where to report what is wrong with it."""
 
@@ -29,9 +33,15 @@ class Source:
         self.line: int | None = None
         """Where the row being read starts."""
         self.problems: deque[Problem] = deque()
+        self._unnamed_runs = 0
 
-    def report(self, message: str) -> None:
-        self.problems.append(Problem(self.label, self.line, message))
+    def unnamed_run(self) -> str:
+        """An id for the next run that records none: `name`, then `name#2` and so on."""
+        self._unnamed_runs += 1
+        return self.name if self._unnamed_runs == 1 else f"{self.name}#{self._unnamed_runs}"
+
+    def report(self, message: str, *, unrecognised: bool = False) -> None:
+        self.problems.append(Problem(self.label, self.line, message, unrecognised))
 
     @contextmanager
     def reporting(self, what: str) -> Iterator[None]:

@@ -9,3 +9,7 @@ MOST_PROBLEMS: Final = 100
 """Reported one by one for a file. The rest are counted."""
 MOST_UNKNOWN_ROWS: Final = 1000
 """Before the first row that shows the file's format."""
+MOST_OPEN_CONVERSATIONS: Final = 100
+"""Interleaved in a log of requests. Beyond that, the one idle longest is taken to be over."""
+MOST_HELD_SPAN_CHARACTERS: Final = 50_000_000
+"""Of the spans of open traces. Beyond that, those idle longest are taken to be over."""

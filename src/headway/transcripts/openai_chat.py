@@ -1,36 +1,45 @@
 """OpenAI Chat Completions messages."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Final
 
-from headway.transcripts.events import Called, Event, Returned, TurnStarted
+from headway.transcripts.events import Event
+from headway.transcripts.fields import first_of, is_set, keyword, text_of, tokens_in
+from headway.transcripts.timeline import Timeline
+
+ROLES: Final = frozenset({"system", "developer", "user", "assistant", "tool", "function"})
 
 
 def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
-    events: list[Event] = []
-    waiting: list[tuple[object, str]] = []  # The recorded ids of this step's unanswered calls, and ours.
-    for step, message in enumerate(messages):
+    timeline = Timeline()
+    for message in messages:
         role = message.get("role")
-        if role == "user" and not message.get("synthetic"):
-            events.append(TurnStarted())
-        elif role == "assistant" and (calls := message.get("tool_calls")):
-            waiting = []
-            for index, call in enumerate(calls):
-                function = call.get("function") or {}
-                own_id = f"{step}.{index}"  # Recorded ids can be missing, or all alike.
-                waiting.append((call.get("id"), own_id))
-                events.append(Called(own_id, function.get("name") or "", function.get("arguments"), step))
-        elif role == "tool" and waiting:
-            wanted = message.get("tool_call_id")
-            index = next((index for index, (recorded, _) in enumerate(waiting) if recorded == wanted), 0)
-            events.append(
-                Returned(waiting.pop(index)[1], text_of(message.get("content")), bool(message.get("is_error")))
+        if role != "assistant" and role != "tool":  # Nearly all are one of these, and this loop is the hot one.
+            role = keyword(role)
+        if role == "assistant":
+            calls = message.get("tool_calls")
+            if not calls and (older := message.get("function_call")):
+                calls = [older]
+            if calls:
+                timeline.start_step(tokens_in(message["usage"]) if "usage" in message else None)
+                _add_calls(timeline, calls)
+        elif role == "tool" or role == "function":
+            content, error = message.get("content"), message.get("is_error")
+            timeline.answer(
+                message.get("tool_call_id") or message.get("id"),
+                content if type(content) is str else text_of(content),
+                is_set(error) if error else message.get("status") == "error" or message.get("error") is True,
             )
-    return events
+        elif role == "user" and not is_set(message.get("synthetic")):
+            timeline.start_turn()
+    return timeline.events
 
 
-def text_of(content: object) -> object:
-    """Text parts as one text. Anything else, such as an image, is left as it is."""
-    if isinstance(content, list) and all(isinstance(part, Mapping) and "text" in part for part in content):
-        return "\n".join(str(part["text"]) for part in content)
-    return content
+def _add_calls(timeline: Timeline, calls: Iterable[Mapping[str, Any]]) -> None:
+    try:
+        for call in calls:
+            named = call.get("function") or call.get("custom") or call  # Some logs leave out the inner object.
+            args = named.get("arguments") or first_of(named, "arguments", "input", "args")
+            timeline.call(call.get("id"), named["name"], args)
+    except (AttributeError, KeyError, TypeError):
+        raise ValueError("tool_calls must be a list of objects, each with the name of a function") from None

@@ -11,7 +11,7 @@ from pathlib import Path
 from headway.transcripts import databases, limits, streams
 from headway.transcripts.events import Problem, Run
 from headway.transcripts.formats import known
-from headway.transcripts.interface import Source, Unreadable
+from headway.transcripts.interface import Source, Unreadable, Unrecognised
 from headway.transcripts.paths import STDIN, files_under, find_transcripts
 from headway.transcripts.rows import runs_in_text
 
@@ -37,7 +37,7 @@ def read_file(
         while source.problems:
             problem = source.problems.popleft()
             problems += 1
-            if problems <= limits.MOST_PROBLEMS:
+            if problems <= limits.MOST_PROBLEMS or problem.unrecognised:
                 yield problem
         if run is not None:
             run.source = source.label
@@ -56,7 +56,7 @@ def _runs(source: Source, format: str | None, on_bytes: Callable[[int], object])
             else:
                 yield from runs_in_text(streams.text_stream(file), source, format)
     except Unreadable as error:
-        source.report(str(error))
+        source.report(str(error), unrecognised=isinstance(error, Unrecognised))
     except streams.DAMAGE as error:
         source.report(f"the file is damaged or cut short: {error}")
     except OSError as error:

@@ -13,9 +13,16 @@ def known() -> dict[str, Format | Dialect]:
     return {module.FORMAT.name: module.FORMAT for module in modules if hasattr(module, "FORMAT")}
 
 
+def expected(forced: str | None) -> str:
+    """For a message about input that is in some other format."""
+    return f"the {forced} format" if forced else f"a known format ({', '.join(sorted(known()))})"
+
+
+@cache
 def row_formats() -> list[Format]:
     return [each for each in known().values() if isinstance(each, Format)]
 
 
+@cache
 def dialects() -> list[Dialect]:
     return [each for each in known().values() if isinstance(each, Dialect)]

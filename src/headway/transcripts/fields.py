@@ -1,0 +1,97 @@
+"""Small values that every format has, read as loosely as real logs write them."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Final
+from unicodedata import normalize
+
+# Only Anthropic counts cached input apart from the rest, and only it uses these names for it.
+_INPUT_COUNTS: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+def keyword(value: object) -> str:
+    """A role or a type, however it is capitalised or padded. Empty for what is no text."""
+    return _folded(value) if isinstance(value, str) and len(value) < 100 else ""
+
+
+@lru_cache(256)
+def _folded(text: str) -> str:
+    return normalize("NFKC", text).strip(" \t\r\n.").lower()
+
+
+def label(value: object) -> str | None:
+    """An id as text, the same for 7, 7.0 and "7"."""
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if isinstance(value, int | float) else None
+
+
+def first_of(holder: Mapping[str, Any], *keys: str) -> Any:
+    return next((holder[key] for key in keys if holder.get(key) is not None), None)
+
+
+def object_at(holder: Mapping[str, Any], key: str) -> dict[str, Any]:
+    value = holder.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: object, what: str) -> list[dict[str, Any]]:
+    """A list of JSON objects, which may be left out."""
+    if not value:
+        return []
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        return value
+    raise ValueError(f"{what} must be a list of objects")
+
+
+def decoded(value: object) -> Any:
+    """An object or a list that may have been stored as JSON text."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def text_of(content: object) -> object:
+    """Text parts as one text. With other parts, such as images, a list of them all less their caching marks."""
+    if not isinstance(content, list):
+        return content
+    parts = [_bare(part) for part in content]
+    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+
+
+def _bare(part: object) -> Any:
+    if not isinstance(part, Mapping):
+        return part
+    is_text = keyword(part.get("type")).endswith("text") or len(part) == 1
+    if is_text and isinstance(part.get("text"), str):
+        return part["text"]
+    return {key: value for key, value in part.items() if key != "cache_control"}
+
+
+def is_set(flag: object) -> bool:
+    return keyword(flag) == "true" if isinstance(flag, str) else bool(flag)
+
+
+def total(*counts: Any) -> int | None:
+    """The sum of those that are counts, or None if none is."""
+    known = []
+    for count in counts:
+        with suppress(TypeError, ValueError, OverflowError):
+            known.append(max(0, int(float(count))))
+    return sum(known) if known else None
+
+
+def tokens_in(usage: object) -> int | None:
+    """All the input and output tokens of one response."""
+    if not isinstance(usage, Mapping):
+        return None
+    return (
+        total(usage.get("prompt_tokens"), usage.get("completion_tokens"))
+        or total(*map(usage.get, _INPUT_COUNTS), usage.get("output_tokens"))
+        or total(usage.get("total_tokens"))
+    )
