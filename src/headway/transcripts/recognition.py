@@ -30,7 +30,7 @@ def first_to_recognise(row: Row, formats: Iterable[Format]) -> Format | None:
         try:
             if format.recognises(row):
                 return format
-        except (AttributeError, LookupError, TypeError):  # Another format's row can have any shape.
+        except (AttributeError, LookupError, TypeError, ValueError):  # Another format's row can have any shape.
             pass
     return None
 

@@ -1,0 +1,1 @@
+"""OpenTelemetry spans: out of their envelopes, through their conventions, into runs."""
