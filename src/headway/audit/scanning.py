@@ -101,7 +101,7 @@ def _audited(request: Request, files: list[Path], summary: Summary, status: Stat
                     yield audit(request.auditors, item)
                 except Exception as error:  # A fault in one run must not cost the rest.
                     yield Problem(item.source, None, f"run {item.id} could not be replayed: {error!r}")
-            elif not request.paths and item.message.startswith("not in "):
+            elif not request.paths and item.unrecognised:
                 passed_over += 1  # The user did not ask for this file.
             else:
                 yield item

@@ -6,7 +6,8 @@ const RUNS_AT_ONCE = 20;
 const LOOPS_AT_ONCE = 3;
 const ROW = 20;
 const WIDEST_CALL = 28;
-const ZOOM_CALLS = 200;
+const THINNEST_CALL = 5;
+const ZOOMED_CALL = 10;
 // From least to gravest, which is also the order of painting.
 const FATES = {
   cut: "Never made: the turn would have ended by now",
@@ -102,15 +103,16 @@ class Timeline {
     this.select(target());
   }
 
-  // In a long run a call is thinner than a pixel, so a selection zooms in until it is closed.
+  // In a long run a call is too thin to aim at, so a selection zooms in until it is closed.
   select(number) {
-    const total = this.run.calls.length;
+    const [total, width] = [this.run.calls.length, this.plot.clientWidth];
+    const span = Math.max(1, Math.floor(width / ZOOMED_CALL));
     this.selected = number === null ? null : clamp(number, 1, total);
-    if (this.selected === null || total <= 2 * ZOOM_CALLS) {
+    if (this.selected === null || total * THINNEST_CALL <= width) {
       [this.from, this.to] = [1, total];
-    } else if (this.to - this.from >= ZOOM_CALLS || this.selected < this.from || this.selected > this.to) {
-      this.from = clamp(this.selected - ZOOM_CALLS / 2, 1, total - ZOOM_CALLS + 1);
-      this.to = this.from + ZOOM_CALLS - 1;
+    } else if (this.to - this.from >= span || this.selected < this.from || this.selected > this.to) {
+      this.from = clamp(this.selected - Math.floor(span / 2), 1, total - span + 1);
+      this.to = this.from + span - 1;
     }
     if (this.selected) {
       this.plot.setAttribute("aria-valuenow", this.selected);
