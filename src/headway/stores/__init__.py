@@ -5,14 +5,18 @@ from importlib import import_module
 from headway.core.stored import Codec
 from headway.stores.base import Store
 
-_MODULES = {"memory": "memory", "sqlite": "sqlite"}
+_MODULES = {
+    "memory": "memory",
+    "sqlite": "sqlite",
+    **dict.fromkeys(("redis", "rediss", "valkey", "valkeys"), "redis"),
+}
 
 
 def open_store(url: str | None, codec: Codec) -> Store:
     """Fails only on a URL that can never work. A store that is down is a fault of each call instead."""
     url = url or "memory://"
-    scheme = url.partition("://")[0]
-    if scheme not in _MODULES or "://" not in url:
+    scheme, separator, _ = url.partition("://") if isinstance(url, str) else ("", "", "")
+    if scheme not in _MODULES or not separator:
         raise ValueError(f"store: the URL must start with one of {', '.join(f'{name}://' for name in _MODULES)}")
     store: Store = import_module(f"headway.stores.{_MODULES[scheme]}").from_url(url, codec)
     return store

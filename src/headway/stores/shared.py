@@ -88,44 +88,50 @@ class SharedStore(Store):
 
 
 class Update(Generic[T]):
-    """One change to one ledger, over as many tries as it takes. All but `run` is free of I/O, for async stores."""
+    """One change to one ledger, over as many tries as it takes. Only `run` does I/O, so async stores use the rest."""
 
     def __init__(self, store: SharedStore, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> None:
         self._store, self._key, self._change, self._args = store, key, change, args
         self._damage: str | None = None
-        self._pauses = pauses(monotonic() + _CONTEST_SECONDS)
-        if change is Ledger.start_turn:  # Missed until `finish` says otherwise.
-            store.missed_turns[key] = args[0]
-            if len(store.missed_turns) > _MOST_MISSED_TURNS:
-                store.missed_turns.pop(next(iter(store.missed_turns)), None)
+        self._pauses: Iterator[float] | None = None
 
     def run(self, wait: float) -> T:
         store, key = self._store, self._key
-        while True:
-            old = store.fetch(key, wait)
-            new = self.applied_to(old)
-            if new == old or store.swap(key, old, new, wait):
-                return self.finish()
-            sleep(self.pause())
+        with self:
+            while True:
+                old = store.fetch(key, wait)
+                new = self.applied_to(old)
+                if new == old or store.swap(key, old, new, wait):
+                    return self.result
+                sleep(self.pause())
 
     def applied_to(self, old: bytes | None) -> bytes | None:
         try:
             ledger, self._damage = self._store.ledger_of(self._key, old), None
         except DamagedStateError as error:
             ledger, self._damage = Ledger(), str(error)
-        self._result = self._change(ledger, *self._args)
+        self.result = self._change(ledger, *self._args)
         return self._store.codec.dump(ledger)
 
     def pause(self) -> float:
+        self._pauses = self._pauses or pauses(monotonic() + _CONTEST_SECONDS)
         for seconds in self._pauses:
             return seconds
         raise TimeoutError(f"others kept changing the conversation for {_CONTEST_SECONDS} seconds")
 
-    def finish(self) -> T:
-        self._store.missed_turns.pop(self._key, None)
-        if self._damage is not None:
-            raise DamagedStateError(f"{self._damage}; the conversation starts afresh")
-        return self._result
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        missed_turns = self._store.missed_turns
+        if failure is None:
+            missed_turns.pop(self._key, None)
+            if self._damage is not None:
+                raise DamagedStateError(f"{self._damage}; the conversation starts afresh")
+        elif self._change is Ledger.start_turn:
+            missed_turns[self._key] = self._args[0]
+            if len(missed_turns) > _MOST_MISSED_TURNS:
+                missed_turns.pop(next(iter(missed_turns)), None)
 
 
 class _Removal(Update[None]):
