@@ -8,6 +8,7 @@ import os
 import re
 from typing import Any, Final
 
+from headway.core.messages import MARK
 from headway.guard import Conversation, Guard
 from headway.hosts.blocks import text_of
 from headway.hosts.ledgers import rename_step, rename_turn
@@ -16,13 +17,15 @@ from headway.hosts.replies import Payload, Reply, denial, ending, with_context
 EVENTS: Final = ("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUseFailure", "PostToolBatch")
 
 _STEP_UNDER_WAY: Final = "under way"
+_SIGNATURE: Final = "\nagentId: "
 _INVALID: Final = "<tool_use_error>"
 
 
 def respond(guard: Guard, payload: Payload, prefix: str = "") -> Reply:
     """The conversation is the session, after `prefix`. Safe in any thread. A payload that lacks a field raises."""
     event, turn = payload["hook_event_name"], payload.get("prompt_id")
-    chat = guard.conversation(prefix + payload["session_id"], agent=payload.get("agent_id"))
+    session = prefix + payload["session_id"]
+    chat = guard.conversation(session, agent=payload.get("agent_id"))
     if event == "UserPromptSubmit" and not starts_turn(payload["prompt"]):
         rename_turn(chat, turn)
     elif event in ("UserPromptSubmit", "SubagentStart"):
@@ -33,7 +36,8 @@ def respond(guard: Guard, payload: Payload, prefix: str = "") -> Reply:
             chat.start_turn(turn)
         return _before_call(chat, payload)
     elif event == "PostToolBatch":
-        return _after_step(chat, payload["tool_calls"])
+        stops = _sub_agent_stops(guard, session, payload["tool_calls"])
+        return _after_step(chat, payload["tool_calls"], stops)
     elif event == "PostToolUseFailure":  # For the error flag, which the batch lacks. The batch delivers any advice.
         chat.record(cleaned(payload["error"]), call_id=payload["tool_use_id"], error=True)
     return {}
@@ -49,11 +53,19 @@ def starts_turn(prompt: str) -> bool:
 
 
 def cleaned(result: object) -> str:
-    """A result without what Claude Code itself adds to it."""
+    """A result without the random names and the timings that Claude Code puts in it."""
     text = text_of(result)
     if text.startswith("<persisted-output>"):
-        text = re.sub(r"saved to: .*", "saved to a file", text, count=1)
-    return text
+        return re.sub("saved to: .*", "saved to a file", text, count=1)
+    if text.startswith("Command running in background with ID:"):
+        return "Command running in background."
+    return text.rpartition(_SIGNATURE)[0] if _sub_agent_of(text) else text
+
+
+def _sub_agent_of(result: str) -> str | None:
+    """The id under a sub-agent's report."""
+    _, signed, rest = result.rpartition(_SIGNATURE) if result.endswith("</usage>") else ("", "", "")
+    return rest.partition(" ")[0] if signed else None
 
 
 def _before_call(chat: Conversation, payload: Payload) -> Reply:
@@ -64,7 +76,7 @@ def _before_call(chat: Conversation, payload: Payload) -> Reply:
     return denial(verdict) | (ending(verdict) if verdict.action == "stop" else {})
 
 
-def _after_step(chat: Conversation, calls: list[dict[str, Any]]) -> Reply:
+def _after_step(chat: Conversation, calls: list[dict[str, Any]], notices: list[str]) -> Reply:
     if not calls:
         return {}
     step = calls[0]["tool_use_id"]
@@ -85,4 +97,12 @@ def _after_step(chat: Conversation, calls: list[dict[str, Any]]) -> Reply:
             )
         )
     stop = next((verdict for verdict in verdicts if verdict.action == "stop"), None)
-    return with_context(ending(stop) if stop else {}, "PostToolBatch", [verdict.message for verdict in verdicts])
+    reply = ending(stop) if stop else {"systemMessage": "\n".join(notices)} if notices else {}
+    return with_context(reply, "PostToolBatch", [*(verdict.message for verdict in verdicts), *notices])
+
+
+def _sub_agent_stops(guard: Guard, session: str, calls: list[dict[str, Any]]) -> list[str]:
+    """Claude Code itself tells the parent only that the child had nothing to say."""
+    agents = filter(None, (_sub_agent_of(text_of(call.get("tool_response"))) for call in calls))
+    stops = (guard.conversation(session, agent=agent).stopped for agent in agents)
+    return [f"{MARK}A sub-agent was stopped before it finished: {stop.reason}." for stop in stops if stop]

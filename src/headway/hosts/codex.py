@@ -20,7 +20,7 @@ CALL_TYPES: Final = ("function_call", "custom_tool_call")
 OUTPUT_TYPES: Final = ("function_call_output", "custom_tool_call_output")
 
 _HEADER: Final = (
-    r"(?:(?:Chunk ID|Wall time|Exit code|Original token count|Total output lines|Process|Script)\b.{0,80}\n)+Output:\n?"
+    r"(?:(?:(?:Chunk ID|Wall time|Exit code|Original token count|Total output|Process|Script)\b.{0,80}\n)+Output:\n)+"
 )
 
 
@@ -32,7 +32,7 @@ def respond(guard: Guard, payload: Payload, prefix: str = "") -> Reply:
     if event == "PreToolUse":
         return _before_call(chat, payload)
     if event == "PostToolUse":
-        verdict = chat.record(cleaned(payload["tool_response"]), call_id=payload["tool_use_id"])
+        verdict = chat.record(cleaned(_whole_result(payload)), call_id=payload["tool_use_id"])
         return with_context({}, event, [verdict.message])
     if event == "UserPromptSubmit":
         chat.start_turn()  # Not by its id: a message that steers a running turn has that turn's.
@@ -56,6 +56,12 @@ def cleaned(result: object) -> str:
     return text[header.end() :] if header else text
 
 
+def script_error(output: object) -> str | None:
+    """What a script failed with, in code mode."""
+    text = text_of(output)
+    return text.rpartition("Script error:\n")[2] if text.startswith("Script failed\n") else None
+
+
 def is_unfinished(output: object) -> bool:
     """Whether the command is still running, so that its result is yet to come."""
     return isinstance(output, str) and "\nProcess running with session ID" in output[:200].partition("Output:")[0]
@@ -69,9 +75,9 @@ def is_scripted(call_id: str) -> bool:
 def _before_call(chat: Conversation, payload: Payload) -> Reply:
     call_id = payload["tool_use_id"]
     chat.start_turn(payload["turn_id"])  # Not every turn has a prompt, and the prompt's own hook may have failed.
-    previous = [] if is_scripted(call_id) else _previous_outputs(payload.get("transcript_path"))
+    previous = _previous_outputs(payload.get("transcript_path"))
     advice = _record_failures(chat, previous or [])
-    step = call_id if is_scripted(call_id) or previous is None else f"after {previous and previous[-1]['call_id']}"
+    step = call_id if is_scripted(call_id) or previous is None else f"after {_last_id(previous)}"
     verdict = chat.check(payload["tool_name"], payload["tool_input"], call_id=call_id, step=step)
     if verdict.action == "allow":
         return with_context({}, "PreToolUse", advice)
@@ -103,8 +109,28 @@ def _previous_outputs(transcript: str | None) -> list[dict[str, Any]] | None:
     return (outputs if len(outputs) >= len(calls) else []) if seen_any else None
 
 
+def _last_id(outputs: list[dict[str, Any]]) -> str:
+    return outputs[-1]["call_id"] if outputs else "the start"
+
+
 def _record_failures(chat: Conversation, outputs: list[dict[str, Any]]) -> list[str | None]:
     """Record the results that no hook reported, and give the advice on them."""
-    waiting = {entry.id for entry in ledger_of(chat).entries if entry.state == PENDING}
-    missed = [item for item in outputs if item["call_id"] in waiting and not is_unfinished(item["output"])]
-    return [chat.record(cleaned(item["output"]), call_id=item["call_id"]).message for item in missed]
+    missed = {item["call_id"]: item["output"] for item in outputs if not is_unfinished(item["output"])}
+    error = script_error(outputs[-1]["output"]) if outputs else None
+    advice = []
+    for entry in ledger_of(chat).entries:
+        # A command is reported even when it fails, so one that is pending is still running.
+        result = error if is_scripted(entry.id) and entry.tool != "Bash" else missed.get(entry.id)
+        if entry.state == PENDING and result is not None:
+            advice.append(chat.record(cleaned(result), call_id=entry.id).message)
+    return advice
+
+
+def _whole_result(payload: Payload) -> object:
+    """Of a command that had to be polled, the payload has only what came after the last poll."""
+    call_id = payload["tool_use_id"]
+    for row in latest_rows(payload.get("transcript_path"), b'"CommandExecution"'):
+        item = row.get("payload", {}).get("item", {})
+        if item.get("id") == call_id and "aggregated_output" in item:
+            return item["aggregated_output"]
+    return payload["tool_response"]

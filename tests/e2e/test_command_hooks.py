@@ -1,0 +1,49 @@
+"""What holds in all three programs that run `headway hook`."""
+
+from tests.e2e.scenes import REFUSAL, Job, only, scanned, seen
+
+pytestmark = only("claude-code", "codex", "gemini-cli")
+
+
+def test_the_calls_of_one_response_are_one_step(program, model):
+    program.install()
+    job = Job(program)
+    script = model.script([job.call] * 3, job.call, [job.call] * 4)
+    program.turn(script)
+
+    assert job.runs == 4
+    assert [REFUSAL in result for result in script.results] == [False] * 4 + [True] * 4
+    assert "the turn is ended" not in script.requests[-1].text
+    assert [scanned(run)[1:] for run in program.scan()] == [(5, None)]
+
+
+def test_a_failing_command_under_a_projects_own_hook_and_policy(program, model):
+    if program.name == "codex":
+        program.set(f'projects."{program.project}".trust_level = "trusted"')
+    if program.name == "gemini-cli":
+        program.write(".gemini/trustedFolders.json", {str(program.project): "TRUST_FOLDER"})
+    program.install("--project", ".")
+    program.write(program.project / "headway.toml", "refuse_at = 4\n")
+    job = Job(program, "echo 'the service is down'; exit 3")
+    script = model.script(*[job.call] * 5)
+    program.turn(script)
+
+    assert job.runs == 3
+    assert seen(script, of=5) == (2, 4, None)
+    doctor = program.headway("doctor")
+    assert f"{program.name}: ok" in doctor.stdout
+    assert str(program.project / "headway.toml") in doctor.stdout
+
+
+def test_a_stop_does_not_outlast_its_turn_when_the_next_prompts_hook_fails(program, model):
+    program.install()
+    job = Job(program)
+    program.turn(model.script(*[job.call] * 5))
+    policy = program.write(program.project / "headway.toml", "not a policy")
+
+    def once_the_policy_is_mended(request):
+        policy.unlink()
+        return job.call
+
+    program.turn(model.script(once_the_policy_is_mended), resume=True)
+    assert job.runs == 3
