@@ -7,7 +7,12 @@ from headway.transcripts.events import Event
 from headway.transcripts.fields import first_of, is_set, keyword, text_of, tokens_in
 from headway.transcripts.timeline import Timeline
 
-ROLES: Final = frozenset({"system", "developer", "user", "assistant", "tool", "function"})
+ROLES: Final = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
 
 
 def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
@@ -15,7 +20,7 @@ def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
     for message in messages:
         role = message.get("role")
         if role != "assistant" and role != "tool":  # Nearly all are one of these, and this loop is the hot one.
-            role = keyword(role)
+            role = role_of(message)
         if role == "assistant":
             calls = message.get("tool_calls")
             if not calls and (older := message.get("function_call")):
@@ -23,7 +28,7 @@ def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
             if calls:
                 timeline.start_step(tokens_in(message["usage"]) if "usage" in message else None)
                 _add_calls(timeline, calls)
-        elif role == "tool" or role == "function":
+        elif role == "tool":
             content, error = message.get("content"), message.get("is_error")
             timeline.answer(
                 message.get("tool_call_id") or message.get("id"),
@@ -33,6 +38,11 @@ def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
         elif role == "user" and not is_set(message.get("synthetic")):
             timeline.start_turn()
     return timeline.events
+
+
+def role_of(message: Mapping[str, Any]) -> str | None:
+    """Models that speak this format have many names for the role of a result."""
+    return ROLES.get(keyword(message.get("role"))) or ("tool" if message.get("tool_call_id") else None)
 
 
 def _add_calls(timeline: Timeline, calls: Iterable[Mapping[str, Any]]) -> None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from headway.transcripts.fields import decoded, first_of, keyword, label, object_at, objects
 from headway.transcripts.formats import dialects
 from headway.transcripts.interface import Row
-from headway.transcripts.openai_chat import ROLES
+from headway.transcripts.openai_chat import ROLES, role_of
 
 _ID_KEYS: Final = ("id", "thread_id", "session_id", "conversation_id", "run_id", "instance_id", "task_id", "custom_id")
 _DEEPEST: Final = 5
@@ -111,8 +111,12 @@ def _own_list(holder: Row, id: str | None, depth: int) -> Found | None:
         messages, reply = objects(holder["input"], "input"), reply_in(holder.get("response")) or reply_in(holder)
     else:
         return None
-    is_request = reply is not None or (id is None and "model" in holder)
+    is_request = reply is not None or (id is None and "model" in holder and _awaits_a_reply(messages))
     return Found(messages, id, reply or Reply(), is_request, label(holder.get("previous_response_id")))
+
+
+def _awaits_a_reply(messages: list[Row]) -> bool:
+    return bool(messages) and role_of(messages[-1]) != "assistant"
 
 
 def _is_message_list(value: Any) -> bool:

@@ -1,14 +1,12 @@
 """LangChain messages, as `model_dump`, `messages_to_dict` and `dumpd` write them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Final
+from typing import Any
 
 from headway.transcripts import openai_chat
 from headway.transcripts.events import Event
 from headway.transcripts.fields import keyword, object_at, objects
 from headway.transcripts.interface import Dialect, Row
-
-_ROLES: Final = {"human": "user", "ai": "assistant", "tool": "tool", "function": "function"}
 
 
 def unwrapped(message: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
@@ -37,7 +35,7 @@ def _as_chat(message: Row) -> Row:
     raw, metadata = object_at(fields, "additional_kwargs"), object_at(fields, "response_metadata")
     calls = [call for key in ("tool_calls", "invalid_tool_calls") for call in objects(fields.get(key), key)]
     return {
-        "role": _ROLES.get(kind) or fields.get("role"),
+        "role": openai_chat.ROLES.get(kind) or fields.get("role"),
         "content": fields.get("content"),
         "tool_calls": calls or raw.get("tool_calls"),
         "function_call": raw.get("function_call"),

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from headway.transcripts.fields import keyword
 from headway.transcripts.interface import Dialect
-from headway.transcripts.openai_chat import events_of
+from headway.transcripts.openai_chat import events_of, role_of
 
 
 def _recognises(message: Mapping[str, Any]) -> bool:
     has_calls = message.get("tool_calls") or message.get("function_call")
-    return bool(has_calls) and keyword(message.get("role")) == "assistant"
+    return bool(has_calls) and role_of(message) == "assistant"
 
 
 FORMAT = Dialect(name="openai-chat", recognises=_recognises, events_of=events_of)

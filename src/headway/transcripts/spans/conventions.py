@@ -133,6 +133,8 @@ def _as_the_model_gave(args: Any) -> object:
 
 def _out_of_message(result: object) -> tuple[object, bool]:
     """LangChain records its whole ToolMessage, whose call id would make every result a new one."""
+    if isinstance(result, str) and result.startswith('[{"text"'):  # And Strands its content blocks.
+        return text_of(decoded(result)), False
     message = decoded(result) if isinstance(result, str) and '"tool_call_id"' in result else result
     if isinstance(message, dict):
         kind, fields = unwrapped(message)

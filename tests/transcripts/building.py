@@ -1,0 +1,64 @@
+"""Writing small transcripts, and reading them back in a form that is easy to compare."""
+
+import json
+
+from headway.transcripts.events import Called, Problem, Run, TurnStarted
+from headway.transcripts.fields import decoded
+from headway.transcripts.reading import read_file
+
+TURN = "turn"
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def read(path, format=None):
+    items = list(read_file(path, format))
+    return [item for item in items if isinstance(item, Run)], [item for item in items if isinstance(item, Problem)]
+
+
+def story(run):
+    """Turns, and steps as lists of (tool, args, result). A failure is ("error", result), and no result is `...`."""
+    told, calls, step = [], {}, None
+    for event in run.events:
+        if isinstance(event, TurnStarted):
+            told.append(TURN)
+        elif isinstance(event, Called):
+            if event.step != step:
+                told.append([])
+            step = event.step
+            calls[event.id] = [event.tool, decoded(event.args), ...]
+            told[-1].append(calls[event.id])
+        else:
+            calls.pop(event.id)[2] = ("error", event.result) if event.error else event.result
+    return [part if part == TURN else [tuple(call) for call in part] for part in told]
+
+
+def tokens(run):
+    return [event.tokens for event in run.events if isinstance(event, Called)]
+
+
+def user(text="go", **more):
+    return {"role": "user", "content": text, **more}
+
+
+def asks(*calls, **more):
+    """An OpenAI chat message with these (id, tool, args) calls."""
+    made = [
+        {"id": id, "type": "function", "function": {"name": tool, "arguments": json.dumps(args)}}
+        for id, tool, args in calls
+    ]
+    return {"role": "assistant", "content": None, "tool_calls": made, **more}
+
+
+def answers(id, content, **more):
+    return {"role": "tool", "tool_call_id": id, "content": content, **more}
+
+
+CHAT = [user(), asks(("a", "ls", {"path": "é"})), answers("a", "two\nfiles")]
+CHAT_STORY = [TURN, [("ls", {"path": "é"}, "two\nfiles")]]
+
+
+def chat_run(id):
+    return {"id": id, "messages": CHAT}

@@ -1,0 +1,36 @@
+"""Transcripts that other projects recorded, where a copy of them lies beside the checkout."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.transcripts.building import TURN, read, story, tokens
+
+SAMPLES = Path(__file__).parents[3] / "shared/samples/formats"
+# For each run: whether it is a sub-agent, its turns, the calls in each step, and its tokens.
+EXPECTED = {
+    "anthropic-messages/lingua-parallel-tool-calls.json": ("anthropic", [(False, 2, [2], 0)]),
+    "anthropic-messages/sdk-tool-runner-recording.json": ("anthropic", [(False, 1, [1], 730)]),
+    "harbor-atif/trajectory.json": ("atif", [(False, 1, [1], 14840)]),
+    "langchain-messages/deerflow-thread-1.json": ("langchain", [(False, 3, [1] * 12, 0)]),
+    "langchain-messages/deerflow-thread-2.json": ("langchain", [(False, 1, [1] * 23, 0)]),
+    "openai-chat/agentrx-tau-retail-1.json": ("openai-chat", [(False, 8, [1] * 5, 0)]),
+    "openai-chat/agentrx-tau-retail-2.json": ("openai-chat", [(False, 6, [1] * 7, 0)]),
+    "otel-spans/genai-any-agent.json": ("otel", [(False, 1, [1, 1], 658)]),
+    "otel-spans/openinference-openai-agents.json": ("otel", [(False, 1, [1], 239), (True, 1, [2, 1], 504)]),
+    "otel-spans/openinference-smolagents.json": ("otel", [(False, 1, [1, 1], 6419)]),
+}
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="the samples are not part of the project")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_sample(name):
+    runs, problems = read(SAMPLES / name)
+    assert problems == []
+    assert (runs[0].format, list(map(outline, runs))) == EXPECTED[name]
+
+
+def outline(run):
+    steps = [part for part in story(run) if part != TURN]
+    assert all(result is not ... for step in steps for _, _, result in step)
+    return run.parent is not None, story(run).count(TURN), list(map(len, steps)), sum(filter(None, tokens(run)))
