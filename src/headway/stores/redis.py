@@ -34,12 +34,12 @@ class RedisStore(SharedStore):
         self._url, self._prefix, self._ttl_ms = url, prefix, round(ttl * 1000)
 
     def fetch(self, key: str, wait: float) -> bytes | None:
-        with self._watching_for_silence():
+        with self._talking():
             data: bytes | None = self._get(redis_clients.blocking(self._url, wait), key)
         return data
 
     def swap(self, key: str, old: bytes | None, new: bytes | None, wait: float) -> bool:
-        with self._watching_for_silence():
+        with self._talking():
             swapped = self._swap(redis_clients.blocking(self._url, wait), key, old, new)
         self.patience.answered()
         return bool(swapped)
@@ -48,12 +48,15 @@ class RedisStore(SharedStore):
         queued_at, update = monotonic(), Update(self, key, change, args)
         on_loop = await redis_clients.OnLoop.current()
         async with on_loop.lane(self._url, key):
-            with update, self._watching_for_silence():
+            with update, self._talking():
                 if self.patience.worn and monotonic() - queued_at > self.patience.full / 2:
                     raise redis.TimeoutError("the server did not answer the calls ahead of this one")
                 client = on_loop.client(self._url, self.patience.seconds())
                 while True:
-                    old = await self._get(client, key)
+                    try:
+                        old = await self._get(client, key)
+                    except redis.ConnectionError:  # The async pool may hand out a socket that the server has closed.
+                        old = await self._get(client, key)
                     new = update.applied_to(old)
                     if new == old:
                         return update.result
@@ -69,21 +72,25 @@ class RedisStore(SharedStore):
         return client.eval(_SWAP, 1, self._prefix + key, old or b"", new or b"", self._ttl_ms)
 
     @contextmanager
-    def _watching_for_silence(self) -> Iterator[None]:
+    def _talking(self) -> Iterator[None]:
+        """Notes a timeout. Errors are raised anew, as the repr of redis-py's leaves out their cause."""
         try:
             yield
-        except redis.TimeoutError:
-            self.patience.ran_out()
-            raise
+        except redis.RedisError as error:
+            cause = f"Redis at {urlsplit(self._url).netloc.rpartition('@')[2]}: {error}"
+            if isinstance(error, redis.TimeoutError):
+                self.patience.ran_out()
+                raise TimeoutError(cause) from None
+            raise (ConnectionError if isinstance(error, redis.ConnectionError) else OSError)(cause) from None
 
 
 def from_url(url: str, codec: Codec) -> RedisStore:
     try:
         parts = urlsplit(url)
-        well_formed = parts.hostname and parts.port != 0 and re.fullmatch(r"(/\d*)?", parts.path) and "#" not in url
+        well_formed = parts.hostname and parts.port != 0 and re.fullmatch(r"(/\d*)?", parts.path)
     except ValueError:  # Its message can quote a part of the password.
         well_formed = False
-    if not well_formed:
+    if not well_formed or "#" in url or "@" in parts.query:
         raise ValueError(
             "store: the URL must have the form redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], "
             "with any / ? # or @ in the password percent-encoded"

@@ -3,8 +3,10 @@
 import errno
 import os
 import sqlite3
+import sys
 from _thread import allocate_lock  # threading.Lock, without the import of threading.
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from time import monotonic, sleep
 from typing import Any, Final
 
@@ -58,6 +60,8 @@ class SqliteFile:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _BUSY:
                     self._disconnect()  # The next call sees the file as it is then.
                     raise type(error)(f"{self.path}: {error}") from None
+            except BlockingIOError:  # Another process is creating the file.
+                pass
             finally:
                 self._lock.release()
             if (pause := next(waits, None)) is None:
@@ -142,7 +146,33 @@ def _make_writable_file(path: str) -> None:
     with _creating:  # Closing any descriptor of a file drops every lock that the process holds on it.
         if not os.path.exists(path):
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+            with _alone_in(os.path.dirname(path)):
+                _create(path)
     # SQLite would open it all the same, and leave read-only side files that block writes once it is mended.
     if not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, "the database is read-only", path)
+
+
+def _create(path: str) -> None:
+    if not os.path.exists(path):
+        # Left by a file that was deleted while in use. As long as its user lives, they would fail all others.
+        for orphan in (path + "-wal", path + "-shm"):
+            with suppress(FileNotFoundError):
+                os.remove(orphan)
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+@contextmanager
+def _alone_in(folder: str) -> Iterator[None]:
+    """Raises BlockingIOError while another process is."""
+    if sys.platform == "win32":  # There a file in use cannot be deleted.
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,183 @@
+"""What holds whichever store is chosen."""
+
+import asyncio
+import pickle
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from headway import Guard
+from tests.stores.jobs import read_files
+from tests.stores.repeating import LOOP, arepeat, repeat
+
+
+def test_a_loop_is_refused_and_stopped_until_the_next_turn(store, faults):
+    chat = store.chat()
+    assert chat.stopped is None
+    assert repeat(chat, 5) == LOOP
+    assert chat.stopped.rule == "generic_repeat"
+    chat.start_turn()
+    assert chat.stopped is None
+    assert repeat(chat, 5) == LOOP
+    assert not faults()
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_guard_serves_one_event_loop_after_another(store, faults):
+    chat = store.chat()
+    for _ in range(3):
+        asyncio.run(chat.astart_turn())
+        assert asyncio.run(arepeat(chat, 5)) == LOOP
+    assert not faults()
+
+
+def test_conversations_are_kept_apart_whatever_their_ids(store, faults):
+    guard = store.guard()
+    ids = ["", "a", "A", "a/b", "a\0b", "a\0c", "\ud800", "'; DROP TABLE conversations; --", "*", "é" * 50_000]
+    chats = [*map(guard.conversation, ids), guard.conversation("a", agent="b"), guard.conversation("a", agent="")]
+    for expected in LOOP:
+        assert [repeat(chat, 1) for chat in chats] == [[expected]] * len(chats)
+    assert not faults()
+
+
+def test_forget_drops_one_conversation(store, faults):
+    guard = store.guard()
+    kept, dropped = guard.conversation("kept"), guard.conversation("dropped")
+    assert repeat(kept, 2) == repeat(dropped, 2)
+    dropped.forget()
+    dropped.forget()
+    assert guard._store.read(dropped._key) is None
+    assert (repeat(kept, 1), repeat(dropped, 1)) == (["refuse"], ["allow"])
+    assert not faults()
+
+
+def test_threads_lose_no_update(store, faults):
+    chat, interval = store.chat(), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            ids = list(pool.map(lambda worker: list(read_files(chat, worker, range(40))), range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert {call_id for each in ids for call_id in each} == {f"headway-{n}" for n in range(1, 321)}
+    assert not faults()
+
+
+def test_parallel_tasks_are_judged_in_order(store, faults):
+    chat = store.chat()
+
+    async def batch():
+        return await asyncio.gather(*(chat.acheck("read", {"path": "a"}, step=1) for _ in range(150)))
+
+    verdicts = asyncio.run(batch())
+    assert [verdict.call_id for verdict in verdicts] == [f"headway-{n}" for n in range(1, 151)]
+    assert [verdict.action for verdict in verdicts[:6]] == ["allow"] * 4 + ["refuse"] * 2
+    assert not faults()
+
+
+def test_hundreds_of_conversations_at_once(store, faults):
+    guard = store.guard()
+
+    async def crowd():
+        return await asyncio.gather(*(arepeat(guard.conversation(str(n)), 3) for n in range(200)))
+
+    assert asyncio.run(crowd()) == [LOOP[:3]] * 200
+    assert not faults()
+
+
+def test_a_listener_that_raises_hinders_nothing(store, faults):
+    heard = []
+    chat = Guard(store=store.url, listeners=[lambda event: 1 / 0, heard.append]).conversation("chat")
+    assert repeat(chat, 5) == LOOP
+    assert [event.kind for event in heard] == ["advice", "refusal", "refusal", "stop"]
+    assert len(faults()) == 1 and "ZeroDivisionError" in faults()[0]
+
+
+@pytest.mark.parametrize("excerpts", [True, False])
+def test_text_is_kept_only_with_excerpts(store, excerpts, faults):
+    guard = store.guard(excerpts=excerpts)
+    assert repeat(guard.conversation("stopped"), 6, "cat SECRETARG", "SECRETRESULT")[:5] == LOOP
+    guard.conversation("pending").check("exec", {"command": "cat SECRETARG", "SECRETKEY": 1})
+    for n in range(12):
+        guard.conversation("late").record("SECRETRESULT", tool="exec", args={"command": "cat SECRETARG"})
+        repeat(guard.conversation("moving"), 1, "cat SECRETARG", f"SECRETLABEL: {n}")
+        guard.conversation("failing").record("SECRETRESULT", tool="get", args={"SECRETKEY": n}, error=True)
+    held = pickle.dumps(guard._store._ledgers) if store.url == "memory://" else store.everything()
+    assert (b"secret" in held.lower()) == excerpts
+    assert not faults()
+
+
+def test_stored_text_is_clipped(shared):
+    text = "begin " * 100 + "MIDDLE" + " end" * 100
+    assert repeat(shared.chat(), 5, text, text) == LOOP
+    assert b"begin" in shared.everything() and b"MIDDLE" not in shared.everything()
+    assert len(shared.states()[0]) < 4000
+
+
+def test_state_from_a_newer_version_is_left_untouched(shared, faults):
+    chat = shared.chat()
+    repeat(chat, 2)
+    newer = b"\x02" + shared.states()[0][1:]
+    shared.overwrite(newer)
+    chat.start_turn()
+    assert repeat(chat, 5) == asyncio.run(arepeat(chat, 5)) == ["allow"] * 5
+    chat.cancel("headway-1")
+    chat.forget()
+    assert chat.stopped is None
+    assert shared.states() == [newer]
+    assert faults() and all("format 2" in fault for fault in faults())
+    assert repeat(shared.guard().conversation("another"), 5) == LOOP
+
+
+@pytest.mark.parametrize("damage", [b"", b"\x01", b"\x01\x9a\x93", b"\x01\xa3abc", b"\x01\x91\x07", "\x01text"])
+@pytest.mark.parametrize("calls", [repeat, lambda *args: asyncio.run(arepeat(*args))], ids=["sync", "async"])
+def test_damaged_state_costs_one_call(shared, damage, calls, faults):
+    chat = shared.chat()
+    repeat(chat, 2)
+    shared.overwrite(damage)
+    assert calls(chat, 4) == ["allow", *LOOP[:3]]
+    assert len(faults()) == 1 and "starts afresh" in faults()[0]
+
+
+def test_an_idle_conversation_expires(shared):
+    assert repeat(shared.chat(), 4) == LOOP[:4]
+    assert repeat(shared.chat("ttl=0.05"), 1) == ["stop"]
+    time.sleep(0.06)
+    assert shared.chat().stopped is None
+    assert repeat(shared.chat(), 5) == LOOP
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("state.db", "must start with"),
+        ("postgres://user:hunter2@127.0.0.1/db", "must start with"),
+        ("memory://shared", "no name or path"),
+        ("memory://?max_conversations=0", "max_conversations must be a whole number"),
+        ("memory://?max_conversations=1.5", "max_conversations must be a whole number"),
+        ("memory://?ttl=5", "no option 'ttl'; choose from max_conversations"),
+        ("sqlite://state.db", "sqlite:///relative"),
+        ("sqlite:///", "name a file"),
+        ("sqlite:///:memory:", "use memory://"),
+        ("sqlite:///a.db?ttl=1d", "ttl must be a number of seconds"),
+        ("sqlite:///a.db?timeout=nan", "timeout must be"),
+        ("sqlite:///a.db?timeout", "timeout must be"),
+        ("sqlite:///a.db?log_ttl=-1", "log_ttl must be"),
+        ("sqlite:///a.db?ttl=1&ttl=2", "given twice"),
+        ("redis://", "must have the form"),
+        ("redis://:hunter2/x@127.0.0.1", "percent-encoded"),
+        ("redis://user:hunter2?x@127.0.0.1", "percent-encoded"),
+        ("redis://user:12?hunter2@127.0.0.1", "percent-encoded"),
+        ("redis://:hunter2@127.0.0.1/cache", "must have the form"),
+        ("redis://:hunter2@127.0.0.1?ttl=inf", "ttl must be"),
+        ("redis://:hunter2@127.0.0.1?decode_responses=1", "no option 'decode_responses'"),
+        ("redis://:hunter2@127.0.0.1?ssl_ca_certs=ca.pem", "no option 'ssl_ca_certs'"),
+        ("rediss://:hunter2@127.0.0.1?ssl_typo=1", "ssl_typo"),
+    ],
+)
+def test_a_url_that_cannot_work_fails_at_once_without_its_password(url, cause):
+    with pytest.raises(ValueError, match=cause) as caught:
+        Guard(store=url)
+    assert "hunter2" not in str(caught.value)

@@ -1,0 +1,88 @@
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from headway import Guard
+from tests import needs
+from tests.stores.repeating import LOOP, arepeat, repeat
+from tests.stores.servers import RedisServer, free_port
+
+
+def test_a_conversation_is_one_key_with_a_ttl_that_each_call_renews(own_server):
+    chat = Guard(store=own_server.url).conversation("chat", agent="scout")
+    repeat(chat, 1)
+    (key,) = own_server.ask("KEYS", "*")
+    assert key == b"headway:4:chat/scout"
+    own_server.ask("EXPIRE", key, 100)
+    repeat(chat, 1)
+    assert 86_300 < own_server.ask("TTL", key) <= 86_400
+
+
+def test_prefixes_and_databases_keep_fleets_apart(own_server):
+    urls = [own_server.url + tail for tail in ("", "/1", "?prefix=a%26b:", "/?prefix=")]
+    assert [repeat(Guard(store=url).conversation("chat"), 5) for url in urls] == [LOOP] * 4
+    assert sorted(own_server.ask("KEYS", "*")) == [b"4:chat", b"a&b:4:chat", b"headway:4:chat"]
+    assert Guard(store=own_server.url.replace("redis", "valkey")).conversation("chat").stopped
+
+
+def test_a_guard_for_each_request_opens_no_new_connection(redis):
+    def connections():
+        return redis.server.ask("INFO")["total_connections_received"]
+
+    async def requests():
+        return [action for _ in LOOP for action in await arepeat(redis.guard().conversation("async"), 1)]
+
+    before = connections()
+    assert [action for _ in LOOP for action in repeat(redis.chat(), 1)] == asyncio.run(requests()) == LOOP
+    assert connections() - before <= 3  # The two clients', and the one that asks.
+
+
+def test_the_async_methods_use_no_blocking_client(redis, monkeypatch):
+    monkeypatch.delattr("headway.stores.redis_clients.blocking")
+    assert asyncio.run(arepeat(redis.chat(), 5)) == LOOP
+
+
+def test_a_user_with_only_the_documented_rights(own_server, caplog, faults):
+    own_server.ask("ACL", "SETUSER", "guard", "on", ">p@ss/word", "~headway:*", "+get", "+set", "+del", "+eval")
+    chat = Guard(store=own_server.url.replace("//", "//guard:p%40ss%2Fword@")).conversation("chat")
+    assert repeat(chat, 2) + asyncio.run(arepeat(chat, 3)) == LOOP
+    chat.forget()
+    assert not faults() and not own_server.ask("KEYS", "*")
+    mistyped = Guard(store=own_server.url.replace("//", "//guard:hunter2@")).conversation("chat")
+    assert repeat(mistyped, 5) == ["allow"] * 5
+    assert "username-password" in faults()[0] and "hunter2" not in caplog.text
+
+
+def test_tls(tmp_path, faults):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    subprocess.run(
+        [
+            needs.program("openssl"),
+            *request.split(),
+            "subjectAltName=IP:127.0.0.1",
+            "-keyout",
+            key,
+            "-out",
+            certificate,
+        ],
+        check=True,
+        capture_output=True,
+    )
+    tls = ["--tls-port", str(port), "--tls-key-file", key, "--tls-cert-file", certificate, "--tls-auth-clients", "no"]
+    with RedisServer(tmp_path, *tls):
+        url = f"rediss://127.0.0.1:{port}?timeout=5"
+        chat = Guard(store=f"{url}&ssl_ca_certs={certificate}").conversation("chat")
+        assert repeat(chat, 2) + asyncio.run(arepeat(chat, 3)) == LOOP
+        assert not faults()
+        assert repeat(Guard(store=url).conversation("chat"), 1) == ["allow"]
+        assert "CERTIFICATE_VERIFY_FAILED" in faults()[0]
+
+
+def test_without_the_extra_the_error_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "redis", None)
+    monkeypatch.delitem(sys.modules, "headway.stores.redis", raising=False)
+    with pytest.raises(ModuleNotFoundError, match="`redis` extra"):
+        Guard(store=f"redis://127.0.0.1:{free_port()}")
