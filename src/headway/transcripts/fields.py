@@ -43,7 +43,7 @@ def objects(value: object, what: str) -> list[dict[str, Any]]:
     """A list of JSON objects, which may be left out."""
     if not value:
         return []
-    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+    if isinstance(value, list) and set(map(type, value)) == {dict}:
         return value
     raise ValueError(f"{what} must be a list of objects")
 

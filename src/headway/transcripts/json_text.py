@@ -88,10 +88,11 @@ class Cursor:
             except json.JSONDecodeError as error:
                 if not _ran_out(error):
                     raise Unreadable(self._explained(error)) from None
+                is_word = error.pos == self._at
             except ValueError:
                 raise Unreadable("a number has too many digits") from None
             if not self._read_more():
-                raise CutShort
+                raise Unreadable("invalid JSON: expecting value") if is_word and self._text else CutShort()
 
     def _explained(self, error: json.JSONDecodeError) -> str:
         cause = error.msg.removesuffix(" at")

@@ -61,4 +61,6 @@ def text_stream(file: "io.BufferedReader[Any]") -> TextIO:
     elif head.startswith(zstandard.FRAME_HEADER):
         plain = io.BufferedReader(_Zstandard(file))
     # Escaping keeps apart two texts that differ only in bytes that are not UTF-8.
-    return io.TextIOWrapper(plain, json.detect_encoding(plain.peek(4)[:4]), "surrogateescape", newline="\n")
+    text = io.TextIOWrapper(plain, json.detect_encoding(plain.peek(4)[:4]), "surrogateescape", newline="\n")
+    text._CHUNK_SIZE = 262_144  # type: ignore[attr-defined]  # A run is a long line. This unpacks them a quarter faster.
+    return text
