@@ -18,8 +18,6 @@ from headway.core.verdict import Verdict
 from headway.transcripts.events import Called
 
 _ROUNDS: Final = 4
-_LEAD_IN: Final = 2 * WINDOW
-"""Calls replayed before the loop. Starting at the turn's first would be quadratic in a long turn with many loops."""
 _Limits = dict[str, int | None]
 """By tool, the count at which to refuse. None is no limit."""
 
@@ -31,7 +29,8 @@ class Allowance:
         self._from_file = finding.auditor.from_file
         self._settings = finding.auditor.referee.settings
         self._profiles = finding.auditor.referee.profiles
-        start = max(loop.call.turn, audited.calls[max(0, loop.first - 1 - _LEAD_IN)].index)
+        # As far back as the guard remembers. From the turn's start, many loops in one turn would be quadratic.
+        start = max(loop.call.turn, audited.calls[max(0, loop.first - 1 - WINDOW)].index)
         self._events = audited.run.events[start : loop.wasted[-1].index + 1]
         self._own = {id(call.called) for call in audited.calls[loop.first - 1 : loop.last]}
         verdicts = ((call.called, finding.marks[call.number].verdict) for call in loop.wasted)
@@ -45,9 +44,9 @@ class Allowance:
         """
         limits: _Limits = {}
         refused = self._refused or self._refused_under(limits)
-        for round in range(2 * _ROUNDS):
+        for attempt in range(2 * _ROUNDS):
             for tool, count in self._highest(refused).items():
-                limits[tool] = self._no_stricter(tool, _with_room(count)) if round < _ROUNDS else None
+                limits[tool] = self._no_stricter(tool, _with_room(count)) if attempt < _ROUNDS else None
             if not (refused := self._refused_under(limits)):
                 return self._toml(limits)
         return 'mode = "observe"'
