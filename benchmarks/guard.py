@@ -51,13 +51,15 @@ def load_peers(folder):
     return {name: runpy.run_path(str(folder / "peers" / f"{name}.py"))["Peer"] for name in PEERS}
 
 
-def microseconds_a_call(peer, calls):
+def microseconds_a_call(peer, calls, most_seconds=0.3):
     steps = [peer.prepare({"text": "", "calls": [call]}) for call in calls]
     start = time.process_time()
-    for step in steps:
+    for done, step in enumerate(steps, 1):
         for _ in peer.judge(step):
             pass
-    return (time.process_time() - start) / len(steps) * 1e6
+        if done % 50 == 0 and time.process_time() - start > most_seconds:
+            break
+    return (time.process_time() - start) / done * 1e6
 
 
 def beside_the_peers(guards, workload):
@@ -86,7 +88,7 @@ def early_and_late(workload):
     for _ in range(ROUNDS):
         for number, measured in costs.items():
             guard = Headway()
-            microseconds_a_call(guard, stretch(0, number))
+            microseconds_a_call(guard, stretch(0, number), float("inf"))
             measured.append(microseconds_a_call(guard, stretch(number, number + 200)))
     print("\n2 KB results:", ", ".join(f"{min(each):.1f} µs at call {number:,}" for number, each in costs.items()))
 
