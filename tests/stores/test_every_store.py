@@ -143,10 +143,11 @@ def test_damaged_state_costs_one_call(shared, damage, calls, faults):
 
 def test_an_idle_conversation_expires(shared):
     assert repeat(shared.chat(), 4) == LOOP[:4]
-    assert repeat(shared.chat("ttl=0.05"), 1) == ["stop"]
-    time.sleep(0.06)
-    assert shared.chat().stopped is None
-    assert repeat(shared.chat(), 5) == LOOP
+    chat = shared.chat("ttl=0.2")
+    assert repeat(chat, 1) == ["stop"]
+    time.sleep(0.21)
+    assert chat.stopped is None
+    assert chat.check("read").call_id == "headway-1"
 
 
 @pytest.mark.parametrize(

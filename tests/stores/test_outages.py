@@ -103,7 +103,8 @@ def test_calls_run_during_an_outage_and_are_guarded_right_after(outage, backend,
             assert calls(chat, 1) == ["allow"]
         with within(ABOUT_A_SECOND):  # Not the full wait each time.
             assert calls(chat, 4) == ["allow"] * 4
-    assert before + calls(chat, 3) == LOOP
+    # A stalled server gets round to the write that it was sent, and so counts the first of those calls.
+    assert before + calls(chat, 3) in ([LOOP, [*LOOP[:2], *LOOP[3:], "stop"]] if outage is stalled else [LOOP])
     assert 1 <= len(faults()) <= 2 and CAUSES[outage] in faults()[0]
 
 

@@ -94,6 +94,14 @@ def test_a_guard_rebuilt_before_every_call_agrees_with_memory(shared, seed, faul
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_conversation_that_moves_between_lasting_guards_agrees(shared, seed, faults):
+    chats = [Guard(policy_of(seed), store=shared.url).conversation("chat") for _ in range(2)]
+    dice = random.Random(seed)
+    assert asyncio.run(verdicts_of(seed, lambda: dice.choice(chats), awaited=seed % 3 == 2)) == in_memory(seed)
+    assert not faults()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_guard_rebuilt_over_one_memory_that_packs_its_ledgers_agrees(seed, monkeypatch, faults):
     expected, memory = in_memory(seed), Guard(policy_of(seed))._store
     monkeypatch.setattr("headway.stores.memory.MOST_UNPACKED", 1)

@@ -52,18 +52,23 @@ class RedisStore(SharedStore):
                 if self.patience.worn and monotonic() - queued_at > self.patience.full / 2:
                     raise redis.TimeoutError("the server did not answer the calls ahead of this one")
                 client = on_loop.client(self._url, self.patience.seconds())
-                while True:
-                    try:
-                        old = await self._get(client, key)
-                    except redis.ConnectionError:  # The async pool may hand out a socket that the server has closed.
-                        old = await self._get(client, key)
-                    new = update.applied_to(old)
-                    if new == old:
+                try:
+                    if (guess := update.applied_to_last_written()) and await self._aswap(client, key, *guess):
                         return update.result
-                    if await self._swap(client, key, old, new):
-                        self.patience.answered()
+                    old = await self._get(client, key)
+                except redis.ConnectionError:  # The async pool may hand out a socket that the server has closed.
+                    old = await self._get(client, key)
+                    if guess and old == guess[1]:  # Only the reply was lost.
                         return update.result
+                while (new := update.applied_to(old)) != old and not await self._aswap(client, key, old, new):
                     await asyncio.sleep(update.pause())
+                    old = await self._get(client, key)
+                return update.result
+
+    async def _aswap(self, client: Any, key: str, old: bytes | None, new: bytes | None) -> bool:
+        swapped = await self._swap(client, key, old, new)
+        self.patience.answered()
+        return bool(swapped)
 
     def _get(self, client: Any, key: str) -> Any:
         return client.get(self._prefix + key)

@@ -2,9 +2,12 @@
 
 An update reads a ledger's bytes, changes a copy, and writes it only if the bytes are still the same; otherwise it
 starts again. No lock is held while Python runs, so a writer that stalls or dies holds nobody up.
+
+Mostly the last writer was this very store. So the first try supposes that, and skips the read and the decoding.
 """
 
 import os
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from time import monotonic, sleep
 from typing import Any, Final, Generic
@@ -16,6 +19,7 @@ from headway.stores.base import Store, T
 _CONTEST_SECONDS: Final = 5
 _FULL_WAIT_EVERY_SECONDS: Final = 5
 _MOST_MISSED_TURNS: Final = 10_000
+_MOST_REMEMBERED: Final = 256
 
 
 def pauses(until: float) -> Iterator[float]:
@@ -60,7 +64,8 @@ class SharedStore(Store):
     def __init__(self, codec: Codec, timeout: float) -> None:
         self.codec = codec
         self.patience = Patience(timeout)
-        self.missed_turns: dict[str, str | None] = {}
+        self.last_written: OrderedDict[str, tuple[bytes, Ledger]] = OrderedDict()
+        self.missed_turns: OrderedDict[str, str | None] = OrderedDict()
         """Turns whose start did not reach the store. Left so, the last turn's stop would hold through them."""
 
     def fetch(self, key: str, wait: float) -> bytes | None:
@@ -93,11 +98,14 @@ class Update(Generic[T]):
     def __init__(self, store: SharedStore, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> None:
         self._store, self._key, self._change, self._args = store, key, change, args
         self._damage: str | None = None
+        self._written: tuple[bytes, Ledger] | None = None
         self._pauses: Iterator[float] | None = None
 
     def run(self, wait: float) -> T:
         store, key = self._store, self._key
         with self:
+            if (guess := self.applied_to_last_written()) and store.swap(key, *guess, wait):
+                return self.result
             while True:
                 old = store.fetch(key, wait)
                 new = self.applied_to(old)
@@ -110,8 +118,20 @@ class Update(Generic[T]):
             ledger, self._damage = self._store.ledger_of(self._key, old), None
         except DamagedStateError as error:
             ledger, self._damage = Ledger(), str(error)
+        return self._applied(ledger)
+
+    def applied_to_last_written(self) -> tuple[bytes, bytes | None] | None:
+        """Old and new bytes, on a guess. The ledger is taken out, as it is of no use if the guess fails."""
+        last = self._store.last_written.pop(self._key, None)
+        if last is None or self._key in self._store.missed_turns:
+            return None
+        return last[0], self._applied(last[1])
+
+    def _applied(self, ledger: Ledger) -> bytes | None:
         self.result = self._change(ledger, *self._args)
-        return self._store.codec.dump(ledger)
+        new = self._store.codec.dump(ledger)
+        self._written = new, ledger
+        return new
 
     def pause(self) -> float:
         self._pauses = self._pauses or pauses(monotonic() + _CONTEST_SECONDS)
@@ -123,19 +143,25 @@ class Update(Generic[T]):
         pass
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        missed_turns = self._store.missed_turns
+        store = self._store
         if failure is None:
-            missed_turns.pop(self._key, None)
+            store.missed_turns.pop(self._key, None)
+            if self._written is not None:
+                _keep(store.last_written, self._key, self._written, _MOST_REMEMBERED)
             if self._damage is not None:
                 raise DamagedStateError(f"{self._damage}; the conversation starts afresh")
         elif self._change is Ledger.start_turn:
-            missed_turns[self._key] = self._args[0]
-            if len(missed_turns) > _MOST_MISSED_TURNS:
-                missed_turns.pop(next(iter(missed_turns)), None)
+            _keep(store.missed_turns, self._key, self._args[0], _MOST_MISSED_TURNS)
 
 
 class _Removal(Update[None]):
     """A new turn that keeps nothing. As an update, it leaves newer state alone, and is made up for if missed."""
 
-    def applied_to(self, old: bytes | None) -> None:
-        super().applied_to(old)
+    def _applied(self, ledger: Ledger) -> None:
+        return None
+
+
+def _keep(latest: OrderedDict[str, T], key: str, value: T, most: int) -> None:
+    latest[key] = value
+    if len(latest) > most:
+        latest.popitem(last=False)

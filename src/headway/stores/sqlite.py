@@ -47,8 +47,11 @@ class SqliteStore(SharedStore):
         elif new is None:
             statement, values = "DELETE FROM conversations WHERE key = ? AND CAST(state AS BLOB) = ?", (key, old)
         else:
-            statement = "UPDATE conversations SET expires = ?, state = ? WHERE key = ? AND CAST(state AS BLOB) = ?"
-            values = (now + self._ttl, new, key, old)
+            statement = (
+                "UPDATE conversations SET expires = ?, state = ? "
+                "WHERE key = ? AND expires > ? AND CAST(state AS BLOB) = ?"
+            )
+            values = (now + self._ttl, new, key, now, old)
         swapped = self._execute(statement, values, wait) == [1]
         self.patience.answered()  # Only a write shows that: a locked database can still be read.
         if swapped and monotonic() >= self._sweep_at:
