@@ -17,14 +17,19 @@ _APIS = {
 }
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # The default of 5 would stall or reset many clients that connect at once.
+
+
 class ScriptedModel:
     def __init__(self):
         self.requests = []
         self.rejected = []
         """The requests that were turned down, as a provider would, for a tool call with no result."""
         self._scripts = {}
+        self._active = []
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -51,6 +56,10 @@ class ScriptedModel:
                 self.rejected.append(request)
                 return None
             marks = re.findall(r"\(script \d+\)", "\n".join(request.prompts))
+            if request.tools:
+                self._active += marks[-1:]
+            else:  # What is to be summarised may quote a sub-agent's prompt.
+                marks = [mark for mark in self._active if mark in marks] or marks
             script = self._scripts.get(marks[-1]) if marks else None
         if script is None:
             return Reply(text="No script is named.")

@@ -1,0 +1,126 @@
+"""Claude Agent SDK: this module's `query` and `HeadwayClient`, in place of the SDK's `query` and `ClaudeSDKClient`."""
+
+from collections.abc import AsyncIterable, AsyncIterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from headway.core.verdict import Verdict
+from headway.frameworks._extras import needs_extra
+from headway.frameworks._options import OnStop, Options
+from headway.frameworks._shield import Shield
+from headway.frameworks._stop import TurnStopped, final_text
+from headway.guard import Guard
+from headway.hosts import claude_code
+
+with needs_extra("claude-agent-sdk"):
+    import claude_agent_sdk as sdk
+    from anyio import to_thread
+
+__all__ = ["HeadwayClient", "query", "stop_verdict"]
+
+_shield = Shield("the Claude Agent SDK adapter")
+
+
+async def query(
+    *,
+    prompt: str | AsyncIterable[dict[str, Any]],
+    options: sdk.ClaudeAgentOptions | None = None,
+    transport: sdk.Transport | None = None,
+    guard: Guard | None = None,
+    on_stop: OnStop = "end",
+) -> AsyncIterator[sdk.Message]:
+    """The SDK's `query`, with a guard."""
+    session, stopped = _Session(Options(guard, on_stop), options), None
+    async for message in sdk.query(prompt=prompt, options=session.options, transport=transport):
+        try:
+            message = session.passed_on(message)
+        except TurnStopped as error:
+            if not isinstance(prompt, str):  # A stream of prompts may have no end to wait for.
+                raise
+            stopped = error  # Raised once Claude Code has saved the session and gone.
+        else:
+            yield message
+    if stopped:
+        raise stopped
+
+
+class HeadwayClient(sdk.ClaudeSDKClient):
+    """A `ClaudeSDKClient` with a guard."""
+
+    def __init__(
+        self,
+        options: sdk.ClaudeAgentOptions | None = None,
+        transport: sdk.Transport | None = None,
+        *,
+        guard: Guard | None = None,
+        on_stop: OnStop = "end",
+    ) -> None:
+        self._headway = _Session(Options(guard, on_stop), options)
+        super().__init__(self._headway.options, transport)
+
+    async def receive_messages(self) -> AsyncIterator[sdk.Message]:
+        async for message in super().receive_messages():
+            yield self._headway.passed_on(message)
+
+    async def receive_response(self) -> AsyncIterator[sdk.Message]:
+        """When it waits for background agents, the SDK's own does not go through `receive_messages`."""
+        async for message in super().receive_response():
+            yield self._headway.passed_on(message)
+
+
+def stop_verdict(result: sdk.Message) -> Verdict | None:
+    """The verdict that ended the turn, if one did, from the turn's `ResultMessage`."""
+    return result.verdict if isinstance(result, _StoppedResult) else None
+
+
+@dataclass
+class _StoppedResult(sdk.ResultMessage):
+    verdict: Verdict = field(kw_only=True)
+
+
+class _Session:
+    """Hooks can end a turn, but only the stream of messages can tell the caller why."""
+
+    def __init__(self, ours: Options, theirs: sdk.ClaudeAgentOptions | None) -> None:
+        theirs = theirs or sdk.ClaudeAgentOptions()
+        self._guard = ours.guard
+        self._raises = ours.raises or theirs.output_format is not None
+        self._stops: dict[object, Verdict] = {}
+        """By prompt, oldest first: the caller may read a turn's result after the next turn has begun."""
+        self._history: list[sdk.Message] = []
+        self._latest: sdk.Message | None = None
+        hooks: dict[Any, list[sdk.HookMatcher]] = dict((theirs.hooks or {}).items())
+        for event in claude_code.EVENTS:
+            hooks[event] = [*hooks.get(event, ()), sdk.HookMatcher(hooks=[self._hook])]
+        self.options = replace(theirs, hooks=hooks)
+
+    def passed_on(self, message: sdk.Message) -> sdk.Message:
+        """The message as the caller gets it. One that has just come through here is not handled again."""
+        if message is not self._latest:
+            self._latest = self._ending(message) if isinstance(message, sdk.ResultMessage) else message
+            if self._raises and isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
+                self._history.append(message)
+        return self._latest
+
+    def _ending(self, result: sdk.ResultMessage) -> sdk.ResultMessage:
+        history, self._history = self._history, []
+        if result.terminal_reason != "hook_stopped" or not self._stops:
+            return result
+        stop = self._stops.pop(next(iter(self._stops)))
+        result = _StoppedResult(**vars(replace(result, result=final_text(stop))), verdict=stop)
+        if self._raises:
+            raise TurnStopped(stop, [*history, result])
+        return result
+
+    async def _hook(self, payload: Any, _call_id: str | None, _context: sdk.HookContext) -> Any:
+        with _shield:
+            return await to_thread.run_sync(self._respond, payload)
+        return {}
+
+    def _respond(self, payload: dict[str, Any]) -> dict[str, Any]:
+        reply = claude_code.respond(self._guard, payload)
+        if "continue" in reply:
+            reply["continue_"] = reply.pop("continue")
+            if not payload.get("agent_id") and (stop := self._guard.conversation(payload["session_id"]).stopped):
+                self._stops.setdefault(payload.get("prompt_id"), stop)
+        return reply

@@ -1,0 +1,112 @@
+"""A driver for each framework: it builds a guarded agent and runs it as that framework's users do."""
+
+import asyncio
+import importlib
+from dataclasses import dataclass
+from uuid import uuid4
+
+from pydantic import BaseModel
+
+from headway import Verdict
+from tests import needs
+from tests.scripted import Call
+
+FRAMEWORKS = {
+    "LangChain": ("langchain", "langchain langchain_openai"),
+    "LangGraph": ("langgraph", "langgraph langchain_openai"),
+    "Pydantic AI": ("pydantic_ai", "pydantic_ai openai"),
+    "OpenAI Agents": ("openai_agents", "agents"),
+    "ADK": ("adk", "google.adk"),
+    "Strands": ("strands", "strands openai"),
+    "Claude Agent SDK": ("claude_agent_sdk", "claude_agent_sdk"),
+}
+"""By the name that heads its column in the docs: the name of its adapter and driver, and the packages they need."""
+
+
+def require(framework):
+    for package in FRAMEWORKS[framework][1].split():
+        needs.module(package)
+
+
+def load(framework):
+    require(framework)
+    return importlib.import_module(f"{__name__}.{FRAMEWORKS[framework][0]}").Agent
+
+
+class Answer(BaseModel):
+    """The typed output."""
+
+    total: int
+
+
+@dataclass
+class Ending:
+    output: object
+    stop: Verdict | None
+
+
+class Tools:
+    def __init__(self):
+        self.ran = []
+
+    def functions(self):
+        ran = self.ran
+
+        def read_file(path: str) -> str:
+            """Read a file."""
+            ran.append(path)
+            return f"The text of {path}"
+
+        def read_record(key: int) -> dict:
+            """Read a record."""
+            ran.append(key)
+            return {"colour": "green", "sizes": [key]}
+
+        def fetch(url: str) -> str:
+            """Fetch a page."""
+            ran.append(url)
+            raise ConnectionError("the connection was refused by the server")
+
+        def job_status(job: str) -> str:
+            """Ask how a job is getting on."""
+            ran.append(job)
+            return f"running: {len(ran)} of 100 files done"
+
+        return [read_file, read_record, fetch, job_status]
+
+
+class Driver:
+    """One agent, or as near to one as the framework allows, for any number of conversations.
+
+    A subclass has `build`, `run_sync`, `run_async`, `run_streaming` and `adopt`, and registers `own_hook`.
+    Where the framework would end the run at a tool's error, it is set to tell the model instead.
+    """
+
+    def __init__(self, guard=None, *, name="main", typed=False, helper=None, **options):
+        self.guard, self.name, self.typed, self.helper, self.options = guard, name, typed, helper, options
+        self.tools = Tools()
+        self.hooked = []
+        """The results that a hook of the user's own has seen."""
+        self.histories = {}
+        self.build()
+
+    def call(self, tool, args):
+        return Call(tool, args)
+
+    def delegation(self, prompt):
+        """A call that gives the prompt to the sub-agent."""
+        return Call("helper", {"input": prompt})
+
+    def typed_answer(self, total):
+        return f'{{"total": {total}}}'
+
+    def new_chat(self):
+        return str(uuid4())
+
+    def say(self, script, chat=None, how="async"):
+        if how == "sync":
+            return self.run_sync(script.prompt, chat or self.new_chat())
+        return asyncio.run(getattr(self, f"run_{how}")(script.prompt, chat or self.new_chat()))
+
+    def own_hook(self, result):
+        self.hooked.append(str(result))

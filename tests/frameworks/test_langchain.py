@@ -1,0 +1,117 @@
+# ruff: noqa: E402
+from tests.frameworks import drivers
+
+drivers.require("LangChain")
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import (
+    HumanInTheLoopMiddleware,
+    ModelRetryMiddleware,
+    SummarizationMiddleware,
+    ToolRetryMiddleware,
+)
+from langchain.tools import ToolRuntime
+from langchain_core.messages import HumanMessage, ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+
+from headway import Guard
+from headway.frameworks.langchain import HeadwayMiddleware, stop_verdict
+from tests.frameworks.drivers.graphs import chat_model, thread
+from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
+from tests.scripted import Call
+
+
+def ask(script):
+    return {"messages": [HumanMessage(script.prompt)]}
+
+
+def test_it_needs_no_arguments_thread_or_checkpointer(model):
+    agent = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware()])
+    script = model.script(*[READ] * 10)
+    question = ask(script)
+    assert stop_verdict(agent.invoke(question)).count == 5
+    assert stop_verdict(agent.invoke(question, version="v2")).count == 5
+    assert len(script.requests) == 10
+
+
+def test_a_healthy_run_returns_what_it_would_without_the_guard(model, guard):
+    agent = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)])
+    result = agent.invoke(ask(model.script(READ)))
+    assert list(result) == ["messages"]
+    assert result["messages"][2].response_metadata == {}
+    assert stop_verdict(result) is None
+    assert not guard._store._ledgers
+
+
+def test_a_tools_exception_reaches_the_caller(model):
+    agent = create_agent(chat_model(), drivers.Tools().functions(), middleware=[HeadwayMiddleware()])
+    with pytest.raises(ConnectionError):
+        agent.invoke(ask(model.script(Call("fetch", {"url": "/a"}))))
+
+
+def test_another_middlewares_retries_are_not_repeats(model, guard, heard):
+    tools = drivers.Tools()
+    middleware = [HeadwayMiddleware(guard), ToolRetryMiddleware(max_retries=5, initial_delay=0)]
+    agent = create_agent(chat_model(), tools.functions(), middleware=middleware)
+    agent.invoke(ask(model.script(Call("fetch", {"url": "/a"}))))
+    assert (len(tools.ran), heard) == (6, [])
+
+
+def test_retrying_the_exception_does_not_reach_the_model(model):
+    middleware = [ModelRetryMiddleware(initial_delay=0), HeadwayMiddleware(on_stop="raise")]
+    script = loop(model)
+    create_agent(chat_model(), [read_file], middleware=middleware).invoke(ask(script))
+    assert len(script.requests) == 5
+
+
+def test_summarising_the_messages_resets_nothing(model, guard, heard):
+    summaries = SummarizationMiddleware(chat_model(), trigger=("messages", 4), keep=("messages", 2))
+    agent = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard), summaries])
+    result = agent.invoke(ask(loop(model)))
+    assert len(result["messages"]) < 6
+    assert stop_verdict(result) and kinds(heard) == LADDER
+
+
+@pytest.mark.parametrize("asker", ["tool", "middleware"])
+def test_the_count_outlasts_interrupts_and_the_process(model, heard, tmp_path, asker):
+    def read_file(path: str) -> str:
+        """Read a file."""
+        if asker == "tool":
+            interrupt("May I?")
+        return "text"
+
+    def agent():
+        guard = Guard(store=f"sqlite:///{tmp_path}/state.db", listeners=[heard.append])
+        asking = [HumanInTheLoopMiddleware({"read_file": True})] if asker == "middleware" else []
+        middleware = [HeadwayMiddleware(guard), *asking]
+        return create_agent(chat_model(), [read_file], middleware=middleware, checkpointer=saver)
+
+    saver, questions = InMemorySaver(), 0
+    result = agent().invoke(ask(loop(model)), thread("t"))
+    while "__interrupt__" in result:
+        questions += 1
+        result = agent().invoke(Command(resume={"decisions": [{"type": "approve"}]}), thread("t"))
+    assert kinds(heard) == LADDER
+    assert questions == {"tool": 2, "middleware": 5}[asker]
+
+
+@pytest.mark.parametrize("form", ["command", "blocks"])
+def test_advice_reaches_a_result_of_any_form(model, guard, heard, form):
+    def read_file(path: str, runtime: ToolRuntime):
+        """Read a file."""
+        if form == "blocks":
+            return [{"type": "text", "text": "The text"}]
+        return Command(update={"messages": [ToolMessage("The text", tool_call_id=runtime.tool_call_id)]})
+
+    script = loop(model)
+    create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
+    assert kinds(heard) == LADDER
+    assert script.results[1].split() == ["The", "text", *heard[0].message.split()]
+
+
+def test_langchain_itself_ends_the_run_at_arguments_that_are_not_json(model, guard, heard):
+    script = loop(model, Call("read_file", "{oops"))
+    create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
+    assert (len(script.requests), heard) == (1, [])

@@ -1,0 +1,87 @@
+# ruff: noqa: E402
+from tests.frameworks import drivers
+
+drivers.require("Pydantic AI")
+
+import asyncio
+
+import pytest
+from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, ModelRetry, TextOutput, Tool
+from pydantic_ai.exceptions import ToolRetriesExceeded
+
+from headway.frameworks import TurnStopped
+from headway.frameworks.pydantic_ai import HeadwayCapability, stop_verdict
+from tests.frameworks.drivers.pydantic_ai import MODEL
+from tests.frameworks.loops import LADDER, kinds, loop, read_file
+from tests.scripted import Call
+
+
+def agent_with(guard, tool=read_file, **options):
+    return Agent(MODEL, tools=[tool], capabilities=[HeadwayCapability(guard)], **options)
+
+
+def test_refusals_spend_no_retries_and_the_ledger_is_dropped(model, guard):
+    assert stop_verdict(asyncio.run(agent_with(guard, retries=0).run(loop(model).prompt))).count == 5
+    assert not guard._store._ledgers
+
+
+@pytest.mark.parametrize("call", [Call("teleport"), Call("read_file", {"colour": "red"})])
+def test_with_default_retries_the_framework_ends_a_loop_of_bad_calls_first(model, guard, call):
+    script = loop(model, call)
+    with pytest.raises(ToolRetriesExceeded):
+        asyncio.run(agent_with(guard).run(script.prompt))
+    assert len(script.requests) == 2
+
+
+def test_the_count_outlasts_approvals_and_nobody_is_asked_about_a_refused_call(model, guard, heard):
+    agent = agent_with(guard, Tool(read_file, requires_approval=True), output_type=[str, DeferredToolRequests])
+    result, questions = asyncio.run(agent.run(loop(model).prompt)), 0
+    while isinstance(result.output, DeferredToolRequests):
+        questions += 1
+        approvals = result.output.build_results(approve_all=True)
+        result = asyncio.run(agent.run(message_history=result.all_messages(), deferred_tool_results=approvals))
+    assert (kinds(heard), questions) == (LADDER, 2)
+    assert stop_verdict(result)
+
+
+def test_the_stop_text_is_not_made_into_typed_output(model, guard):
+    def words(text: str) -> list[str]:
+        return text.split()
+
+    with pytest.raises(TurnStopped):
+        asyncio.run(agent_with(guard, output_type=TextOutput(words)).run(loop(model).prompt))
+
+
+def test_a_validator_that_turns_the_stop_text_down(model, guard):
+    agent, script = agent_with(guard), loop(model)
+
+    @agent.output_validator
+    def in_french(text: str) -> str:
+        raise ModelRetry("En français.")
+
+    with pytest.raises(TurnStopped):
+        asyncio.run(agent.run(script.prompt))
+    assert len(script.requests) == 5
+
+
+def test_advice_keeps_a_results_files(model, guard, heard):
+    def read_file(path: str):
+        """Read a file."""
+        return ["A picture", BinaryContent(b"pixels", media_type="image/png")]
+
+    script = loop(model)
+    asyncio.run(agent_with(guard, read_file).run(script.prompt))
+    assert kinds(heard) == LADDER
+    assert "A picture" in script.results[1] and "[headway]" in script.results[1]
+    assert script.requests[-1].text.count("data:image/png") == 2
+
+
+@pytest.mark.parametrize("way", ["iter", "run_stream_events"])
+def test_the_other_ways_to_run(model, guard, heard, way):
+    async def run():
+        async with getattr(agent_with(guard), way)(loop(model).prompt) as items:
+            last = [item async for item in items][-1]
+        return items.result if way == "iter" else last.result
+
+    assert stop_verdict(asyncio.run(run())).count == 5
+    assert kinds(heard) == LADDER
