@@ -85,8 +85,8 @@ def _set_up(host: str, project: Path | None, *, installing: bool, dry_run: bool)
     for change in needed:
         would, did = ("Would remove", "Removed") if change.new is None else ("Would write", "Wrote")
         _say(f"{would if dry_run else did} {change.path}")
-        if dry_run and change.path.suffix == ".json":
-            _say(*(line.expandtabs(2) for line in change.diff()))
+        if dry_run:
+            _say(*(f"  {line}" for line in change.diff()))
     where = f"{host} in {project}" if project else host
     if not needed:
         _say(f"Headway is {'already' if installing else 'not'} installed for {where}.")

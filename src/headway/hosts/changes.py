@@ -1,10 +1,11 @@
 """An installer's files, shown or written: all of them, or none."""
 
+import json
 import os
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from difflib import unified_diff
 from pathlib import Path
 
 from headway.hosts.installers.interface import Files, SetupError
@@ -18,9 +19,24 @@ class Change:
     """None where there is no file."""
 
     def diff(self) -> list[str]:
-        """With no lines of context, as the neighbouring settings may hold keys."""
-        old, new = ((side or b"").decode("utf-8-sig", "replace").splitlines() for side in (self.old, self.new))
-        return list(unified_diff(old, new, lineterm="", n=0))[2:]
+        """For a JSON file, a line for each setting that comes or goes. No other is shown, as settings hold keys."""
+        try:
+            old, new = (
+                list(_settings(json.loads((side or b"").strip() or b"{}"), "")) for side in (self.old, self.new)
+            )
+        except ValueError:
+            return []
+        return [*(f"- {line}" for line in old if line not in new), *(f"+ {line}" for line in new if line not in old)]
+
+
+def _settings(value: object, name: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _settings(inner, f"{name}.{key}" if name else key)
+    elif isinstance(value, list):
+        yield from (f"{name}[]: {json.dumps(item)}" for item in value)
+    else:
+        yield f"{name}: {json.dumps(value)}"
 
 
 def changes_for(files: Files) -> list[Change]:

@@ -9,6 +9,7 @@ import re
 from typing import Any, Final
 
 from headway.core.messages import MARK
+from headway.core.verdict import Verdict
 from headway.guard import Conversation, Guard
 from headway.hosts.blocks import text_of
 from headway.hosts.ledgers import rename_step, rename_turn
@@ -73,7 +74,7 @@ def _before_call(chat: Conversation, payload: Payload) -> Reply:
     verdict = chat.check(tool, args, call_id=payload["tool_use_id"], step=_STEP_UNDER_WAY)
     if verdict.action == "allow":
         return {}
-    return denial(verdict) | (ending(verdict) if verdict.action == "stop" else {})
+    return denial(verdict) | (_ending(verdict) if verdict.action == "stop" else {})
 
 
 def _after_step(chat: Conversation, calls: list[dict[str, Any]], notices: list[str]) -> Reply:
@@ -97,8 +98,14 @@ def _after_step(chat: Conversation, calls: list[dict[str, Any]], notices: list[s
             )
         )
     stop = next((verdict for verdict in verdicts if verdict.action == "stop"), None)
-    reply = ending(stop) if stop else {"systemMessage": "\n".join(notices)} if notices else {}
+    reply = _ending(stop) if stop else {"systemMessage": "\n".join(notices)} if notices else {}
     return with_context(reply, "PostToolBatch", [*(verdict.message for verdict in verdicts), *notices])
+
+
+def _ending(verdict: Verdict) -> Reply:
+    """Without a terminal, Claude Code shows no reason for a stop, but it does stream a system message."""
+    reply = ending(verdict)
+    return reply | {"systemMessage": reply["stopReason"]}
 
 
 def _sub_agent_stops(guard: Guard, session: str, calls: list[dict[str, Any]]) -> list[str]:

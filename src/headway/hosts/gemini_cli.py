@@ -8,6 +8,7 @@ import os
 import re
 from typing import Any, Final
 
+from headway.core.canonical import printable
 from headway.core.messages import MARK, without_advice
 from headway.guard import Conversation, Guard
 from headway.hosts.blocks import text_of
@@ -83,7 +84,7 @@ def _after_call(chat: Conversation, payload: Payload) -> Reply:
     result = cleaned(error["message"] if error else response.get("llmContent"))  # As the model gets it.
     verdict = chat.record(result, error=bool(error), tool=payload["tool_name"], args=arguments(payload["tool_input"]))
     if error and verdict.message:  # Context is dropped after an error, but a denial's reason takes the error's place.
-        return {"decision": "deny", "reason": f"{error['message']}\n\n{verdict.message}"}
+        return {"decision": "deny", "reason": printable(f"{error['message']}\n\n{verdict.message}")}
     return with_context({}, "AfterTool", [verdict.message])
 
 

@@ -5,13 +5,16 @@ Hosts read exit status 2, and some read others, as "block this call". So whateve
 
 import gc
 import os
+import signal
 import sys
-from _thread import start_new_thread
 from importlib import import_module
-from time import sleep
 from typing import Final, NoReturn
 
+import msgspec
+
 from headway.hosts import HOOKED, journal
+from headway.hosts.live import guard_for
+from headway.hosts.replies import Payload
 
 DEADLINE_SECONDS: Final = 8
 _MOST_BYTES: Final = 64_000_000
@@ -24,20 +27,15 @@ def main(args: list[str]) -> NoReturn:
         _leave()
     host = args[0]
     try:
-        start_new_thread(_keep_deadline, (host,))
-        reply = _reply(host)
-        sys.stdout.buffer.write(reply)
-        sys.stdout.buffer.flush()
+        signal.signal(signal.SIGALRM, lambda *_: _give_up(host))
+        signal.alarm(DEADLINE_SECONDS)
+        _answer(host, _payload())
     except Exception as error:
         journal.note_fault(host, f"in the hook: {type(error).__name__}: {error}")
     _leave()
 
 
-def _reply(host: str) -> bytes:
-    import msgspec  # Imported here, so that a damaged installation is a fault like any other.
-
-    from headway.hosts.live import guard_for
-
+def _payload() -> Payload:
     given = sys.stdin.buffer.read(_MOST_BYTES + 1)
     if len(given) > _MOST_BYTES:
         raise ValueError("a payload may be 64 MB at most")
@@ -49,18 +47,22 @@ def _reply(host: str) -> bytes:
         payload = json.loads(given)
     if not isinstance(payload, dict) or "hook_event_name" not in payload:
         raise ValueError("standard input is not a hook's payload")
+    return payload
+
+
+def _answer(host: str, payload: Payload) -> None:
     journal.note_fired(host)
     adapter = import_module(f"headway.hosts.{host.replace('-', '_')}")
     guard = guard_for(host, adapter.project_folder(payload))
     try:
-        return msgspec.json.encode(adapter.respond(guard, payload, f"{host}:")) + b"\n"
+        sys.stdout.buffer.write(msgspec.json.encode(adapter.respond(guard, payload, f"{host}:")) + b"\n")
+        sys.stdout.buffer.flush()
     finally:
         guard._store.close()
 
 
-def _keep_deadline(host: str) -> None:
+def _give_up(host: str) -> NoReturn:
     """The host would end a hung hook a little later, but would leave no trace for `doctor`."""
-    sleep(DEADLINE_SECONDS)
     journal.note_fault(host, f"the hook had no answer after {DEADLINE_SECONDS} seconds")
     _leave()
 

@@ -1,4 +1,5 @@
 // OpenClaw's hooks, translated.
+import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { noticeOf, shared } from "./child.js";
 
@@ -13,6 +14,8 @@ const transcripts = () => import("openclaw/plugin-sdk/session-transcript-runtime
 
 function register(api) {
   const { child, sessions } = shared(LAUNCH);
+  // A transcript write made from inside a run is aborted with it.
+  const outsideRun = AsyncLocalStorage.snapshot();
 
   function sessionOf(ctx) {
     const key = ctx.sessionKey ?? ctx.sessionId ?? ctx.runId;
@@ -25,9 +28,10 @@ function register(api) {
   function enter(ctx) {
     const session = sessionOf(ctx);
     if (ctx.runId !== session.run) {
-      Object.assign(session, { run: ctx.runId, step: undefined, reported: new Set(), ending: false });
+      Object.assign(session, { run: ctx.runId, step: undefined, reported: new Set(), end: undefined });
       // The id is fixed for the turn, as compaction may give the session another.
-      if (!ctx.runId?.startsWith(REPORT_RUN)) Object.assign(session, { turn: ctx.runId, id: ctx.sessionId ?? session.id });
+      const id = ctx.sessionId ?? session.id;
+      if (!ctx.runId?.startsWith(REPORT_RUN)) Object.assign(session, { turn: ctx.runId, id });
     }
     return session;
   }
@@ -46,27 +50,34 @@ function register(api) {
     return ask("record", event, ctx, { result: { content: event.result?.content ?? event.error, details, isError } });
   }
 
-  const endTurn = child.safely(async (verdict, ctx) => {
+  // The run is aborted as it turns to the model again. By then every call of the step has its result stored.
+  const endTurn = child.safely(async (verdict, ctx, step) => {
     const session = sessionOf(ctx);
-    if (session.ending) return;
-    session.ending = true;
     const { abortAgentHarnessRun } = await harness();
-    const text = noticeOf(verdict);
-    const abort = child.safely(async () => {
-      if (session.run !== ctx.runId) return;
-      api.logger.warn(text);
+    if (session.end || session.run !== ctx.runId) return;
+    let ended = false;
+    session.end = () => {
+      if (ended) return;
+      ended = true;
       abortAgentHarnessRun(ctx.sessionId);
-      const { agentId, sessionKey, sessionId } = ctx;
-      const { appendAssistantMirrorMessageByIdentity } = await transcripts();
-      await appendAssistantMirrorMessageByIdentity({ agentId, sessionKey, sessionId, text });
-    });
-    setTimeout(abort, 0); // After the hook has returned, so that the call is stored with our text as its result.
+      outsideRun(tellPerson, noticeOf(verdict), ctx);
+    };
+    // Another runtime reports no model calls, and the verdict on an invalid call can come after the next one.
+    if (!step || step !== session.step) setTimeout(child.safely(session.end), 0);
+  });
+
+  const tellPerson = child.safely(async (text, { agentId, sessionKey, sessionId }) => {
+    api.logger.warn(text);
+    const { appendAssistantMirrorMessageByIdentity } = await transcripts();
+    await appendAssistantMirrorMessageByIdentity({ agentId, sessionKey, sessionId, text });
   });
 
   api.on(
     "model_call_started",
     child.safely((_, ctx) => {
-      enter(ctx).step = randomUUID();
+      const session = enter(ctx);
+      session.step = randomUUID();
+      session.end?.();
       child.start();
     }),
   );
@@ -79,7 +90,7 @@ function register(api) {
       const verdict = await ask("check", event, ctx);
       if (verdict.action === "allow") return;
       session.reported.add(event.toolCallId);
-      if (verdict.action === "stop") await endTurn(verdict, ctx);
+      if (verdict.action === "stop") await endTurn(verdict, ctx, session.step);
       return { block: true, blockReason: verdict.message };
     }),
   );
@@ -101,8 +112,9 @@ function register(api) {
       const session = sessionOf(ctx);
       if (event.toolCallId?.startsWith(INNER_CALL) || session.reported.delete(event.toolCallId)) return;
       if (session.run !== ctx.runId) return;
+      const { step } = session;
       const verdict = await record(event, ctx, Boolean(event.error));
-      if (verdict.action === "stop") await endTurn(verdict, ctx);
+      if (verdict.action === "stop") await endTurn(verdict, ctx, step);
       else if (verdict.message) (await harness()).queueAgentHarnessMessage(ctx.sessionId, verdict.message);
     }),
   );

@@ -1,0 +1,123 @@
+"""What one hook process costs, beside a Python that only imports Headway's libraries. The target is twice that.
+
+    python benchmarks/hook.py [ROUNDS]
+
+Each round is a turn that goes on to a refusal, in a project with a policy file, a transcript and a full ledger.
+"""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from headway.hosts import HOOKED
+from headway.hosts.installers.interface import headway_command
+
+FLOOR = [sys.executable, "-c", "import msgspec, xxhash, sqlite3"]
+OUTPUT = "".join(f"tests/test_{name}.py ........ passed in 0.{size}s\n" for size, name in enumerate("abcdefgh" * 5))
+EARLIER_CALLS = 80
+
+
+def claude_code(call_id, args):
+    call = {"tool_name": "Bash", "tool_input": args, "tool_use_id": call_id}
+    after = {"hook_event_name": "PostToolBatch", "tool_calls": [call | {"tool_response": OUTPUT + args["command"]}]}
+    return [], call | {"hook_event_name": "PreToolUse"}, after, []
+
+
+def codex(call_id, args):
+    call = {"tool_name": "Bash", "tool_input": args, "tool_use_id": call_id, "turn_id": "turn"}
+    output = OUTPUT + args["command"]
+    asked = {"type": "response_item", "payload": {"type": "function_call", "call_id": call_id}}
+    told = {"type": "response_item", "payload": {"type": "function_call_output", "call_id": call_id, "output": output}}
+    after = call | {"hook_event_name": "PostToolUse", "tool_response": output}
+    return [asked], call | {"hook_event_name": "PreToolUse"}, after, [told]
+
+
+def gemini_cli(call_id, args):
+    call = {"tool_name": "run_shell_command", "tool_input": args}
+    asked = {"id": call_id, "toolCalls": [{"name": "run_shell_command", "args": args, "status": "scheduled"}]}
+    after = call | {"hook_event_name": "AfterTool", "tool_response": {"llmContent": OUTPUT + args["command"]}}
+    return [asked], call | {"hook_event_name": "BeforeTool"}, after, []
+
+
+CALLS = dict(zip(HOOKED, (claude_code, codex, gemini_cli), strict=True))
+"""For one call: the transcript's rows before it, its two payloads, and the rows after it."""
+
+
+class Session:
+    def __init__(self, host, home):
+        self.host, self.calls = host, 0
+        self.env = {"HOME": str(home), "PATH": os.defpath}
+        self.transcript = home / "transcript.jsonl"
+        self.transcript.write_text((json.dumps({"earlier": OUTPUT}) + "\n") * 2000)
+        (home / "headway.toml").write_text('[tools.deploy]\nkind = "change"\n')
+        self.common = {"session_id": "s", "cwd": str(home), "transcript_path": str(self.transcript)}
+        self.times = defaultdict(list)
+
+    def call(self, command, before_label=None, after_label=None):
+        """Says whether the call was refused."""
+        self.calls += 1
+        rows_before, before, after, rows_after = CALLS[self.host](f"call{self.calls}", {"command": command})
+        self.append(rows_before)
+        refused = "deny" in self.hook(before_label, before)
+        if not refused or self.host == "claude-code":
+            self.hook(after_label, after)
+        self.append(rows_after)
+        return refused
+
+    def append(self, rows):
+        with self.transcript.open("a") as file:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+
+    def hook(self, label, payload):
+        if label:  # Side by side, so that both meet the same load.
+            self.timed("floor", FLOOR, "")
+        return self.timed(label, headway_command("hook", self.host), json.dumps(self.common | payload))
+
+    def timed(self, label, command, given):
+        cpu, wall = children_cpu(), time.perf_counter()
+        done = subprocess.run(command, input=given, env=self.env, capture_output=True, text=True, check=True)
+        self.times[label].append((time.perf_counter() - wall, children_cpu() - cpu))
+        return done.stdout
+
+
+def children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(host, rounds):
+    with tempfile.TemporaryDirectory() as home:
+        session = Session(host, Path(home))
+        for number in range(EARLIER_CALLS):
+            session.call(f"sed -i s/a/b/ file{number}")
+        for number in range(rounds):
+            session.call(f"sed -i s/a/b/ other{number}")
+            command = f"pytest tests/part{number}"
+            session.call(command, "before a call", "after a call")
+            session.call(command, None, "after, with advice")
+            assert session.call(command, "before, refusing"), "the hook is not at work"
+        assert not list(Path(home).rglob("*.fault")), "the hook met a fault"
+    return {label: [median(column) for column in zip(*times, strict=True)] for label, times in session.times.items()}
+
+
+def main():
+    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 15
+    print(f"{'host':12} {'process':20} {'wall ms':>8} {'x floor':>8} {'CPU ms':>8} {'x floor':>8}")
+    for host in HOOKED:
+        medians = measure(host, rounds)
+        floor_wall, floor_cpu = medians["floor"]
+        for label, (wall, cpu) in medians.items():
+            if label:
+                figures = f"{wall * 1000:8.1f} {wall / floor_wall:8.2f} {cpu * 1000:8.1f} {cpu / floor_cpu:8.2f}"
+                print(f"{host:12} {label:20} {figures}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,121 @@
+import json
+import os
+import sys
+import time
+
+import pytest
+
+from headway.hosts import journal
+from headway.hosts.live import policy_file
+from tests.hosts.homes import Home
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    return Home(tmp_path, monkeypatch)
+
+
+def doctor(home):
+    done = home.headway("doctor")
+    return done.exit_code, done.output
+
+
+def install_with(home, monkeypatch, script, *options):
+    python = home.write("other env/python", f"#!/bin/sh\n{script}\n")
+    python.chmod(0o755)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", str(python))
+        home.headway("install", "claude-code", *options)
+    return python
+
+
+def test_from_not_found_to_firing(home):
+    assert "None of these was found" in doctor(home)[1]
+    (home.path / ".claude").mkdir()
+    assert "claude-code: not installed" in doctor(home)[1]
+    home.headway("install", "claude-code")
+    assert "last fired: never" in doctor(home)[1]
+    home.hook({"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "Go"})
+    status, output = doctor(home)
+    assert (status, "claude-code: ok" in output, "codex" in output) == (0, True, False)
+    assert f"last fired: {time.strftime('%Y-')}" in output
+
+
+def test_a_fault_matters_for_a_day_or_until_the_next_install(home):
+    home.headway("install", "claude-code")
+    journal.note_fault("claude-code", "it broke \x1b[2J")
+    status, output = doctor(home)
+    assert (status, "it broke \\x1b[2J" in output) == (1, True)
+    os.utime(journal.fault_file("claude-code"), (0, time.time() - 25 * 3600))
+    status, output = doctor(home)
+    assert (status, "it broke" in output) == (0, True)
+    home.headway("install", "claude-code")
+    assert "it broke" not in doctor(home)[1]
+
+
+def test_a_python_that_lost_headway_and_one_that_is_gone(home, monkeypatch):
+    python = install_with(home, monkeypatch, "echo 'No module named headway' >&2; exit 1")
+    status, output = doctor(home)
+    assert (status, "cannot load Headway (No module named headway)" in output) == (1, True)
+    python.unlink()
+    status, output = doctor(home)
+    assert (status, f"{python}, is gone" in output) == (1, True)
+
+
+def test_a_projects_hook_is_found_from_below_and_what_it_names_is_not_run(home, monkeypatch):
+    install_with(home, monkeypatch, f"echo > '{home.path}/ran'", "--project", ".")
+    monkeypatch.chdir(home.write("project/src/a.py", "").parent)
+    assert "settings.local.json" in doctor(home)[1]
+    assert not (home.path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "change", "problem"),
+    [
+        ("claude-code", ".claude", lambda settings: settings.update(disableAllHooks=True), "disableAllHooks"),
+        (
+            "claude-code",
+            ".claude",
+            lambda settings: settings["hooks"].pop("PostToolBatch"),
+            "no hook for PostToolBatch",
+        ),
+        ("gemini-cli", ".gemini", lambda settings: settings.update(hooksConfig={"enabled": False}), "hooksConfig"),
+        ("gemini-cli", ".gemini", lambda settings: settings.update(hooksConfig={"disabled": ["headway"]}), "/hooks"),
+    ],
+)
+def test_settings_that_defeat_the_hook(home, host, name, change, problem):
+    home.headway("install", host)
+    path = home.path / name / "settings.json"
+    settings = json.loads(path.read_text())
+    change(settings)
+    home.write(path, settings)
+    status, output = doctor(home)
+    assert (status, problem in output) == (1, True)
+
+
+def test_comments_are_fine_where_the_host_allows_them(home):
+    home.headway("install", "gemini-cli")
+    path = home.path / ".gemini/settings.json"
+    home.write(path, '// mine\n{"url": "a://b", /* and */' + path.read_text()[1:])
+    assert doctor(home)[0] == 0
+    home.write(".claude/settings.json", "// mine\n{}")
+    assert doctor(home)[0] == 1
+
+
+def test_trust_is_not_assumed_when_codex_cannot_be_asked(home):
+    home.headway("install", "codex")
+    status, output = doctor(home)
+    assert (status, "could not be asked" in output, "(trusted)" in output) == (1, True, False)
+
+
+def test_the_policy_is_the_projects_then_the_users_then_the_default(home):
+    below = str(home.write("project/repository/src/a.py", "").parent)
+    home.write(home.path.parent / "headway.toml", "")
+    assert policy_file(below) is None
+    users = home.write(".config/headway/headway.toml", 'preset = "redcode"')
+    assert policy_file(below) == policy_file(None) == str(users)
+    assert f"policy: {users} (preset redcode, mode enforce)" in doctor(home)[1]
+    projects = home.write("project/headway.toml", "")
+    assert policy_file(below) == str(projects)
+    home.write("project/repository/.git/HEAD", "")
+    assert policy_file(below) == str(users)
