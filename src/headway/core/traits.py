@@ -38,7 +38,8 @@ _UNFINISHED = (
 )
 _ONLY_UNFINISHED = rb"\W{0,4}(?:running|pending|queued|in.progress)\W{0,4}"
 _NO_SUCH_TOOL = (
-    rb"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool|no tool (?:with that name|named)"
+    rb"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool"
+    rb"|no tool (?:with that name|named)"
     rb"|tool (?:named )?(?:\S{1,100} )?(?:is |was )?(?:not found|not available|not registered|does not exist)"
 )
 _RECEIPT = rb"success|\b(?:done|\w{2,20}ed|sent|set|written)\b|\b(?:no|0) (?:\w{1,20} ){0,2}(?:found|match|result)"

@@ -158,7 +158,7 @@ class _Removal(Update[None]):
     """A new turn that keeps nothing. As an update, it leaves newer state alone, and is made up for if missed."""
 
     def _applied(self, ledger: Ledger) -> None:
-        return None
+        self.result = None
 
 
 def _keep(latest: OrderedDict[str, T], key: str, value: T, most: int) -> None:
