@@ -64,9 +64,9 @@ def cleaned(result: object) -> str:
 
 
 def _sub_agent_of(result: str) -> str | None:
-    """The id under a sub-agent's report."""
+    """The id under a sub-agent's report. A hint follows on its line only if the agent can be resumed."""
     _, signed, rest = result.rpartition(_SIGNATURE) if result.endswith("</usage>") else ("", "", "")
-    return rest.partition(" ")[0] if signed else None
+    return rest.split(maxsplit=1)[0] if signed else None
 
 
 def _before_call(chat: Conversation, payload: Payload) -> Reply:
