@@ -19,6 +19,11 @@ def jiggled(n, name):
 
 LOOPS = {
     "only a line number changes": (3, lambda n: [shell("mvn", f"bash: line {40 + n * 3}: mvn: command not found")]),
+    "only a line number changes, with no sign of failure": (3, lambda n: [shell("./a", f"sh: line {n}: Killed")]),
+    "only a temporary file's name changes": (
+        3,
+        lambda n: [shell("./run", f'File "/tmp/tmp{word(n)}/main.py"\nImportError: no module named yaml', True)],
+    ),
     "only a step counter changes": (3, lambda n: [Call("click", {"index": 4}, f"Step {n}/50\n{ARTICLE}")]),
     "only a clock changes": (3, lambda n: [shell("./sync", f"2025-03-01T10:{n:02}:07Z cannot reach the mirror")]),
     "only a duration changes": (3, lambda n: [shell("pytest", f"1 failed, 7 passed in {n % 7}.{n}s", True)]),
@@ -37,6 +42,18 @@ LOOPS = {
     "one unflagged error under new arguments": (
         6,
         lambda n: [Call("book", {"seat": word(n)}, "Error: payment method not found")],
+    ),
+    "a failure that quotes the arguments back": (
+        6,
+        lambda n: [Call("write", {"to": word(n)}, f'"text" is required. Arguments: {{"to": "{word(n)}"}}', True)],
+    ),
+    "reading on past the end": (
+        6,
+        lambda n: [Call("read", {"offset": 50 * n}, f"Offset {50 * n} is past the end of the file", True)],
+    ),
+    "new commands that are all forbidden": (
+        6,
+        lambda n: [shell(f"rm -r build && ./{word(n)}", "The user declined to run this command.")],
     ),
     "one block page, reported as success": (
         6,
@@ -58,6 +75,10 @@ LOOPS = {
         lambda n: [edit("<", "<="), shell(f"./probe {n}", word(n)), edit("<=", "<"), read(n)],
     ),
     "a glance between runs of a failing test": (9, lambda n: [FAILING, read(n)]),
+    "a new plan between runs of a failing test": (
+        5,
+        lambda n: [FAILING, Call("update_plan", {"plan": [word(n)]}, "Plan updated")],
+    ),
     "an echo between runs of a failing test": (5, lambda n: [FAILING, shell(f"echo {n}", str(n))]),
     "a failed edit between runs of a failing test": (
         9,
@@ -91,11 +112,22 @@ GOOD_WORK = {
     ],
     "a falling loss": lambda n: [shell("tail -1 train.log", f"epoch {n} loss {2 / (n + 1):.4f}")],
     "a draining queue": lambda n: [Call("queue_length", {}, json.dumps({"pending": 900 - 7 * n}))],
+    "a place in a queue": lambda n: [Call("get_ticket", {}, f"You are at position {90 - n}")],
+    "a debugger's steps": lambda n: [Call("step", {}, f"Paused at line {10 + n}")],
+    "a coordinate": lambda n: [Call("go", {"way": "north"}, json.dumps({"x": 3, "y": n}))],
+    "a file that grows": lambda n: [shell("wc -l < out.csv", str(100 + 37 * n))],
     "a poll by its name": lambda n: [Call("wait_for_job", {"id": 1}, f"{n}%")],
     "a poll by its empty input": lambda n: [Call("write_stdin", {"session": 1, "chars": ""}, word(n) * (n % 9 == 0))],
     "a poll by its sleep": lambda n: [shell("sleep 20; tail -1 build.log", f"compiling {word(n // 9)}")],
     "a poll by its result": lambda n: [
         Call("get_export", {"id": 1}, f'{{"status": "running", "at": "{word(n // 9)}"}}')
+    ],
+    "a poll by a flag": lambda n: [Call("get_video", {}, json.dumps({"done": False, "at": word(n // 9)}))],
+    "a poll by a table's cell": lambda n: [shell("gh pr checks", f"{word(n // 9)}\tpending\t0")],
+    "one command in each of many folders": lambda n: [shell(f"cd ../{word(n)}"), shell("git pull", "Up to date.")],
+    "one function after each new setting": lambda n: [
+        Call("python", {"code": f"model.rate={n}"}, ""),
+        Call("python", {"code": "evaluate(model)"}, "accuracy 0.5"),
     ],
     "a status after each change": lambda n: [shell(f"git add part{n}.py"), shell("git status -s", "M app.py")],
     "a baseline around each edit": lambda n: [

@@ -27,6 +27,8 @@ class Nature(Struct, frozen=True, array_like=True, gc=False):
     """It moves on from where the last one left off, as a scroll does."""
     replaces: bool = False
     """It swaps a given old text for a new one."""
+    gauges: bool = False
+    """A bare number from it measures something, as from `wc` or `du`."""
 
 
 DECLARED: Final = {
@@ -49,6 +51,7 @@ _VERBS: Final = {
     }.items()
     for verb in verbs.split()
 }
+_NOTE_TAKING: Final = ("update plan", "write todos", "update todos", "update todo list")
 _WAIT_WORDS: Final = frozenset({"poll", "wait", "await", "watch", "monitor", "output", "sleep", "pause", "delay"})
 _MOVE_WORDS: Final = frozenset({"scroll", "swipe", "next", "press", "key"})
 _JOB_WORDS: Final = frozenset({"job", "task", "process", "build", "run", "deployment", "pipeline", "agent"})
@@ -63,6 +66,8 @@ def of_name(name: str) -> Nature:
     words = _words(name)
     if words == ["command", "status"]:
         return DECLARED["poll"]
+    if " ".join(words).endswith(_NOTE_TAKING):
+        return Nature(Effect.IDLE)
     if "stdin" in words:  # What is typed decides, not the verb.
         return Nature(Effect.ACT)
     effect = next((_VERBS[word] for word in words if word in _VERBS), Effect.ACT)
@@ -100,7 +105,8 @@ def of_call(tool: str, named: Nature, args: object) -> Nature:
             return named if acted.effect == Effect.ACT else acted
         if named.effect == Effect.ACT:
             effect = shell.effect_of(command)
-            return Nature(effect, WAITING if effect <= Effect.ACT and shell.sleeps(command) else NOT_WAITING)
+            waiting = WAITING if effect <= Effect.ACT and shell.sleeps(command) else NOT_WAITING
+            return Nature(effect, waiting, gauges=effect == Effect.LOOK)
     if named.waiting == WAITING and args and _DURATION_KEYS.issuperset(args):
         return DECLARED["wait"]
     return named

@@ -28,7 +28,8 @@ _KEYED: Final = b"|".join(
         rb"""[ _-]?id\b["']?[ ]?[:=#]?[ ]{0,2}""" + _VALUE,
         rb"(?:nonce|etag|ts|timestamp|idempotency_?key|sent_?at|created_?at|updated_?at|delivered_?at)" + _ASSIGNED,
         rb"(?:elapsed|duration|latency|uptime|took|runtime|time|retry.?after)[a-z_]{0,12}+[\"':= ]{1,4}" + _NUMBER,
-        rb"(?:pid|ppid|pgid|line|column|char|position|attempt|retry|try)[\"':=# ]{1,4}\d{1,12}+",
+        rb"line \d{1,12}+:",  # A shell that lasts counts the commands that it has been given.
+        rb"(?:pid|ppid|pgid|attempt|retry|try)[\"':=# ]{1,4}\d{1,12}+",
     ]
 )
 _RANDOM: Final = (
@@ -44,16 +45,23 @@ _IN_RECEIPTS: Final = (
     rb"([^a-z0-9](?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?%b)" % _ASSIGNED
     + rb"|(?:ids?|receipt|file_?key)%b|(?:#| id )[\w-]{1,64}+|%b" % (_ASSIGNED, _ANYWHERE)
 )
+# Where a failure struck, and the arguments that it quotes back. In any other answer these are news.
+_IN_FAILURES: Final = (
+    rb"[^a-z0-9](?:(?:line|column|char|position|offset)[\"':=# ]{1,4}\d{1,12}+|tmp\.?\w{6,12}+"
+    rb"|(?:kwargs|arguments|input_value)[:=\s]{1,4}\{[^{}]*+\})"
+)
 _STEP_COUNTER: Final = rb"step[\"':=# ]{1,4}\d{1,6}+"
 _PAGE_BYTES: Final = 300
 _DIGITS_AS_LETTERS: Final = bytes.maketrans(b"0123456789", b"qrstuvwxyz")
 
 
-def quieten(text: bytes, *, receipt: bool = False) -> bytes:
+def quieten(text: bytes, *, receipt: bool, failure: bool) -> bytes:
     """The text in lower case, without its noise."""
     text = text.lower().replace(b"\\n", b"\n").replace(b'\\"', b'"')  # Text inside JSON.
     text = b" " + text.replace(b"\n", b"\n ")
     quiet = re.sub(_IN_RECEIPTS, _address_as_word, text) if receipt else re.sub(_ANYWHERE, b" ", text)
+    if failure:
+        quiet = re.sub(_IN_FAILURES, b" ", quiet)
     if len(quiet) > _PAGE_BYTES:  # Beside a whole page it counts the agent's steps; alone it is a job's progress.
         quiet = re.sub(_STEP_COUNTER, b"", quiet)
     # When nothing else is there, the id or the time is the answer.

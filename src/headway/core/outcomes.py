@@ -42,7 +42,7 @@ class Outcome(Struct, array_like=True, gc=False):
 
     def quiet_digest(self, *, receipt: bool) -> int:
         if self.quiet is None:
-            self.quiet = digest_of_lines(quieten(self.text or b"", receipt=receipt))
+            self.quiet = digest_of_lines(quieten(self.text or b"", receipt=receipt, failure=self.has(traits.FAILED)))
         return self.quiet
 
     def may_match(self, other: "Outcome") -> bool:

@@ -18,6 +18,7 @@ from headway.core.ledger import (
 )
 from headway.core.noise import quieten
 from headway.core.shell import Effect
+from headway.core.traits import FAILED
 from headway.core.trend import Trend
 
 _GLANCES_THAT_ADD_UP: Final = 3
@@ -140,7 +141,7 @@ def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) 
         entry.news, tally.trend = (NOTHING if outcome.digest in tally.seen else CREEP), None
         tally.seen = (*tally.seen, last.outcome.digest)[-_OUTCOMES_REMEMBERED:]
         return
-    quiet = quieten(outcomes.examined_part(text), receipt=evidence.gives_receipts(entry))
+    quiet = quieten(outcomes.examined_part(text), receipt=evidence.gives_receipts(entry), failure=outcome.has(FAILED))
     outcome.quiet = outcomes.digest_of_lines(quiet) if len(text) <= outcomes.EXAMINED_BYTES else outcome.digest
     last_quiet = evidence.quiet(last)
     if outcome.quiet == last_quiet:
@@ -159,14 +160,15 @@ def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) 
 
 def _follow_trend(evidence: Evidence, entry: Entry, tally: Tally, quiet: bytes, *, unread: bool) -> int:
     trend = tally.trend = tally.trend or Trend()
-    # A bare number from a poll is its progress. From a call that looks at nothing, it is a clock.
-    idle = evidence.nature(entry).effect == Effect.IDLE
-    moved = trend.take(quiet, bare_figures=tally.waited > 0 and not idle)
+    # A bare number from a poll or a gauge is its progress. From a call that looks at nothing, it is a clock.
+    nature = evidence.nature(entry)
+    idle = nature.effect == Effect.IDLE
+    moved = trend.take(quiet, bare_figures=nature.gauges or (tally.waited > 0 and not idle))
     if trend.samples == 1:
         return WOBBLE if idle else CREEP
     if unread:
         return PROGRESS
-    if evidence.nature(entry).effect >= Effect.CHANGE and not tally.waited and moved.new_words * 10 < moved.words:
+    if nature.effect >= Effect.CHANGE and not tally.waited and moved.new_words * 10 < moved.words:
         return NOTHING  # Making one change again only piles it up, whatever figure grows.
     if moved.new_words or moved.figure_advances:
         return PROGRESS

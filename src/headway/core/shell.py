@@ -43,10 +43,12 @@ _READ_CHARS: Final = 4000  # Of each end of a long command.
 _HEREDOC_START = r"<<-? ?['\"]?(\w{1,40})['\"]?"
 _QUOTED = r"""'[^']*+'|"[^"]*+\""""
 _WRITES = r"(?<![-=>])>>?+ ?+(?![&=]|/dev/)|\b(?:sed|perl) (?:-\w{1,8} ){0,3}-\w{0,3}i|\b(?:un)?install\b|-delete\b"
+_SETS_THE_SCENE = r"cd |\S{1,100}="
 _SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines|File\w{0,4})?\(|, ?(?:mode=)?\\?['\"][wa]b?\\?['\"]"
 
 
 def effect_of(command: str) -> Effect:
+    command = command.strip()
     if len(command) > 2 * _READ_CHARS:
         return max(Effect.ACT, effect_of(command[:_READ_CHARS] + command[-_READ_CHARS:]))
     if command.split(None, 1)[0] in _EDITOR_COMMANDS:
@@ -56,7 +58,10 @@ def effect_of(command: str) -> Effect:
     if Effect.ACT in effects:
         changes = Effect.CHANGE in effects or re.search(_WRITES, bare) or re.search(_SCRIPT_WRITES, command)
         return Effect.CHANGE_AND_RUN if changes else Effect.ACT
-    return Effect.CHANGE if re.search(_WRITES, bare) else max(effects)
+    if re.search(_WRITES, bare):
+        return Effect.CHANGE
+    # With nothing to use it, a new folder or value is meant for the next call, in a shell or a REPL that lasts.
+    return Effect.ACT if effects == {Effect.IDLE} and re.match(_SETS_THE_SCENE, bare) else max(effects)
 
 
 def sleeps(command: str) -> bool:

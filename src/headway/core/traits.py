@@ -13,7 +13,7 @@ NO_SUCH_TOOL: Final = 4
 TELLING: Final = 8
 """It says enough that getting it twice is no coincidence: it is not empty, and not a bare receipt."""
 UNPARSED: Final = 16
-"""The shell could not read the command, so none of it ran."""
+"""The shell could not read the command, or someone forbade it, so none of it ran."""
 STAMPED: Final = 32
 """It says how long the call took, or which request it was, so no two are quite alike."""
 
@@ -25,16 +25,18 @@ ENVELOPE: Final = frozenset(
 """Words that hosts wrap around any answer."""
 
 _OPENING: Final = 160
+_FORBIDDEN = rb"(?:denied|blocked) by |user (?:rejected|denied|declined)|is not (?:allowed|permitted)"
 _FAILURE = (
     rb"traceback \(most|error(?::| -| in | executing| occurred|\": ?[\"{]\w)|exception:|fatal:|usage:"
     rb"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
-    rb"|not found|no such file|permission denied|syntax error|invalid |cannot |could not "
+    rb"|not found|no such file|permission denied|syntax error|invalid |cannot |could not |" + _FORBIDDEN
 )
 _EXIT_STATUS = rb"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]"
 _UNFINISHED = (
     rb"still (?:running|in progress|pending|processing|working|building|starting)|no new output|process running"
     rb"|(?:status|state|phase)[\"':= ]{1,5}(?:running|pending|queued|in.progress|processing|waiting|starting)"
-    rb"|not (?:yet )?(?:ready|finished)"
+    rb"|not (?:yet )?(?:ready|finished)|\"(?:done|ready|finished)\": ?false|check (?:back|again)"
+    rb"|(?:\t|  )(?:pending|queued|in_progress|\w{0,20}(?:creating|initializing))(?:\t|  | \d)"  # In a table.
 )
 _ONLY_UNFINISHED = rb"\W{0,4}(?:running|pending|queued|in.progress)\W{0,4}"
 _NO_SUCH_TOOL = (
@@ -63,7 +65,7 @@ def _no_such_tool(ends: bytes, error: bool) -> object:
 
 
 def _unparsed(ends: bytes, error: bool) -> object:
-    return re.search(rb"sh: .{0,40}(?:syntax error|unexpected eof)", ends[:_OPENING])
+    return re.search(rb"sh: .{0,40}(?:syntax error|unexpected eof)|" + _FORBIDDEN, ends[:_OPENING])
 
 
 def _stamped(ends: bytes, error: bool) -> object:
