@@ -20,6 +20,7 @@ _REMARKS: Final = frozenset(
     "description explanation justification rationale reason reasoning thought thoughts task_progress".split()
 )
 _SUBJECT_KEYS: Final = frozenset({"path", "file_path", "filePath", "target_file", *effects.COMMAND_KEYS})
+_TEXT: Final = (str, bytes)
 _decode: Final = msgspec.json.Decoder().decode
 
 
@@ -60,12 +61,8 @@ def sketch_of(identity: bytes) -> int:
 
 
 def _parsed(args: object) -> object:
-    if args is None:
-        return {}
-    if isinstance(args, Mapping):
-        return dict(args)
-    if not isinstance(args, str | bytes):
-        return args
+    if not isinstance(args, _TEXT):
+        return {} if args is None else dict(args) if isinstance(args, Mapping) else args
     try:
         return _decode(args) if args else {}
     except (ValueError, RecursionError):  # Invalid JSON is a call too.

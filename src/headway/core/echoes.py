@@ -32,6 +32,6 @@ def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
         differs = outcome.size <= OPENING_BYTES and outcome.byte_sum != theirs.byte_sum
         if differs and not failed and not outcome.has(STAMPED):
             continue
-        if theirs.digest == outcome.digest or evidence.quiet(other) == evidence.quiet(entry):
+        if evidence.same_answer(entry, other):
             return True
     return False

@@ -1,7 +1,6 @@
 """Did a call change something, and is it waiting? Read from the tool's name and the arguments."""
 
 import re
-from collections.abc import Mapping
 from typing import Final
 
 from msgspec import Struct
@@ -80,7 +79,7 @@ def of_name(name: str) -> Nature:
 
 def of_call(tool: str, named: Nature, args: object) -> Nature:
     """Refine what the name says by a command or an action among the arguments."""
-    if not isinstance(args, Mapping):
+    if not isinstance(args, dict):
         return named
     if named.effect == Effect.CHANGE and any(str(key).startswith("old") for key in args):
         return Nature(Effect.CHANGE, replaces=True)

@@ -31,6 +31,14 @@ class Evidence:
     def quiet(self, entry: Entry) -> int | None:
         return entry.outcome.quiet_digest(receipt=self.gives_receipts(entry)) if entry.outcome else None
 
+    def same_answer(self, one: Entry, other: Entry) -> bool:
+        """Whether two calls got the same outcome, but for noise."""
+        if one.outcome is None or other.outcome is None or not one.outcome.may_match(other.outcome):
+            return False
+        if one.outcome.digest == other.outcome.digest:
+            return True
+        return not one.outcome.differs_in_lines(other.outcome) and self.quiet(one) == self.quiet(other)
+
     def says_unfinished(self, entry: Entry) -> bool:
         """Whether the result shows a poll. What the user declared about the tool wins."""
         if self.profiles[entry.tool].declared or self.nature(entry).effect >= Effect.SEND:

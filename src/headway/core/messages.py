@@ -7,6 +7,7 @@ from headway.core.settings import Wording
 
 MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""
+_BEFORE_ADVICE: Final = "\n\n" + MARK
 NOT_KEPT: Final = "(not kept)"
 _QUOTED_BYTES: Final = 300
 
@@ -46,5 +47,6 @@ def is_ours(result: str) -> bool:
 
 def without_advice(result: str) -> str:
     """A recorded result as the tool gave it."""
-    head, mark, tail = result.rpartition("\n\n" + MARK)
-    return head if mark and "\n" not in tail.rstrip() else result
+    before_last_line = result.rstrip().rfind("\n") - 1
+    advised = before_last_line >= 0 and result.startswith(_BEFORE_ADVICE, before_last_line)
+    return result[:before_last_line] if advised else result

@@ -38,8 +38,9 @@ _RANDOM: Final = (
     rb"|(?=[a-z0-9]{8,64}+(?![a-z0-9]))"
     rb"(?:[a-z]*+\d++[a-z]++\d[a-z0-9]*+|(?=\d*+[a-f])[0-9a-f]++(?![a-z]))"
 )
-_WORD: Final = rb"(?=\d)(?:%b)|(?=[a-z_-]{0,40}+\d)(?:%b)|(?=[a-z]{2})(?:%b)" % (_DIGIT_LED, _RANDOM, _KEYED)
-_ANYWHERE: Final = rb"[^a-z0-9\n](?=\w)(?:%b)" % _WORD
+_WORD: Final = rb"(?=[a-z_-]{0,40}+\d)(?:(?=\d)(?:%b)|%b)|(?=[a-z]{2})(?:%b)" % (_DIGIT_LED, _RANDOM, _KEYED)
+_PLAIN_WORD: Final = rb"[a-z]++(?:[(.,/)\n]| [b-hj-z])"  # Most are, and this one test spares them all the others.
+_ANYWHERE: Final = rb"[^a-z0-9\n](?=[a-z0-9])(?!%b)(?:%b)" % (_PLAIN_WORD, _WORD)
 # In a receipt every id is new and means nothing, but for those that say where it went.
 _IN_RECEIPTS: Final = (
     rb"([^a-z0-9](?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?%b)" % _ASSIGNED
@@ -55,10 +56,18 @@ _PAGE_BYTES: Final = 300
 _DIGITS_AS_LETTERS: Final = bytes.maketrans(b"0123456789", b"qrstuvwxyz")
 
 
+def unescaped(text: bytes) -> bytes:
+    """In lower case, and with the line ends and quotes of any text inside JSON."""
+    return text.replace(b"\\n", b"\n").replace(b'\\"', b'"').lower()
+
+
+def count_lines(text: bytes) -> int:
+    return text.count(b"\n") + text.count(b"\\n")
+
+
 def quieten(text: bytes, *, receipt: bool, failure: bool) -> bytes:
     """The text in lower case, without its noise."""
-    text = text.lower().replace(b"\\n", b"\n").replace(b'\\"', b'"')  # Text inside JSON.
-    text = b" " + text.replace(b"\n", b"\n ")
+    text = b" " + unescaped(text).replace(b"\n", b"\n ")
     quiet = re.sub(_IN_RECEIPTS, _address_as_word, text) if receipt else re.sub(_ANYWHERE, b" ", text)
     if failure:
         quiet = re.sub(_IN_FAILURES, b" ", quiet)

@@ -7,7 +7,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from headway.core import traits
-from headway.core.noise import quieten
+from headway.core.noise import count_lines, quieten
 
 HELD_BYTES: Final = 8192
 """Outcomes up to this size are kept in memory, to be examined only if a rule comes to need them."""
@@ -48,6 +48,14 @@ class Outcome(Struct, array_like=True, gc=False):
     def may_match(self, other: "Outcome") -> bool:
         """False if noise alone cannot explain the difference in size, which spares the search for it."""
         return abs(self.size - other.size) <= 24 + self.size // 32
+
+    def differs_in_lines(self, other: "Outcome") -> bool:
+        """A quick way to know that the quiet digests will differ. Only a failure's noise can span lines."""
+        if self.text is None or other.text is None or max(self.size, other.size) > HELD_BYTES:
+            return False
+        if count_lines(self.text) == count_lines(other.text):
+            return False
+        return not (self.has(traits.FAILED) or other.has(traits.FAILED))
 
 
 def outcome_of(text: bytes, error: bool) -> Outcome:

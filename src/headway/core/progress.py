@@ -34,6 +34,7 @@ def open_tally(evidence: Evidence, ledger: Ledger, entry: Entry) -> None:
     if previous.key == entry.key:
         tally.unbroken = (previous.tally or FIRST).unbroken + 1
     latest = next(other for other in ledger.before(entry) if other.key == entry.key)
+    entry.nature = latest.nature
     tally.identical = (latest.tally or FIRST).identical + 1
     if latest.step == entry.step:
         tally.copies = (latest.tally or FIRST).copies + 1
@@ -132,8 +133,8 @@ def settle_tally(evidence: Evidence, ledger: Ledger, entry: Entry, text: bytes) 
     if outcome.digest == last.outcome.digest:
         tally.identical = earlier.identical + 1
         entry.echo = last.echo
-        if len(text) > outcomes.HELD_BYTES:
-            outcome.quiet = last.outcome.quiet
+        if outcome.error == last.outcome.error:  # Whatever was worked out holds for both.
+            entry.outcome = last.outcome
         return
     tally.identical = 1
     if tally.since == PROGRESS and not (outcome.rough == last.outcome.rough and outcome.may_match(last.outcome)):

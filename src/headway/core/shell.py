@@ -70,9 +70,9 @@ def sleeps(command: str) -> bool:
 
 def without_remarks(command: str) -> str:
     """Drop what does not make a command new: comments, and how long it sleeps."""
-    if "<<" not in command:  # In a file being written, a comment is content.
+    if "#" in command and "<<" not in command:  # In a file being written, a comment is content.
         command = re.sub(r"""(?m)^#[^\n]*+\n?|[ \t]# [^\n'"#]*+$""", "", command).strip() or command
-    return re.sub(r"sleep [\d.]++", "sleep 1", command)
+    return re.sub(r"sleep [\d.]++", "sleep 1", command) if "sleep" in command else command
 
 
 def _program_effect(words: list[str]) -> Effect:

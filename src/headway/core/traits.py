@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Final
 
+from headway.core.noise import unescaped
+
 # The values are stored.
 FAILED: Final = 1
 UNFINISHED: Final = 2
@@ -48,12 +50,15 @@ _RECEIPT = rb"success|\b(?:done|\w{2,20}ed|sent|set|written)\b|\b(?:no|0) (?:\w{
 
 
 def readable_ends(text: bytes) -> bytes:
-    ends = (text if len(text) <= 500 else text[:250] + b"\n" + text[-250:]).lower()
-    return ends.replace(b"\\n", b"\n").replace(b'\\"', b'"')  # Text inside JSON.
+    return unescaped(text if len(text) <= 500 else text[:250] + b"\n" + text[-250:])
 
 
 def _failed(ends: bytes, error: bool) -> object:
-    return error or re.search(_FAILURE, ends[:_OPENING]) or re.search(_EXIT_STATUS, ends) or _no_such_tool(ends, error)
+    return error or re.search(_FAILURE, ends[:_OPENING]) or _bad_exit(ends) or _no_such_tool(ends, error)
+
+
+def _bad_exit(ends: bytes) -> object:
+    return (b"code" in ends or b"status" in ends) and re.search(_EXIT_STATUS, ends)
 
 
 def _unfinished(ends: bytes, error: bool) -> object:

@@ -54,9 +54,12 @@ class Trend(Struct, array_like=True, gc=False):
         return Movement(new_words, all_words, creeps, sure or _is_table_of_numbers(quiet))
 
     def _learn_words(self, quiet: bytes) -> tuple[int, int]:
-        bits = {xxh3_64_intdigest(word) % _VOCABULARY_BITS for word in set(re.findall(_WORD, quiet))}
-        words = sum(1 << bit for bit in bits)
-        wording = xxh3_64_intdigest(words.to_bytes(_VOCABULARY_BITS // 8, "little"))
+        distinct = set(re.findall(_WORD, b" ".join(set(quiet.split()))))
+        bits = {xxh3_64_intdigest(word) % _VOCABULARY_BITS for word in distinct}
+        bitmap = bytearray(_VOCABULARY_BITS // 8)
+        for bit in bits:
+            bitmap[bit >> 3] |= 1 << (bit & 7)
+        words, wording = int.from_bytes(bitmap, "little"), xxh3_64_intdigest(bitmap)
         if wording == self.wording:
             return 0, len(bits)
         self.wording = wording
@@ -69,7 +72,7 @@ class Trend(Struct, array_like=True, gc=False):
 
     def _learn_figures(self, quiet: bytes, bare_figures: bool) -> tuple[bool, bool]:
         found: dict[bytes, bytes] = {}
-        for before, number, after in re.findall(_FIGURE, quiet):
+        for before, number, after in re.findall(_FIGURE, _lines_with_digits(quiet)):
             labels = [label for label in (before, after.strip()) if label and label not in _NO_LABELS]
             if labels or (bare_figures and before not in (b"code", b"exit_code", b"returncode")):
                 found[b" ".join(labels)] = number  # In a log, the last one is the latest.
@@ -90,6 +93,10 @@ class Trend(Struct, array_like=True, gc=False):
         for key in list(self.figures)[: -2 * _MOST_FIGURES]:
             del self.figures[key]
         return creeps, sure
+
+
+def _lines_with_digits(text: bytes) -> bytes:
+    return b"\n".join(filter(re.compile(rb"\d").search, text.split(b"\n")))
 
 
 def _is_table_of_numbers(quiet: bytes) -> bool:

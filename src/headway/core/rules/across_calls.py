@@ -44,7 +44,7 @@ def _fruitless_tries(evidence: Evidence, ledger: Ledger, entry: Entry) -> list[E
         elif evidence.came_to_nothing(other):  # Another failure is no way out.
             tries.append(other)
         else:
-            tries += [other] if any(evidence.quiet(other) == evidence.quiet(echo) for echo in tries) else []
+            tries += [other] if any(evidence.same_answer(other, echo) for echo in tries) else []
             break
     return tries
 
