@@ -1,22 +1,36 @@
 """Private. Recorded events through the referee, as if the guard had been there."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from headway.core.calls import prepare
+from headway.core.calls import Call, prepare
 from headway.core.canonical import text_bytes
 from headway.core.ledger import Ledger
 from headway.core.messages import is_ours, without_advice
+from headway.core.profile import Profiles
 from headway.core.referee import Referee
 from headway.core.verdict import Verdict
 from headway.transcripts.events import Called, Event, Returned
 
 
+def preparer(profiles: Profiles) -> Callable[[Called], Call]:
+    """For the calls of one run. Arguments that come again as the same JSON text are parsed only once."""
+    known: dict[tuple[str, str], Call] = {}
+
+    def prepared(event: Called) -> Call:
+        if type(event.args) is not str:
+            return prepare(profiles[event.tool], event.args)
+        given = event.tool, event.args
+        return known.get(given) or known.setdefault(given, prepare(profiles[event.tool], event.args))
+
+    return prepared
+
+
 def play(referee: Referee, ledger: Ledger, events: Iterable[Event]) -> Iterator[tuple[Called | Returned, Verdict]]:
     """Each call and result with its verdict. The referee itself drops the result of a call that it refused."""
+    prepared = preparer(referee.profiles)
     for event in events:
         if isinstance(event, Called):
-            call = prepare(referee.profiles[event.tool], event.args)
-            yield event, referee.check(ledger, call, event.id, str(event.step))[0]
+            yield event, referee.check(ledger, prepared(event), event.id, str(event.step))[0]
         elif isinstance(event, Returned):
             result = event.result
             if isinstance(result, str):

@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from headway.audit.history import RecordedCall, tokens_of
 from headway.audit.replay import WASTED, Mark
-from headway.core.calls import prepare
 from headway.core.ledger import WINDOW
 from headway.core.profile import Profiles
 from headway.core.verdict import Verdict
+from headway.playback import preparer
 
 _ANY_ARGUMENTS: Final = ("same_outcome", "unknown_tool_repeat")
 
@@ -44,7 +44,8 @@ class Loop(Struct):
 
 def keys_of(profiles: Profiles, calls: list[RecordedCall]) -> list[int]:
     """Equal for the calls that the guard takes for the same call."""
-    return [prepare(profiles[call.called.tool], call.called.args).key for call in calls]
+    prepared = preparer(profiles)
+    return [prepared(call.called).key for call in calls]
 
 
 def loops_of(profiles: Profiles, calls: list[RecordedCall], marks: dict[int, Mark]) -> list[Loop]:

@@ -35,9 +35,7 @@ class Evidence:
         """Whether two calls got the same outcome, but for noise."""
         if one.outcome is None or other.outcome is None or not one.outcome.may_match(other.outcome):
             return False
-        if one.outcome.digest == other.outcome.digest:
-            return True
-        return not one.outcome.differs_in_lines(other.outcome) and self.quiet(one) == self.quiet(other)
+        return one.outcome.digest == other.outcome.digest or self.quiet(one) == self.quiet(other)
 
     def says_unfinished(self, entry: Entry) -> bool:
         """Whether the result shows a poll. What the user declared about the tool wins."""
@@ -71,6 +69,7 @@ class Evidence:
     def seal_outcome(self, entry: Entry) -> None:
         if entry.outcome is not None:
             self.quiet(entry)
+            entry.outcome.count_lines()
             for trait in READERS:
                 entry.outcome.has(trait)
             entry.outcome.text = None

@@ -61,10 +61,6 @@ def unescaped(text: bytes) -> bytes:
     return text.replace(b"\\n", b"\n").replace(b'\\"', b'"').lower()
 
 
-def count_lines(text: bytes) -> int:
-    return text.count(b"\n") + text.count(b"\\n")
-
-
 def quieten(text: bytes, *, receipt: bool, failure: bool) -> bytes:
     """The text in lower case, without its noise."""
     text = b" " + unescaped(text).replace(b"\n", b"\n ")

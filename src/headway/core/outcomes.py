@@ -7,7 +7,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from headway.core import traits
-from headway.core.noise import count_lines, quieten
+from headway.core.noise import quieten
 
 HELD_BYTES: Final = 8192
 """Outcomes up to this size are kept in memory, to be examined only if a rule comes to need them."""
@@ -27,9 +27,10 @@ class Outcome(Struct, array_like=True, gc=False):
     size: int
     error: bool
     text: bytes | None
-    """Held until `quiet` and the traits are all known, and never stored."""
+    """Held until `quiet`, `lines` and the traits are all known, and never stored."""
     quiet: int | None = None
     """The digest without noise."""
+    lines: int | None = None
     traits: int = 0
     traits_read: int = 0
 
@@ -45,17 +46,20 @@ class Outcome(Struct, array_like=True, gc=False):
             self.quiet = digest_of_lines(quieten(self.text or b"", receipt=receipt, failure=self.has(traits.FAILED)))
         return self.quiet
 
-    def may_match(self, other: "Outcome") -> bool:
-        """False if noise alone cannot explain the difference in size, which spares the search for it."""
-        return abs(self.size - other.size) <= 24 + self.size // 32
+    def count_lines(self) -> int:
+        if self.lines is None:
+            text = self.text or b""
+            self.lines = text.count(b"\n") + text.count(b"\\n")
+        return self.lines
 
-    def differs_in_lines(self, other: "Outcome") -> bool:
-        """A quick way to know that the quiet digests will differ. Only a failure's noise can span lines."""
-        if self.text is None or other.text is None or max(self.size, other.size) > HELD_BYTES:
+    def may_match(self, other: "Outcome") -> bool:
+        """False if noise alone cannot explain the difference in shape, which spares the search for it."""
+        if self.digest == other.digest:
+            return True
+        if abs(self.size - other.size) > 24 + self.size // 32:
             return False
-        if count_lines(self.text) == count_lines(other.text):
-            return False
-        return not (self.has(traits.FAILED) or other.has(traits.FAILED))
+        # A failure may quote arguments of any shape.
+        return (self.error and other.error) or self.count_lines() == other.count_lines()
 
 
 def outcome_of(text: bytes, error: bool) -> Outcome:

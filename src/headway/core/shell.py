@@ -42,7 +42,14 @@ _READ_CHARS: Final = 4000  # Of each end of a long command.
 
 _HEREDOC_START = r"<<-? ?['\"]?(\w{1,40})['\"]?"
 _QUOTED = r"""'[^']*+'|"[^"]*+\""""
-_WRITES = r"(?<![-=>])>>?+ ?+(?![&=]|/dev/)|\b(?:sed|perl) (?:-\w{1,8} ){0,3}-\w{0,3}i|\b(?:un)?install\b|-delete\b"
+# Each begins with a literal, which `re` can skip ahead to. Joined as alternatives, they are many times slower.
+_WRITES = (
+    r">(?<![-=>]>)>?+ ?+(?![&=]|/dev/)",
+    r"sed(?<!\wsed) (?:-\w{1,8} ){0,3}-\w{0,3}i",
+    r"perl (?:-\w{1,8} ){0,3}-\w{0,3}i",
+    r"install\b",
+    r"-delete\b",
+)
 _SETS_THE_SCENE = r"cd |\S{1,100}="
 _SCRIPT_WRITES = r"\.write(?:_text|_bytes|lines|File\w{0,4})?\(|, ?(?:mode=)?\\?['\"][wa]b?\\?['\"]"
 
@@ -55,10 +62,10 @@ def effect_of(command: str) -> Effect:
         return Effect.CHANGE
     bare = re.sub(_QUOTED, "Q", _without_heredocs(command))
     effects = {_program_effect(part.split()) for part in re.split(r"&&|[;|\n]", bare)}
+    changes = Effect.CHANGE in effects or any(re.search(sign, bare) for sign in _WRITES)
     if Effect.ACT in effects:
-        changes = Effect.CHANGE in effects or re.search(_WRITES, bare) or re.search(_SCRIPT_WRITES, command)
-        return Effect.CHANGE_AND_RUN if changes else Effect.ACT
-    if re.search(_WRITES, bare):
+        return Effect.CHANGE_AND_RUN if changes or re.search(_SCRIPT_WRITES, command) else Effect.ACT
+    if changes:
         return Effect.CHANGE
     # With nothing to use it, a new folder or value is meant for the next call, in a shell or a REPL that lasts.
     return Effect.ACT if effects == {Effect.IDLE} and re.match(_SETS_THE_SCENE, bare) else max(effects)
@@ -71,7 +78,8 @@ def sleeps(command: str) -> bool:
 def without_remarks(command: str) -> str:
     """Drop what does not make a command new: comments, and how long it sleeps."""
     if "#" in command and "<<" not in command:  # In a file being written, a comment is content.
-        command = re.sub(r"""(?m)^#[^\n]*+\n?|[ \t]# [^\n'"#]*+$""", "", command).strip() or command
+        without_lines = re.sub(r"\n#[^\n]*+", "", "\n" + command)
+        command = re.sub(r"""(?m) # [^\n'"#]*+$""", "", without_lines).strip() or command
     return re.sub(r"sleep [\d.]++", "sleep 1", command) if "sleep" in command else command
 
 
