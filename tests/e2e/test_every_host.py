@@ -8,7 +8,9 @@ import venv
 from contextlib import closing
 from pathlib import Path
 
-from tests.e2e.scenes import ADVICE, REFUSAL, Job, scanned, seen
+import pytest
+
+from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
 
 
 def test_a_repeated_call_is_refused_and_a_new_turn_starts_afresh(program, model):
@@ -61,13 +63,22 @@ def test_an_advancing_poll_is_left_alone(program, model):
 
 def test_a_deleted_environment_blocks_nothing(program, model, tmp_path):
     environment = tmp_path / "venv"
-    venv.create(environment, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
-    (packages / "outer.pth").write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n")
-    program.install(python=environment / "bin" / "python")
+    program.install(python=_new_environment(environment))
     shutil.rmtree(environment)
 
     assert str(environment) in _doctor_after_an_unhindered_loop(program, model)
+
+
+@only("openclaw", "opencode")
+@pytest.mark.parametrize(("body", "cause"), [("exit 3", "status 3"), ("exec sleep 600", "no answer")])
+def test_a_dead_or_hung_child_blocks_nothing(program, model, tmp_path, body, cause):
+    python = _new_environment(tmp_path / "venv")
+    program.install(python=python)
+    python.unlink()
+    python.write_text(f'#!/bin/sh\ncase "$*" in *serve*) {body};; esac\n')
+    python.chmod(0o755)
+
+    assert cause in _doctor_after_an_unhindered_loop(program, model)
 
 
 def test_a_bad_policy_blocks_nothing(program, model):
@@ -84,6 +95,14 @@ def test_a_locked_database_blocks_nothing(program, model):
     with closing(sqlite3.connect(database, isolation_level=None)) as holder:
         holder.execute("BEGIN EXCLUSIVE")
         assert "locked" in _doctor_after_an_unhindered_loop(program, model)
+
+
+def _new_environment(folder):
+    """The Python of a virtual environment that has this one's packages."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (packages / "outer.pth").write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n")
+    return folder / "bin" / "python"
 
 
 def _doctor_after_an_unhindered_loop(program, model):

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from tests.e2e.programs.base import BIN, wait_until
 from tests.e2e.scenes import ADVICE, REFUSAL, STOP, Job, only, scanned, seen
-from tests.scripted import Call
+from tests.scripted import Call, Reply
 
 pytestmark = only("openclaw")
 
@@ -65,13 +65,27 @@ def _unknown_tool(program, model):
 
 def _subagent(program, model):
     job = Job(program)
-    child = model.script(*[job.call] * 3)
+    child = model.script(*[job.call] * 8)
     spawn = Call("tool_call", {"id": "sessions_spawn", "args": {"task": child.prompt}})
     parent = model.script(spawn, job.call, job.call)
     program.turn(parent)
-    wait_until(lambda: len(child.requests) >= 4)
+    wait_until(lambda: any(run["first_stop"] and run["parent"] for run in program.scan()))
 
     assert job.runs == 4
     assert child.requests[3].results[-1].startswith(REFUSAL)
     above, below = program.scan()
-    assert (scanned(below), below["parent"]) == ((2, 3, None), above["id"])
+    assert (scanned(below), below["parent"]) == ((2, 3, 5), above["id"])
+    assert below["calls"] == 5
+
+
+def test_history_outlasts_a_compaction(program, model):
+    program.install()
+    job = Job(program)
+    program.turn(model.script(*[program.shell(f"seq {start} 3000") for start in range(1, 9)]))
+    overflow = Reply(error="context_length_exceeded: the request is over the maximum context length")
+    script = model.script(job.call, job.call, overflow, job.call)
+    program.turn(script, resume=True)
+
+    assert any(not request.tools for request in model.requests), "nothing was compacted"
+    assert job.runs == 2
+    assert REFUSAL in script.results[-1]

@@ -7,12 +7,6 @@ import pytest
 
 from headway.hosts import journal
 from headway.hosts.live import policy_file
-from tests.hosts.homes import Home
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    return Home(tmp_path, monkeypatch)
 
 
 def doctor(home):

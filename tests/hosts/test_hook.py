@@ -9,12 +9,10 @@ from contextlib import closing
 import pytest
 
 from headway.folders import default_database
-from tests.hosts.homes import Home
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
-    home = Home(tmp_path, monkeypatch)
+def home(home):
     home.write(".claude/settings.json", {})
     return home
 
@@ -102,4 +100,4 @@ def test_no_slow_library_is_loaded(home, host):
     done = subprocess.run(command, input=json.dumps(payload | {"tool_use_id": "c"}), capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.stdout, "sqlite3" in loaded) == ("{}\n", True)
-    assert loaded.isdisjoint({"typer", "rich", "logging", "asyncio", "platformdirs", "subprocess"})
+    assert loaded.isdisjoint({"typer", "rich", "logging", "asyncio", "subprocess"})

@@ -5,18 +5,12 @@ import subprocess
 import pytest
 
 from headway.hosts import changes
-from tests.hosts.homes import Home
 
 SETTINGS = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini-cli": ".gemini/settings.json"}
 BEFORE = {"claude-code": "PreToolUse", "codex": "PreToolUse", "gemini-cli": "BeforeTool"}
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint --café"}]}
 
 each_host = pytest.mark.parametrize("host", SETTINGS)
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    return Home(tmp_path, monkeypatch)
 
 
 def groups(path, host="claude-code"):

@@ -24,6 +24,8 @@ class Reply:
     text: str = ""
     input_tokens: int = 100
     output_tokens: int = 10
+    error: str | None = None
+    """Turns the request down with this message."""
 
 
 @dataclass

@@ -15,6 +15,7 @@ _APIS = {
     ":generateContent": gemini,
     ":streamGenerateContent": gemini,
 }
+_MARK = r"\(script \d+\)"
 
 
 class _Server(ThreadingHTTPServer):
@@ -55,7 +56,8 @@ class ScriptedModel:
             if request.unanswered:
                 self.rejected.append(request)
                 return None
-            marks = re.findall(r"\(script \d+\)", "\n".join(request.prompts))
+            # After a compaction the mark may be left only in the summary, which opencode gives as the model's words.
+            marks = re.findall(_MARK, "\n".join(request.prompts)) or re.findall(_MARK, request.text)
             if request.tools:
                 self._active += marks[-1:]
             else:  # What is to be summarised may quote a sub-agent's prompt.
@@ -81,6 +83,8 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.model.answer(request)
         if reply is None:
             return self._send_error(400, f"These tool calls have no result: {', '.join(request.unanswered)}.")
+        if reply.error:
+            return self._send_error(400, reply.error)
         if body.get("stream") or path.endswith(":streamGenerateContent"):
             return self._send(200, "text/event-stream", "".join(map(_event, api.stream(reply, body))))
         return self._send_json(200, api.whole(reply, body))

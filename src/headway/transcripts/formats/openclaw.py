@@ -23,6 +23,7 @@ class _Session:
         self._run: str | None = None
         self._prompted = False
         self._step = 0
+        self._calls: set[str] = set()
 
     def add(self, row: Row) -> None:
         if row.get("type") != "message":
@@ -31,13 +32,22 @@ class _Session:
         if message["role"] == "user":
             self._prompted |= _is_prompt(message)
         elif message["role"] == "assistant":
-            self._note_turn(message.get("__openclaw", {}).get("runId"))
+            self._note_turn(message)
             self._add_calls(message)
         elif message["role"] == "toolResult":
-            self.events.append(Returned(message["toolCallId"], *openclaw.outcome(message.get("toolName"), message)))
+            self._add_result(message)
 
-    def _note_turn(self, run: str | None) -> None:
+    def _add_result(self, message: Row) -> None:
+        id, tool = message["toolCallId"], message.get("toolName", "")
+        if id not in self._calls and tool:  # Of a call to an unknown tool, OpenClaw stores the result alone.
+            self._note_turn(message)
+            self._step += 1
+            self.events.append(Called(id, tool, {"not recorded": id}, self._step, None))
+        self.events.append(Returned(id, *openclaw.outcome(tool, message)))
+
+    def _note_turn(self, message: Row) -> None:
         """A run is a turn, as it is to the plugin. Older versions record no runs."""
+        run = message.get("__openclaw", {}).get("runId")
         if self._prompted if run is None else run != self._run and not run.startswith(_REPORT_RUN):
             self.events.append(TurnStarted())
         self._run, self._prompted = run or self._run, False
@@ -50,6 +60,7 @@ class _Session:
             if block.get("type") == "toolCall":
                 tool, args = openclaw.call(block["name"], block.get("arguments"))
                 self.events.append(Called(block["id"], tool, args, self._step, tokens))
+                self._calls.add(block["id"])
                 tokens = None
 
 

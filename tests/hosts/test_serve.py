@@ -1,0 +1,90 @@
+"""The protocol of docs/protocol.md, against the real process."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs" / "protocol.md"
+COMMAND = [sys.executable, "-m", "headway", "serve"]
+
+
+def serve(*requests, host=()):
+    lines = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in requests]
+    done = subprocess.run([*COMMAND, *host], input=b"\n".join(lines) + b"\n", capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def request(op, number, **more):
+    return {"version": 1, "op": op, "conversation": "c", "turn": 1, "step": number, "call_id": f"n{number}", **more}
+
+
+def repeats(count, **more):
+    pairs = (
+        (request("check", n, tool="ls", args={}, **more), request("record", n, result="cut \ud83d", **more))
+        for n in range(count)
+    )
+    return [each for pair in pairs for each in pair]
+
+
+def actions(replies):
+    return [reply["action"] for reply in replies[::2]]
+
+
+def test_the_docs_example(home):
+    lines = DOCS.read_text("utf-8").splitlines()
+    asked, told = ([json.loads(line[2:]) for line in lines if line.startswith(mark)] for mark in ("> ", "< "))
+    assert len(asked) == 2
+    assert serve(*asked) == told
+
+
+def test_a_loop_is_advised_refused_and_stopped_until_the_next_turn(home):
+    replies = serve(*repeats(6), *repeats(1, turn=2))
+    assert actions(replies) == ["allow", "allow", "refuse", "refuse", "stop", "stop", "allow"]
+    assert "Repeating it will be refused" in replies[3]["message"]
+    assert (replies[8]["rule"], replies[8]["count"]) == ("generic_repeat", 5)
+
+
+def test_state_outlasts_the_server_and_a_sub_agent_has_its_own(home):
+    serve(*repeats(2))
+    third = request("check", 3, tool="ls", args={})
+    assert [reply["action"] for reply in serve(third | {"agent": "helper"}, third)] == ["allow", "refuse"]
+
+
+def test_cancelled_calls_do_not_count(home):
+    pairs = [(request("check", n, tool="ls"), request("cancel", n)) for n in range(5)]
+    assert actions(serve(*(each for pair in pairs for each in pair))) == ["allow"] * 5
+
+
+def test_each_folder_has_its_policy(home):
+    home.write("other/headway.toml", "refuse_at = 2")
+    elsewhere = repeats(2, folder=str(home.path / "other"), conversation="d")
+    assert actions(serve(*repeats(2), *elsewhere)) == ["allow", "allow", "allow", "refuse"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b"\xff junk", "Error"),
+        (b"[" * 100_000, "RecursionError"),
+        (b"x" * 64_000_001, "64 MB"),
+        (request("check", 0, tool="ls", version=2), '"version": 1'),
+        (request("check", 0), "`tool`"),
+        (request("judge", 0), "$.op"),
+    ],
+    ids=["junk", "deep", "large", "newer", "no tool", "unknown op"],
+)
+def test_a_bad_request_is_allowed_and_the_next_is_served(home, bad, cause):
+    first, *rest = serve(bad, *repeats(3))
+    assert first["action"] == "allow" and cause in first["fault"]
+    assert actions(rest) == ["allow", "allow", "refuse"]
+
+
+def test_a_plugins_fault_shows_in_doctor(home):
+    home.headway("install", "opencode")
+    serve(b"junk", host=["opencode"])
+    doctor = home.headway("doctor")
+    assert (doctor.exit_code, "JSONDecodeError" in doctor.output) == (1, True)
