@@ -23,6 +23,8 @@ PEERS = {
 PEER_ENV = Path(__file__).resolve().parent.parent / ".cache" / "peers"
 ROUNDS = 7
 CALLS = 2000
+MOST_SECONDS = 0.3
+"""A slow peer is timed on fewer calls."""
 
 
 class Headway:
@@ -51,13 +53,13 @@ def load_peers(folder):
     return {name: runpy.run_path(str(folder / "peers" / f"{name}.py"))["Peer"] for name in PEERS}
 
 
-def microseconds_a_call(peer, calls, most_seconds=0.3):
+def microseconds_a_call(peer, calls):
     steps = [peer.prepare({"text": "", "calls": [call]}) for call in calls]
     start = time.process_time()
     for done, step in enumerate(steps, 1):
         for _ in peer.judge(step):
             pass
-        if done % 50 == 0 and time.process_time() - start > most_seconds:
+        if done % 50 == 0 and time.process_time() - start > MOST_SECONDS:
             break
     return (time.process_time() - start) / done * 1e6
 
@@ -88,7 +90,8 @@ def early_and_late(workload):
     for _ in range(ROUNDS):
         for number, measured in costs.items():
             guard = Headway()
-            microseconds_a_call(guard, stretch(0, number), float("inf"))
+            for first in range(0, number, 100):  # In pieces, so that no large list is freed just before the timing.
+                microseconds_a_call(guard, stretch(first, first + 100))
             measured.append(microseconds_a_call(guard, stretch(number, number + 200)))
     print("\n2 KB results:", ", ".join(f"{min(each):.1f} µs at call {number:,}" for number, each in costs.items()))
 

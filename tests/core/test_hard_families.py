@@ -160,3 +160,8 @@ def test_refusals_keep_their_own_reason():
     story = drive(clock, rules={"no_advance": {"stop_at": 16}})
     assert story.firsts[1:] == (10, 16)
     assert {story.verdicts[number].rule for number in story.refused} == {"no_advance"}
+
+
+def test_refusals_that_were_heeded_do_not_add_up_to_a_stop():
+    story = drive([call for n in range(15) for call in (edit(word(n), word(-n)), FAILING, FAILING, FAILING)])
+    assert (len(story.refused), story.stopped) == (15, None)

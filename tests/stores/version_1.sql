@@ -12,12 +12,12 @@ CREATE TABLE interventions (
     agent TEXT, tool TEXT NOT NULL, call_id TEXT NOT NULL, rule TEXT NOT NULL, count INTEGER NOT NULL,
     reason TEXT NOT NULL, observed INTEGER NOT NULL
 );
-INSERT INTO "interventions" VALUES(1,100000000000.0,1.79823333835166764256e+09,'advice','repeating','helper','exec','headway-2','generic_repeat',2,'exec was called 2 times with the same arguments, and the answer did not change',0);
-INSERT INTO "interventions" VALUES(2,100000000000.0,1.79823333835257959363e+09,'advice','stopped',NULL,'exec','headway-2','generic_repeat',2,'exec was called 2 times with the same arguments, and the answer did not change',0);
-INSERT INTO "interventions" VALUES(3,100000000000.0,1.79823333835285067558e+09,'refusal','stopped',NULL,'exec','headway-3','generic_repeat',3,'exec was called 3 times with the same arguments, and the answer did not change',0);
-INSERT INTO "interventions" VALUES(4,100000000000.0,1.79823333835311293597e+09,'refusal','stopped',NULL,'exec','headway-4','generic_repeat',4,'exec was called 4 times with the same arguments, and the answer did not change',0);
-INSERT INTO "interventions" VALUES(5,100000000000.0,1.79823333835332512852e+09,'stop','stopped',NULL,'exec','headway-5','generic_repeat',5,'exec was called 5 times with the same arguments, and the answer did not change',0);
-INSERT INTO "interventions" VALUES(6,100000000000.0,1.79823333835704183584e+09,'advice','clock',NULL,'exec','headway-6','no_advance',6,'exec kept being called with the same arguments, through 6 steps that showed no advance',0);
+INSERT INTO "interventions" VALUES(1,100000000000.0,1.79823406313822364809e+09,'advice','repeating','helper','exec','headway-2','generic_repeat',2,'exec was called 2 times with the same arguments, and the answer did not change',0);
+INSERT INTO "interventions" VALUES(2,100000000000.0,1.79823406313988661767e+09,'advice','stopped',NULL,'exec','headway-2','generic_repeat',2,'exec was called 2 times with the same arguments, and the answer did not change',0);
+INSERT INTO "interventions" VALUES(3,100000000000.0,1.79823406314041686062e+09,'refusal','stopped',NULL,'exec','headway-3','generic_repeat',3,'exec was called 3 times with the same arguments, and the answer did not change',0);
+INSERT INTO "interventions" VALUES(4,100000000000.0,1.79823406314089822774e+09,'refusal','stopped',NULL,'exec','headway-4','generic_repeat',4,'exec was called 4 times with the same arguments, and the answer did not change',0);
+INSERT INTO "interventions" VALUES(5,100000000000.0,1.79823406314127802853e+09,'stop','stopped',NULL,'exec','headway-5','generic_repeat',5,'exec was called 5 times with the same arguments, and the answer did not change',0);
+INSERT INTO "interventions" VALUES(6,100000000000.0,1.79823406315134906767e+09,'advice','clock',NULL,'exec','headway-6','no_advance',6,'exec kept being called with the same arguments, through 6 steps that showed no advance',0);
 CREATE INDEX conversations_by_expiry ON conversations (expires);
 CREATE INDEX interventions_by_expiry ON interventions (expires);
 COMMIT;

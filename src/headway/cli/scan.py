@@ -1,5 +1,6 @@
 """`headway scan`."""
 
+import gc
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -51,6 +52,7 @@ def scan(
     request = scanning.Request(
         paths=paths or [], format=format, auditors=auditors, json=json, top=top, html=html, fail_on_loop=fail_on_loop
     )
+    gc.set_threshold(100_000)  # Decoded JSON is many objects with no cycles, on which collections are wasted.
     raise typer.Exit(scanning.scan(request))
 
 

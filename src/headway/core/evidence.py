@@ -54,6 +54,9 @@ class Evidence:
             return NOTHING
         return GLANCE if effect == Effect.LOOK or self.came_to_nothing(entry) else PROGRESS
 
+    def is_new_change(self, entry: Entry) -> bool:
+        return self.nature(entry).effect >= Effect.CHANGE and self.news(entry) == PROGRESS
+
     def came_to_nothing(self, entry: Entry) -> bool:
         """Whether the call failed outright. A test that fails after an edit in the same command is not that."""
         return self.has(entry, UNPARSED if self.nature(entry).effect == Effect.CHANGE_AND_RUN else FAILED)

@@ -15,7 +15,8 @@ _SURE_RUN: Final = 6  # Random numbers go one way six times running once in 2,52
 _NO_LABELS: Final = ENVELOPE - {b"count", b"completed"} | {b"ref", b"index"}
 _WORD = rb"(?<![a-z0-9])[a-z]{2,}+|[\xc2-\xf4][\x80-\xbf]++"
 _FIGURE = (
-    rb"(?:(?<![a-z_\x80-\xff])([a-z_\x80-\xff]{2,}+|[a-z](?=\"? ?[:=]))[^\w\n]{0,5}?|(?<![\w.]))"
+    rb"(?=[-a-z_\d\x80-\xff])(?<![a-z_\x80-\xff])"
+    rb"(?:([a-z_\x80-\xff]{2,}+|[a-z](?=\"? ?[:=]))[^\w\n]{0,5}?|(?<![\w.]))"
     rb"(-?\d[\d,]{0,15}+(?:\.\d{1,9}+)?)(?=(%| ?[a-z\x80-\xff]{2,20}|/)?)"
 )
 

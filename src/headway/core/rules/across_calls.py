@@ -66,7 +66,7 @@ def missing_tool(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
 
 
 def refusals(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
-    """Steps with a refusal, when another rule refuses this call too. A wait or a calm stretch forgives them."""
+    """Steps with a refusal, when another rule refuses this call too. An edit, a wait or calm forgives them."""
     if entry.ruling is None or entry.state != PENDING:
         return 0
     steps, latest = {entry.step}, entry.step
@@ -74,6 +74,10 @@ def refusals(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
         if other.state == REFUSED:
             latest = other.step
             steps.add(latest)
-        elif latest - other.step >= _STEPS_TO_RECOVER or evidence.nature(other).waiting >= WAITING:
+        elif latest - other.step >= _STEPS_TO_RECOVER or _heeds_a_refusal(evidence, other):
             break
     return len(steps)
+
+
+def _heeds_a_refusal(evidence: Evidence, entry: Entry) -> bool:
+    return evidence.nature(entry).waiting >= WAITING or evidence.is_new_change(entry)

@@ -5,7 +5,7 @@ from typing import Final
 
 from headway.core.effects import KNOWN_POLL
 from headway.core.evidence import Evidence
-from headway.core.ledger import PENDING, PROGRESS, REFUSED, Entry, Ledger
+from headway.core.ledger import PENDING, REFUSED, Entry, Ledger
 from headway.core.progress import FIRST
 from headway.core.shell import Effect
 from headway.core.traits import FAILED, NO_SUCH_TOOL, TELLING
@@ -36,10 +36,6 @@ def _is_send(evidence: Evidence, entry: Entry) -> bool:
     return evidence.nature(entry).effect == Effect.SEND
 
 
-def _is_new_edit(evidence: Evidence, entry: Entry) -> bool:
-    return evidence.nature(entry).effect >= Effect.CHANGE and evidence.news(entry) == PROGRESS
-
-
 def _answer(evidence: Evidence, entry: Entry) -> int | None:
     """An outcome's identity: byte for byte, but a receipt without its ids."""
     if entry.outcome is None or _is_send(evidence, entry):
@@ -50,7 +46,7 @@ def _answer(evidence: Evidence, entry: Entry) -> int | None:
 def streak(evidence: Evidence, ledger: Ledger, entry: Entry) -> int:
     """The same call with the same answer, skipping other calls but edits; or varied commands with one failure."""
     history = _history(ledger, entry)
-    since_edit = takewhile(lambda other: other.key == entry.key or not _is_new_edit(evidence, other), history)
+    since_edit = takewhile(lambda other: other.key == entry.key or not evidence.is_new_change(other), history)
     same_call = [other for other in since_edit if other.key == entry.key]
     count = 0
     if same_call:
