@@ -161,6 +161,11 @@ def test_files_that_cannot_be_read_are_named_and_the_others_are_read(runs):
     assert "Read 4 runs" in scanned.out and "could not be read: 2 problems" in scanned.out
 
 
+def test_an_empty_file_is_pointed_out():
+    Path("export.json").touch()
+    assert scan("--json", "export.json").err == "headway: export.json holds no runs\n"
+
+
 def test_an_empty_folder_is_not_a_clean_result():
     Path("logs").mkdir()
     scanned = scan("logs")

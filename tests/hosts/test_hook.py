@@ -101,3 +101,9 @@ def test_no_slow_library_is_loaded(home, host):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.stdout, "sqlite3" in loaded) == ("{}\n", True)
     assert loaded.isdisjoint({"typer", "rich", "logging", "asyncio", "subprocess"})
+
+
+def test_without_codexs_transcript_parallel_calls_are_still_one_step(home):
+    call = {"hook_event_name": "PreToolUse", "session_id": "s", "turn_id": "t", "tool_name": "a", "tool_input": {}}
+    replies = [home.hook(call | {"tool_use_id": f"c{number}"}, ["codex"]).stdout for number in range(5)]
+    assert [b"deny" in reply for reply in replies] == [False] * 4 + [True]

@@ -77,7 +77,7 @@ def test_gemini_cli_writes_a_message_again_and_a_compaction_loses_no_call(run_of
 
 def test_opencodes_export(run_of):
     def message(role, part):
-        return {"info": {"role": role}, "parts": [part]}
+        return {"info": {"role": role, "tokens": {"input": "90", "output": 10}}, "parts": [part]}
 
     state = {"status": "error", "input": {"filePath": "a"}, "error": "File not found"}
     failing = message("assistant", {"type": "tool", "tool": "read", "callID": "c", "state": state})
@@ -85,6 +85,7 @@ def test_opencodes_export(run_of):
     run = run_of({"info": {"id": "ses_b", "parentID": "ses_a"}, "messages": [prompt, failing, resumed, failing]})
     step = [("read", {"filePath": "a"}, ("error", "File not found"))]
     assert (run.parent, story(run)) == ("ses_a", [TURN, step, step])
+    assert tokens(run) == [100, 100]
 
 
 def openclaw_event(role, **message):

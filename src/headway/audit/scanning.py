@@ -89,9 +89,9 @@ def _audited(request: Request, files: list[Path], summary: Summary, status: Stat
         yield Problem(", ".join(map(str, request.paths)), None, "no transcripts here")
     elif not files:
         status.note("found no transcripts of agent programs on this machine; name a file or a folder")
-    passed_over = 0
+    passed_over, named = 0, set(request.paths)
     for file in files:
-        has_runs = False
+        has_runs, problems = False, summary.problems
         for item in read_file(file, request.format, status.advance):
             if not isinstance(item, Problem):
                 summary.files += not has_runs
@@ -105,5 +105,7 @@ def _audited(request: Request, files: list[Path], summary: Summary, status: Stat
                 passed_over += 1  # The user did not ask for this file.
             else:
                 yield item
+        if file in named and not has_runs and summary.problems == problems:
+            status.note(f"{file} holds no runs")
     if passed_over:
         status.note(f"passed over {counted(passed_over, 'file')} in other formats")

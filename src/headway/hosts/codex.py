@@ -77,7 +77,8 @@ def _before_call(chat: Conversation, payload: Payload) -> Reply:
     chat.start_turn(payload["turn_id"])  # Not every turn has a prompt, and the prompt's own hook may have failed.
     previous = _previous_outputs(payload.get("transcript_path"))
     advice = _record_failures(chat, previous or [])
-    step = call_id if is_scripted(call_id) or previous is None else f"after {_last_id(previous)}"
+    # With no transcript to go by, calls that are pending together are one step.
+    step = call_id if is_scripted(call_id) else None if previous is None else f"after {_last_id(previous)}"
     verdict = chat.check(payload["tool_name"], payload["tool_input"], call_id=call_id, step=step)
     if verdict.action == "allow":
         return with_context({}, "PreToolUse", advice)

@@ -11,6 +11,7 @@ from headway.hosts import openclaw
 from headway.hosts.blocks import text_of
 from headway.transcripts import limits
 from headway.transcripts.events import Called, Event, Returned, Run, TurnStarted
+from headway.transcripts.fields import total
 from headway.transcripts.interface import Database, Format, Reader, Row, Source, Unreadable
 
 _REPORT_RUN: Final = "announce:"
@@ -55,7 +56,7 @@ class _Session:
     def _add_calls(self, message: Row) -> None:
         self._step += 1
         usage = message.get("usage") or {}
-        tokens = sum(usage.get(kind) or 0 for kind in ("input", "output", "cacheRead", "cacheWrite")) or None
+        tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
         for block in message["content"] if isinstance(message.get("content"), list) else ():
             if block.get("type") == "toolCall":
                 tool, args = openclaw.call(block["name"], block.get("arguments"))

@@ -10,6 +10,7 @@ from sqlite3 import Connection
 
 from headway.hosts import opencode
 from headway.transcripts.events import Called, Event, Returned, Run, TurnStarted
+from headway.transcripts.fields import total
 from headway.transcripts.interface import Database, Format, Reader, Row, Source
 
 _Message = tuple[Row, list[Row]]
@@ -48,7 +49,7 @@ def _step(step: int, info: Row, parts: list[Row]) -> list[Event]:
 def _tokens(info: Row) -> int | None:
     used = info.get("tokens", {})
     counts = [used.get("input"), used.get("output"), used.get("reasoning"), *used.get("cache", {}).values()]
-    return used.get("total") or sum(filter(None, counts)) or None
+    return total(used.get("total")) or total(*counts) or None
 
 
 def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
