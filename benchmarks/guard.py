@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 from headway import Guard
 
@@ -66,16 +67,17 @@ def microseconds_a_call(peer, calls):
 
 def beside_the_peers(guards, workload):
     print("| µs a call | 200 B | 2 KB | 100 KB |")
-    best = {name: [] for name in guards}
+    sizes = []
     for results in workload["results"]:
         calls = [call | {"result": results[n % len(results)]} for n, call in enumerate(workload["calls"][:CALLS])]
         # Taking turns spreads any other load on the machine over all of them.
-        rounds = [{name: microseconds_a_call(kind(), calls) for name, kind in guards.items()} for _ in range(ROUNDS)]
-        for name, cells in best.items():
-            cells.append(min(each[name] for each in rounds))
-    for name, cells in best.items():
-        print(f"| {name} |", *(f"{cell:.1f} |" for cell in cells))
-    print("| hermes / headway |", *(f"{a / b:.1f} |" for a, b in zip(best["hermes"], best["headway"], strict=True)))
+        sizes.append(
+            [{name: microseconds_a_call(kind(), calls) for name, kind in guards.items()} for _ in range(ROUNDS)]
+        )
+    for name in guards:
+        print(f"| {name} |", *(f"{median(each[name] for each in rounds):.1f} |" for rounds in sizes))
+    ratios = (median(each["hermes"] / each["headway"] for each in rounds) for rounds in sizes)
+    print("| hermes / headway |", *(f"{ratio:.1f} |" for ratio in ratios))
 
 
 def early_and_late(workload):
@@ -86,14 +88,17 @@ def early_and_late(workload):
             call = calls[n % len(calls)]
             yield call | {"args": call["args"] | {"n": n}, "result": results[n % len(results)]}
 
-    costs = {100: [], 100_000: []}
-    for _ in range(ROUNDS):
-        for number, measured in costs.items():
-            guard = Headway()
-            for first in range(0, number, 100):  # In pieces, so that no large list is freed just before the timing.
-                microseconds_a_call(guard, stretch(first, first + 100))
-            measured.append(microseconds_a_call(guard, stretch(number, number + 200)))
-    print("\n2 KB results:", ", ".join(f"{min(each):.1f} µs at call {number:,}" for number, each in costs.items()))
+    def after(number):
+        guard = Headway()
+        for first in range(0, number, 100):
+            microseconds_a_call(guard, stretch(first, first + 100))
+        return guard
+
+    old, costs = after(100_000), {100: [], 100_000: []}
+    for first in range(100_000, 110_000, 100):  # In turns, as a machine's speed drifts.
+        costs[100].append(microseconds_a_call(after(100), stretch(100, 200)))
+        costs[100_000].append(microseconds_a_call(old, stretch(first, first + 100)))
+    print("\n2 KB results:", ", ".join(f"{median(each):.1f} µs at call {number:,}" for number, each in costs.items()))
 
 
 def hostile_text():
