@@ -17,6 +17,10 @@ def jiggled(n, name):
     return f"Step {n}\n{ARTICLE}\n" + "\n".join(rng.sample(lines, len(lines)))
 
 
+def hits(n):
+    return random.Random(n).sample([" ".join(word(f"{k} {j}") for j in range(8)) for k in range(6)], 6)
+
+
 LOOPS = {
     "only a line number changes": (3, lambda n: [shell("mvn", f"bash: line {40 + n * 3}: mvn: command not found")]),
     "only a line number changes, with no sign of failure": (3, lambda n: [shell("./a", f"sh: line {n}: Killed")]),
@@ -34,6 +38,20 @@ LOOPS = {
     "a write with a new id each time": (
         3,
         lambda n: [Call("create_event", {"title": "Lunch"}, json.dumps({"id": 300 + n, "title": "Lunch"}))],
+    ),
+    "an issue filed from the shell": (
+        3,
+        lambda n: [shell("gh issue create -t Bug", f"https://x.test/issues/{40 + n}")],
+    ),
+    "a veto that counts the repeats": (3, lambda n: [Call("read", {}, json.dumps({"blocked": 1, "repeat_count": n}))]),
+    "a stuck poll with ever longer timeouts": (21, lambda n: [Call("wait_for_job", {"timeout": n}, "No change")]),
+    "a reworded search, with the same hits as numbered lines": (
+        6,
+        lambda n: [Call("search", {"q": word(n)}, "\n".join(f"{k}. {hit}" for k, hit in enumerate(hits(n))))],
+    ),
+    "a reworded search, with the same hits as JSON": (
+        6,
+        lambda n: [Call("search", {"q": word(n)}, json.dumps([{"title": hit} for hit in hits(n)]))],
     ),
     "a comment in the command": (3, lambda n: [shell(f"make  # attempt {word(n)}", "no rule to make target", True)]),
     "a new description": (3, lambda n: [Call("bash", {"command": "ls", "description": word(n)}, "a.py")]),
@@ -100,6 +118,15 @@ GOOD_WORK = {
     "scrolling that only says ok": lambda n: [Call("scroll", {"direction": "down"}, "ok")] if n < 5 else [],
     "a batch that answers ok": lambda n: [Call("label", {"ticket": n}, "ok")],
     "a batch that answers nothing": lambda n: [shell(f"grep -l todo part{n}.txt")],
+    "probes that find nothing, in a sentence": lambda n: [
+        Call("audit", {"package": word(n)}, "No known security flaws were found for this package in the database.")
+    ],
+    "probes that find nothing, in JSON": lambda n: [
+        Call("search", {"q": word(n)}, '{"total": 0, "partial": false, "items": [], "page": 1, "size": 9, "next": 0}')
+    ],
+    "probes that find nothing, by their exit status": lambda n: [
+        shell(f"grep -r {word(n)} .", "Command failed with exit code 1", True)
+    ],
     "a batch of writes with one receipt": lambda n: [Call("write", {"path": f"{n}.md"}, "File written successfully")],
     "lookups that differ only in a time": lambda n: [
         Call("get_departure", {"city": word(n)}, f"The next train to that city leaves platform two at {n % 24}:{n:02}")
@@ -111,6 +138,10 @@ GOOD_WORK = {
         Call("create_ticket", {"project": "web", "description": word(n)}, f'{{"id": {n}}}')
     ],
     "a falling loss": lambda n: [shell("tail -1 train.log", f"epoch {n} loss {2 / (n + 1):.4f}")],
+    "a log in which only the steps move": lambda n: [
+        shell("tail train.log", "\n".join(f"training on the first shard, step {10 * n + k} of 900" for k in range(10)))
+    ],
+    "a count after each click": lambda n: [Call("click", {"text": "More"}, "ok"), Call("count_rows", {}, str(20 * n))],
     "a draining queue": lambda n: [Call("queue_length", {}, json.dumps({"pending": 900 - 7 * n}))],
     "a place in a queue": lambda n: [Call("get_ticket", {}, f"You are at position {90 - n}")],
     "a debugger's steps": lambda n: [Call("step", {}, f"Paused at line {10 + n}")],
@@ -122,6 +153,8 @@ GOOD_WORK = {
     "a poll by its result": lambda n: [
         Call("get_export", {"id": 1}, f'{{"status": "running", "at": "{word(n // 9)}"}}')
     ],
+    "a poll by its state": lambda n: [Call("get_stack", {}, f'{word(n // 9)} "state": "CREATE_IN_PROGRESS"')],
+    "a poll by a percentage that moves in jumps": lambda n: [Call("get_upload", {}, f"{n // 5 * 10}% complete")],
     "a poll by a flag": lambda n: [Call("get_video", {}, json.dumps({"done": False, "at": word(n // 9)}))],
     "a poll by a table's cell": lambda n: [shell("gh pr checks", f"{word(n // 9)}\tpending\t0")],
     "one command in each of many folders": lambda n: [shell(f"cd ../{word(n)}"), shell("git pull", "Up to date.")],

@@ -17,7 +17,7 @@ HELD_BYTES: Final = 4096
 """Arguments up to this size are kept in memory, to be examined only if a rule comes to need them."""
 
 _REMARKS: Final = frozenset(
-    "description explanation justification rationale reason reasoning thought thoughts task_progress".split()
+    "description explanation justification rationale reason reasoning thought thoughts task_progress purpose".split()
 )
 _SUBJECT_KEYS: Final = frozenset({"path", "file_path", "filePath", "target_file", *effects.COMMAND_KEYS})
 _TEXT: Final = (str, bytes)
@@ -73,6 +73,8 @@ def _without_remarks(profile: ToolProfile, args: dict[Any, Any]) -> dict[Any, An
     if not _REMARKS.isdisjoint(args) and _only_remarks(profile, args):
         # With nothing else, the description is the subject, as for a picture to draw.
         args = {key: value for key, value in args.items() if key not in _REMARKS} or args
+    if profile.nature.waiting >= effects.WAITING or args.get("action") == "poll":  # A longer wait is no new call.
+        args = {key: 0 if key in effects.DURATION_KEYS else value for key, value in args.items()}
     key = "command" if "command" in args else "cmd"
     command = args.get(key)
     if type(command) is str and ("#" in command or "sleep" in command):

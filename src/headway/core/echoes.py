@@ -20,7 +20,8 @@ def is_echo(evidence: Evidence, ledger: Ledger, entry: Entry) -> bool:
         theirs = other.outcome
         if theirs is None or other.state != ANSWERED or other.key == entry.key or other.tool != entry.tool:
             continue
-        if not ((theirs.rough == outcome.rough or (outcome.error and theirs.error)) and outcome.may_match(theirs)):
+        alike = theirs.rough == outcome.rough or theirs.byte_sum == outcome.byte_sum or (outcome.error and theirs.error)
+        if not (alike and outcome.may_match(theirs)):
             continue
         if not outcome.has(TELLING):
             return False

@@ -45,7 +45,7 @@ _VERBS: Final = {
         Effect.LOOK: "read view get list ls cat search find grep glob fetch show lookup describe inspect "
         "snapshot screenshot extract check count status poll wait await watch monitor output log logs",
         Effect.CHANGE: "write edit multiedit create update delete remove replace insert append patch apply "
-        "set add move rename copy save upload install commit merge put modify",
+        "set add move rename copy save upload install commit merge put modify archive mark assign close",
         Effect.SEND: "send reply post notify broadcast publish forward",
     }.items()
     for verb in verbs.split()
@@ -54,7 +54,7 @@ _NOTE_TAKING: Final = ("update plan", "write todos", "update todos", "update tod
 _WAIT_WORDS: Final = frozenset({"poll", "wait", "await", "watch", "monitor", "output", "sleep", "pause", "delay"})
 _MOVE_WORDS: Final = frozenset({"scroll", "swipe", "next", "press", "key"})
 _JOB_WORDS: Final = frozenset({"job", "task", "process", "build", "run", "deployment", "pipeline", "agent"})
-_DURATION_KEYS: Final = frozenset({"seconds", "secs", "ms", "milliseconds", "time", "duration", "timeout"})
+DURATION_KEYS: Final = frozenset("seconds secs ms milliseconds time duration timeout timeout_ms timeoutMs".split())
 
 
 def _words(name: str) -> list[str]:
@@ -74,7 +74,7 @@ def of_name(name: str) -> Nature:
         return Nature(effect, moves=not _MOVE_WORDS.isdisjoint(words))
     if not _WAIT_WORDS.isdisjoint(words) or ("status" in words and not _JOB_WORDS.isdisjoint(words)):
         return Nature(effect, WAITING)
-    return Nature(effect, MAYBE_WAITING if "status" in words else NOT_WAITING)
+    return Nature(effect, MAYBE_WAITING if "status" in words else NOT_WAITING, gauges="count" in words)
 
 
 def of_call(tool: str, named: Nature, args: object) -> Nature:
@@ -106,6 +106,6 @@ def of_call(tool: str, named: Nature, args: object) -> Nature:
             effect = shell.effect_of(command)
             waiting = WAITING if effect <= Effect.ACT and shell.sleeps(command) else NOT_WAITING
             return Nature(effect, waiting, gauges=effect == Effect.LOOK)
-    if named.waiting == WAITING and args and _DURATION_KEYS.issuperset(args):
+    if named.waiting == WAITING and args and DURATION_KEYS.issuperset(args):
         return DECLARED["wait"]
     return named

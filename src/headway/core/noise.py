@@ -19,7 +19,7 @@ _DIGIT_LED: Final = b"|".join(
         rb"1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?!\d)",  # Unix time, in seconds down to nanoseconds.
         rb"0x[0-9a-f]{6,16}\b",
         rb"(?:\d{1,4}+[hm] ?){0,2}%b ?(?:[nmu]?s|\xc2\xb5s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?)\b" % _NUMBER,
-        rb"\d{1,9}+(?:st|nd|rd|th)? (?:times?|attempts?|retries|tries)\b",
+        rb"\d{1,9}+(?:st|nd|rd|th)? (?:times?|attempts?|retries|tries)\b(?![=:]\S)",
     ]
 )
 _KEYED: Final = b"|".join(
@@ -27,9 +27,10 @@ _KEYED: Final = b"|".join(
         rb"(?:request|req|trace|span|correlation|chunk|call|event|ray|run|invocation|execution)"
         rb"""[ _-]?id\b["']?[ ]?[:=#]?[ ]{0,2}""" + _VALUE,
         rb"(?:nonce|etag|ts|timestamp|idempotency_?key|sent_?at|created_?at|updated_?at|delivered_?at)" + _ASSIGNED,
-        rb"(?:elapsed|duration|latency|uptime|took|runtime|time|retry.?after)[a-z_]{0,12}+[\"':= ]{1,4}" + _NUMBER,
+        rb"(?:elapsed|duration|latency|uptime|took|waited|runtime|time|retry.?after)[a-z_]{0,12}+[\"':= ]{1,4}"
+        + _NUMBER,
         rb"line \d{1,12}+:",  # A shell that lasts counts the commands that it has been given.
-        rb"(?:pid|ppid|pgid|attempt|retry|try)[\"':=# ]{1,4}\d{1,12}+",
+        rb"(?:pid|ppid|pgid|(?:attempt|retry|retries|try|poll|repeat)s?(?:_?count)?)[\"':=# ]{1,4}\d{1,12}+",
     ]
 )
 _RANDOM: Final = (
@@ -44,7 +45,7 @@ _ANYWHERE: Final = rb"[^a-z0-9\n](?=[a-z0-9])(?!%b)(?:%b)" % (_PLAIN_WORD, _WORD
 # In a receipt every id is new and means nothing, but for those that say where it went.
 _IN_RECEIPTS: Final = (
     rb"([^a-z0-9](?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?%b)" % _ASSIGNED
-    + rb"|(?:ids?|receipt|file_?key)%b|(?:#| id )[\w-]{1,64}+|%b" % (_ASSIGNED, _ANYWHERE)
+    + rb"|(?:ids?|receipt|file_?key)%b|(?:#| id )[\w-]{1,64}+|(?<=[a-z])/\d{1,20}+(?!\S)|%b" % (_ASSIGNED, _ANYWHERE)
 )
 # Where a failure struck, and the arguments that it quotes back. In any other answer these are news.
 _IN_FAILURES: Final = (
@@ -67,7 +68,8 @@ def quieten(text: bytes, *, receipt: bool, failure: bool) -> bytes:
     quiet = re.sub(_IN_RECEIPTS, _address_as_word, text) if receipt else re.sub(_ANYWHERE, b" ", text)
     if failure:
         quiet = re.sub(_IN_FAILURES, b" ", quiet)
-    if len(quiet) > _PAGE_BYTES:  # Beside a whole page it counts the agent's steps; alone it is a job's progress.
+    # One beside a whole page counts the agent's steps. Alone, or line after line, it is a job's progress.
+    if len(quiet) > _PAGE_BYTES and len(set(re.findall(_STEP_COUNTER, quiet))) == 1:
         quiet = re.sub(_STEP_COUNTER, b"", quiet)
     # When nothing else is there, the id or the time is the answer.
     return quiet if receipt or re.search(rb"[a-z\x80-\xff]", quiet) else text

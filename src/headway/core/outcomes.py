@@ -1,5 +1,6 @@
 """An outcome's digests, from exact to rough, and its traits."""
 
+import re
 from typing import Final
 from zlib import adler32
 
@@ -15,6 +16,7 @@ EXAMINED_BYTES: Final = 262_144
 """Of a larger outcome, only this much (half from each end) is searched for noise and advance."""
 OPENING_BYTES: Final = 400
 
+_ITEM_BREAK: Final = rb'[\n}"](?:(?<=\n) \d{1,2}\. |(?<!\n), ?(?=[{"\n]))'
 _HEX_DIGITS: Final = b"0123456789abcdef"
 
 
@@ -23,7 +25,7 @@ class Outcome(Struct, array_like=True, gc=False):
     rough: int
     """Equal for outcomes that open alike but for ids, figures or the order of lines, and by chance."""
     byte_sum: int
-    """Of its opening. Equal for outcomes that differ only in the order of lines."""
+    """Equal for outcomes that differ only in their order, and by chance."""
     size: int
     error: bool
     text: bytes | None
@@ -64,12 +66,11 @@ class Outcome(Struct, array_like=True, gc=False):
 
 def outcome_of(text: bytes, error: bool) -> Outcome:
     # The low half of Adler-32 is the sum of the bytes, which no reordering changes.
-    opening = text[:OPENING_BYTES]
-    rough, byte_sum = adler32(opening.translate(None, _HEX_DIGITS)[:200]) & 0xFFFF, adler32(opening) & 0xFFFF
+    rough = adler32(text[:OPENING_BYTES].translate(None, _HEX_DIGITS)[:200]) & 0xFFFF
     digest, size = xxh3_64_intdigest(text), len(text)
-    if size <= HELD_BYTES:
-        return Outcome(digest, rough, byte_sum, size, error, text)
-    return Outcome(digest, rough, byte_sum, size, error, text[:250] + b"\n" + text[-250:], digest)
+    if size <= HELD_BYTES:  # With the size beside it, the sum is seldom equal by chance.
+        return Outcome(digest, rough, size << 16 | adler32(text) & 0xFFFF, size, error, text)
+    return Outcome(digest, rough, digest >> 1, size, error, text[:250] + b"\n" + text[-250:], digest)
 
 
 def examined_part(text: bytes) -> bytes:
@@ -78,4 +79,6 @@ def examined_part(text: bytes) -> bytes:
 
 
 def digest_of_lines(quiet: bytes) -> int:
-    return xxh3_64_intdigest(b"\n".join(sorted(quiet.split(b"\n"))))
+    """The same in whatever order the lines come, or the items of a numbered or JSON list."""
+    items = re.sub(_ITEM_BREAK, b"\n", b"\n" + quiet).translate(None, b'[]{}"').split(b"\n")
+    return xxh3_64_intdigest(b"\n".join(sorted(map(bytes.strip, items))))

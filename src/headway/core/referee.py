@@ -147,10 +147,9 @@ class Referee:
             compared = pattern.sub("", compared.decode("utf-8", "replace")).encode()
         entry.outcome = outcome = outcome_of(compared, error)
         roughs = ledger.roughs
-        suspect = error or outcome.rough in roughs
-        roughs.append(outcome.rough)
-        if len(roughs) > ECHO_REACH:
-            del roughs[0]
+        suspect = error or outcome.rough in roughs or outcome.byte_sum in roughs
+        roughs += outcome.rough, outcome.byte_sum
+        del roughs[: -2 * ECHO_REACH]
         if entry.tally is not None:
             progress.settle_tally(self.evidence, ledger, entry, compared)
         elif not (suspect or profile.quotes_first_answer):

@@ -38,6 +38,7 @@ _PROGRAMS: Final = {
     for program in programs
 }
 _EDITOR_COMMANDS: Final = frozenset({"edit", "create", "insert", "append", "str_replace", "apply_patch"})
+_SENDING_VERBS: Final = frozenset({"create", "comment", "send", "post", "publish"})
 _READ_CHARS: Final = 4000  # Of each end of a long command.
 
 _HEREDOC_START = r"<<-? ?['\"]?(\w{1,40})['\"]?"
@@ -88,7 +89,8 @@ def _program_effect(words: list[str]) -> Effect:
     if not words or words[0].startswith("#"):
         return Effect.IDLE
     program = " ".join(words[:2]) if words[0] == "git" else words[0].rpartition("/")[2].lower()
-    return _PROGRAMS.get(program.partition("_")[0], Effect.ACT)  # Agents' own commands: find_file, search_dir.
+    unknown = Effect.ACT if _SENDING_VERBS.isdisjoint(words[1:3]) else Effect.SEND
+    return _PROGRAMS.get(program.partition("_")[0], unknown)  # Agents' own commands: find_file, search_dir.
 
 
 def _without_heredocs(command: str) -> str:

@@ -34,19 +34,25 @@ _FAILURE = (
     rb"|not found|no such file|permission denied|syntax error|invalid |cannot |could not |" + _FORBIDDEN
 )
 _EXIT_STATUS = rb"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]"
-_UNFINISHED = (
-    rb"still (?:running|in progress|pending|processing|working|building|starting)|no new output|process running"
-    rb"|(?:status|state|phase)[\"':= ]{1,5}(?:running|pending|queued|in.progress|processing|waiting|starting)"
-    rb"|not (?:yet )?(?:ready|finished)|\"(?:done|ready|finished)\": ?false|check (?:back|again)"
-    rb"|(?:\t|  )(?:pending|queued|in_progress|\w{0,20}(?:creating|initializing))(?:\t|  | \d)"  # In a table.
+_BUSY = (
+    rb"(?:queued|\w{0,20}in.progress"
+    rb"|(?:runn|pend|process|wait|start|work|build|creat|deploy|provision|initializ|generat)ing)"
 )
-_ONLY_UNFINISHED = rb"\W{0,4}(?:running|pending|queued|in.progress)\W{0,4}"
+_UNFINISHED = (
+    rb"(?:still |(?:status|state|phase)[\"':= ]{1,5})%b|no new output|process running"
+    rb"|not (?:yet )?(?:ready|finished)|\"(?:done|ready|finished)\": ?false|check (?:back|again)"
+    rb"|(?:\t|  )(?:container|pod)?%b(?:\t|  | \d)" % (_BUSY, _BUSY)  # In a table.
+)
+_SHORT: Final = 100
+_UNFINISHED_IF_SHORT = rb"(?:^\W{0,4}|\bis )%b\W{0,4}$|in.progress|ing\.\.\.|\d%% (?:complete|done)|\beta\b" % _BUSY
 _NO_SUCH_TOOL = (
     rb"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool"
     rb"|no tool (?:with that name|named)"
     rb"|tool (?:named )?(?:\S{1,100} )?(?:is |was )?(?:not found|not available|not registered|does not exist)"
 )
-_RECEIPT = rb"success|\b(?:done|\w{2,20}ed|sent|set|written)\b|\b(?:no|0) (?:\w{1,20} ){0,2}(?:found|match|result)"
+_RECEIPT = rb"success|\b(?:done|\w{2,20}ed|sent|set|written)\b|\b(?:no|0) (?:\w{1,20} ){0,4}(?:found|match|result)"
+_PLAIN_NO = rb"(?:command|process) failed with exit (?:code|status) 1\.?"
+"""With no output, this is how `grep` and `test` say no."""
 
 
 def readable_ends(text: bytes) -> bytes:
@@ -62,7 +68,8 @@ def _bad_exit(ends: bytes) -> object:
 
 
 def _unfinished(ends: bytes, error: bool) -> object:
-    return re.search(_UNFINISHED, ends) or re.fullmatch(_ONLY_UNFINISHED, ends)
+    hint = len(ends) <= _SHORT and re.search(_UNFINISHED_IF_SHORT, ends)
+    return (hint and not _failed(ends, error)) or re.search(_UNFINISHED, ends)
 
 
 def _no_such_tool(ends: bytes, error: bool) -> object:
@@ -78,9 +85,12 @@ def _stamped(ends: bytes, error: bool) -> object:
 
 
 def _telling(ends: bytes, error: bool) -> object:
+    if re.fullmatch(_PLAIN_NO, ends.strip()):
+        return False
     words = len(set(re.findall(rb"[a-z_]{2,}|[\xc2-\xef][\x80-\xbf]++", ends)) - ENVELOPE)
     if words >= 20 or (words and _failed(ends, error)):
         return True
+    words -= len(set(re.findall(rb'"([a-z_]{2,40}+)":', ends)) - ENVELOPE)  # JSON has its keys even when empty.
     return words >= 6 and not re.search(_RECEIPT, ends[:_OPENING].replace(b'"success"', b""))
 
 
