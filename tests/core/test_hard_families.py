@@ -145,6 +145,7 @@ GOOD_WORK = {
     "a draining queue": lambda n: [Call("queue_length", {}, json.dumps({"pending": 900 - 7 * n}))],
     "a place in a queue": lambda n: [Call("get_ticket", {}, f"You are at position {90 - n}")],
     "a debugger's steps": lambda n: [Call("step", {}, f"Paused at line {10 + n}")],
+    "a piece that crosses a board": lambda n: [Call("go", {}, f"board\n{' ' * n}@")] if n < 5 else [],
     "a coordinate": lambda n: [Call("go", {"way": "north"}, json.dumps({"x": 3, "y": n}))],
     "a file that grows": lambda n: [shell("wc -l < out.csv", str(100 + 37 * n))],
     "a poll by its name": lambda n: [Call("wait_for_job", {"id": 1}, f"{n}%")],

@@ -106,7 +106,8 @@ class Ledger(Struct, array_like=True, gc=False):
     sightings: dict[int, int] = field(default_factory=dict)
     """How many of the entries have each key."""
     roughs: list[int] = field(default_factory=list)
-    """The rough digests and byte sums of the last few outcomes."""
+    """The rough digests of the last few outcomes."""
+    last_byte_sum: int = 0
     calls: int = 0
     """Over all turns, so that generated ids never repeat."""
     alert_until: int = 0

@@ -16,7 +16,6 @@ EXAMINED_BYTES: Final = 262_144
 """Of a larger outcome, only this much (half from each end) is searched for noise and advance."""
 OPENING_BYTES: Final = 400
 
-_ITEM_BREAK: Final = rb'[\n}"](?:(?<=\n) \d{1,2}\. |(?<!\n), ?(?=[{"\n]))'
 _HEX_DIGITS: Final = b"0123456789abcdef"
 
 
@@ -80,5 +79,8 @@ def examined_part(text: bytes) -> bytes:
 
 def digest_of_lines(quiet: bytes) -> int:
     """The same in whatever order the lines come, or the items of a numbered or JSON list."""
-    items = re.sub(_ITEM_BREAK, b"\n", b"\n" + quiet).translate(None, b'[]{}"').split(b"\n")
-    return xxh3_64_intdigest(b"\n".join(sorted(map(bytes.strip, items))))
+    if b" 1. " in quiet:
+        quiet = re.sub(rb"\n \d{1,2}\. ", b"\n ", b"\n" + quiet)
+    if quiet.startswith((b" [{", b' ["', b' {"')):
+        quiet = re.sub(rb'(?:\}|"), ?[{"]', b"\n ", quiet).translate(None, b'[]{}"')
+    return xxh3_64_intdigest(b"\n".join(sorted(quiet.split(b"\n"))))

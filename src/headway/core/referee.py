@@ -147,9 +147,11 @@ class Referee:
             compared = pattern.sub("", compared.decode("utf-8", "replace")).encode()
         entry.outcome = outcome = outcome_of(compared, error)
         roughs = ledger.roughs
-        suspect = error or outcome.rough in roughs or outcome.byte_sum in roughs
-        roughs += outcome.rough, outcome.byte_sum
-        del roughs[: -2 * ECHO_REACH]
+        suspect = error or outcome.rough in roughs or outcome.byte_sum == ledger.last_byte_sum
+        ledger.last_byte_sum = outcome.byte_sum
+        roughs.append(outcome.rough)
+        if len(roughs) > ECHO_REACH:
+            del roughs[0]
         if entry.tally is not None:
             progress.settle_tally(self.evidence, ledger, entry, compared)
         elif not (suspect or profile.quotes_first_answer):

@@ -85,12 +85,13 @@ def _stamped(ends: bytes, error: bool) -> object:
 
 
 def _telling(ends: bytes, error: bool) -> object:
-    if re.fullmatch(_PLAIN_NO, ends.strip()):
+    if len(ends) <= _SHORT and re.fullmatch(_PLAIN_NO, ends.strip()):
         return False
     words = len(set(re.findall(rb"[a-z_]{2,}|[\xc2-\xef][\x80-\xbf]++", ends)) - ENVELOPE)
     if words >= 20 or (words and _failed(ends, error)):
         return True
-    words -= len(set(re.findall(rb'"([a-z_]{2,40}+)":', ends)) - ENVELOPE)  # JSON has its keys even when empty.
+    if words >= 6 and b'":' in ends:  # JSON has its keys even when empty.
+        words -= len(set(re.findall(rb'"([a-z_]{2,40}+)":', ends)) - ENVELOPE)
     return words >= 6 and not re.search(_RECEIPT, ends[:_OPENING].replace(b'"success"', b""))
 
 
