@@ -16,8 +16,8 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
-from headway.hosts import HOOKED
-from headway.hosts.installers.interface import headway_command
+from headway._hosts import HOOKED
+from headway._hosts.setup.interface import headway_command
 
 FLOOR = [sys.executable, "-c", "import msgspec, xxhash, sqlite3"]
 OUTPUT = "".join(f"tests/test_{name}.py ........ passed in 0.{size}s\n" for size, name in enumerate("abcdefgh" * 5))

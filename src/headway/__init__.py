@@ -1,11 +1,11 @@
 """A loop guard for LLM agents. These names are public; see docs/api.md for the few other modules that are."""
 
+from headway._core.settings import PolicyError
+from headway._core.verdict import Intervention, Verdict
+from headway._guard import Conversation, Guard
+from headway._policy import Policy
+from headway._stateless import judge
 from headway._version import __version__
-from headway.core.settings import PolicyError
-from headway.core.verdict import Intervention, Verdict
-from headway.guard import Conversation, Guard
-from headway.policy import Policy
-from headway.stateless import judge
 
 __all__ = [
     "Conversation",

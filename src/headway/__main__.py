@@ -6,15 +6,15 @@ import sys
 def main() -> None:
     command, args = sys.argv[1:2], sys.argv[2:]
     if command == ["hook"] and "--help" not in args:
-        from headway.hosts import hook
+        from headway._hosts import hook
 
         hook.main(args)
     elif command == ["serve"] and "--help" not in args:
-        from headway.hosts import serve
+        from headway._hosts import serve
 
         serve.main(args)
     else:
-        from headway.cli import app
+        from headway._cli import app
 
         app(prog_name="headway")
 

@@ -176,5 +176,5 @@ def test_interventions_are_logged_without_arguments_or_results(caplog):
 def test_importing_and_using_the_guard_loads_no_command_line_library():
     program = "import sys, headway; headway.Guard().conversation('c').check('t', {}); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
-    assert "headway.guard" in loaded
+    assert "headway._guard" in loaded
     assert loaded.isdisjoint({"typer", "click", "rich", "jinja2", "argparse"})

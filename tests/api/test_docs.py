@@ -9,8 +9,8 @@ import pytest
 
 import headway
 from headway import Policy
-from headway.core.presets import PRESETS
-from headway.transcripts.reading import format_names
+from headway._core.presets import PRESETS
+from headway._transcripts.reading import format_names
 from tests.driving import Call, drive, read, shell, token, word
 
 ROOT = Path(__file__).parents[2]

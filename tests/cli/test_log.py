@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from headway import Guard, Policy
-from headway.cli import app
+from headway._cli import app
 from tests.stores.backends import Sqlite
 from tests.stores.repeating import repeat
 

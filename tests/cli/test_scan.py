@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from headway.audit import scanning
-from tests.audit.recordings import (
+from headway._scan import scanning
+from tests.driving import Call
+from tests.scan.recordings import (
     CYCLE,
     ESCAPES,
     MAKE,
@@ -24,7 +25,6 @@ from tests.audit.recordings import (
     write_runs,
     write_session,
 )
-from tests.driving import Call
 
 SCAN = [sys.executable, "-m", "headway", "scan"]
 WAITING = Call("process", {"action": "poll", "sessionId": "a"}, "Process still running.")

@@ -7,7 +7,7 @@ import sys
 
 from typer.testing import CliRunner
 
-from headway.cli import app
+from headway._cli import app
 
 
 class Home:

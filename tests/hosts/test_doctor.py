@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from headway.hosts import journal
-from headway.hosts.live import policy_file
+from headway._hosts import journal
+from headway._hosts.live import policy_file
 
 
 def doctor(home):

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from headway.folders import default_database
+from headway._folders import default_database
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_a_state_folder_that_cannot_be_made(home):
 
 
 def test_a_hook_that_hangs(home):
-    impatient = "from headway.hosts import hook; hook.DEADLINE_SECONDS = 1; hook.main(['claude-code'])"
+    impatient = "from headway._hosts import hook; hook.DEADLINE_SECONDS = 1; hook.main(['claude-code'])"
     with subprocess.Popen([sys.executable, "-c", impatient], stdin=subprocess.PIPE) as process:
         assert process.wait(60) == 0
     assert "no answer" in fault(home)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from headway.hosts import changes
+from headway._hosts import changes
 
 SETTINGS = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini-cli": ".gemini/settings.json"}
 BEFORE = {"claude-code": "PreToolUse", "codex": "PreToolUse", "gemini-cli": "BeforeTool"}

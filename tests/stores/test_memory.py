@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from headway import Guard
-from headway.stores.memory import MOST_UNPACKED
+from headway._stores.memory import MOST_UNPACKED
 from tests.stores.jobs import read_files
 from tests.stores.repeating import LOOP, repeat
 
@@ -22,7 +22,7 @@ def test_the_conversation_idle_longest_is_dropped(most):
 
 
 def test_a_packed_conversation_can_be_forgotten(monkeypatch):
-    monkeypatch.setattr("headway.stores.memory.MOST_UNPACKED", 1)
+    monkeypatch.setattr("headway._stores.memory.MOST_UNPACKED", 1)
     guard = Guard()
     repeat(guard.conversation("idle"), 5)
     guard.conversation("busy").start_turn()
@@ -31,7 +31,7 @@ def test_a_packed_conversation_can_be_forgotten(monkeypatch):
 
 
 def test_memory_stops_growing_at_the_bound(monkeypatch):
-    monkeypatch.setattr("headway.stores.memory.MOST_UNPACKED", 20)
+    monkeypatch.setattr("headway._stores.memory.MOST_UNPACKED", 20)
     guard, sizes = Guard(store="memory://?max_conversations=200"), []
     tracemalloc.start()
     try:

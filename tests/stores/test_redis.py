@@ -40,7 +40,7 @@ def test_a_guard_for_each_request_opens_no_new_connection(redis):
 
 
 def test_the_async_methods_use_no_blocking_client(redis, monkeypatch):
-    monkeypatch.delattr("headway.stores.redis_clients.blocking")
+    monkeypatch.delattr("headway._stores.redis_clients.blocking")
     assert asyncio.run(arepeat(redis.chat(), 5)) == LOOP
 
 
@@ -83,6 +83,6 @@ def test_tls(tmp_path, faults):
 
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
-    monkeypatch.delitem(sys.modules, "headway.stores.redis", raising=False)
+    monkeypatch.delitem(sys.modules, "headway._stores.redis", raising=False)
     with pytest.raises(ModuleNotFoundError, match="`redis` extra"):
         Guard(store=f"redis://127.0.0.1:{free_port()}")

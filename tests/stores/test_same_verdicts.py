@@ -104,7 +104,7 @@ def test_a_conversation_that_moves_between_lasting_guards_agrees(shared, seed, f
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_guard_rebuilt_over_one_memory_that_packs_its_ledgers_agrees(seed, monkeypatch, faults):
     expected, memory = in_memory(seed), Guard(policy_of(seed))._store
-    monkeypatch.setattr("headway.stores.memory.MOST_UNPACKED", 1)
+    monkeypatch.setattr("headway._stores.memory.MOST_UNPACKED", 1)
 
     def rebuilt():
         guard = Guard(policy_of(seed))

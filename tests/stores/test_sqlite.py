@@ -9,8 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from headway import Guard, folders
-from headway.stores import sqlite_log
+from headway import Guard
+from headway import _folders as folders
+from headway._stores import sqlite_log
 from tests.stores.repeating import LOOP, repeat
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from headway import Guard
-from headway.stores.sqlite_log import recent
+from headway._stores.sqlite_log import recent
 from tests.driving import drive, shell
 from tests.stores.repeating import repeat
 

@@ -75,8 +75,8 @@ class TestOpenAIChat:
     def test_judge_loads_no_other_part_of_the_reader(self):
         code = "import sys, headway; headway.judge([], 'ls'); print(*sys.modules)"
         loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-        assert "headway.transcripts.openai_chat" in loaded
-        assert {"headway.transcripts.formats", "sqlite3", "zstandard", "gzip"}.isdisjoint(loaded)
+        assert "headway._transcripts.openai_chat" in loaded
+        assert {"headway._transcripts.formats", "sqlite3", "zstandard", "gzip"}.isdisjoint(loaded)
 
 
 def call(id, name="ls", arguments="{}", **more):

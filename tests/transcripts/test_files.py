@@ -14,10 +14,10 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headway.transcripts import json_text, limits
-from headway.transcripts.interface import Source
-from headway.transcripts.json_values import objects_in
-from headway.transcripts.reading import files_under, format_names, read_file
+from headway._transcripts import json_text, limits
+from headway._transcripts.interface import Source
+from headway._transcripts.json_values import objects_in
+from headway._transcripts.reading import files_under, format_names, read_file
 from tests.transcripts.building import CHAT, CHAT_STORY, chat_run, lines, read, story, user
 from tests.transcripts.test_atif import USER, trajectory
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from headway.transcripts import limits
+from headway._transcripts import limits
 from tests.transcripts.building import TURN, lines, story, tokens
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from headway.transcripts import limits
+from headway._transcripts import limits
 from tests.transcripts.building import CHAT, CHAT_STORY, TURN, answers, asks, chat_run, lines, story, tokens, user
 
 

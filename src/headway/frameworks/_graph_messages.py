@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.types import GraphOutput
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
 from headway.frameworks._stop import final_text, metadata, stop_in
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from headway.guard import Guard
+from headway._guard import Guard
 
 OnStop = Literal["end", "raise"]
 

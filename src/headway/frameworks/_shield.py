@@ -2,7 +2,7 @@
 
 from types import TracebackType
 
-from headway.faults import FaultLog
+from headway._faults import FaultLog
 
 _faults = FaultLog()
 

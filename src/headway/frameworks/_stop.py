@@ -5,8 +5,8 @@ from typing import Any, Final
 
 import msgspec
 
-from headway.core.messages import MARK
-from headway.core.verdict import Verdict
+from headway._core.messages import MARK
+from headway._core.verdict import Verdict
 
 KEY: Final = "headway"
 """Our entry in a message's metadata. Frameworks store it with the history, so it has a version."""

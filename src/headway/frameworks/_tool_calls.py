@@ -9,10 +9,10 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
+from headway._guard import Conversation
 from headway.frameworks._shield import Shield
 from headway.frameworks._stop import TurnStopped, metadata
-from headway.guard import Conversation
 
 _shield = Shield("the LangGraph tool wrapper")
 

@@ -8,9 +8,9 @@ import asyncio
 from collections.abc import Iterable
 from uuid import uuid4
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
+from headway._guard import Conversation, Guard
 from headway.frameworks._shield import Shield
-from headway.guard import Conversation, Guard
 
 _shield = Shield("a framework adapter")
 

@@ -4,13 +4,13 @@ from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
+from headway._guard import Guard
+from headway._hosts.claude_code import hook as claude_code
 from headway.frameworks._extras import needs_extra
 from headway.frameworks._options import OnStop, Options
 from headway.frameworks._shield import Shield
 from headway.frameworks._stop import TurnStopped, final_text
-from headway.guard import Guard
-from headway.hosts import claude_code
 
 with needs_extra("claude-agent-sdk"):
     import claude_agent_sdk as sdk

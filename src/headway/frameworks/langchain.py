@@ -3,13 +3,13 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NotRequired
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
+from headway._guard import Conversation, Guard
 from headway.frameworks._extras import needs_extra
 from headway.frameworks._options import OnStop, Options
 from headway.frameworks._shield import Shield
 from headway.frameworks._stop import TurnStopped, turn_in
 from headway.frameworks._turn import drop, ledger_of, new_id
-from headway.guard import Conversation, Guard
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from headway._guard import Conversation, Guard
 from headway.frameworks._extras import needs_extra
 from headway.frameworks._options import OnStop, Options
 from headway.frameworks._shield import Shield
 from headway.frameworks._stop import TurnStopped, turn_in
 from headway.frameworks._turn import ledger_of
-from headway.guard import Conversation, Guard
 
 with needs_extra("langgraph"):
     from langchain_core.messages import HumanMessage, ToolMessage

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
+from headway._guard import Guard
 from headway.frameworks._extras import needs_extra
 from headway.frameworks._options import OnStop, Options
 from headway.frameworks._shield import Shield
 from headway.frameworks._stop import TurnStopped, final_text
 from headway.frameworks._turn import Turn
-from headway.guard import Guard
 
 with needs_extra("openai-agents"):
     from agents import (

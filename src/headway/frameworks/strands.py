@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from headway.core.verdict import Verdict
+from headway._core.verdict import Verdict
+from headway._guard import Guard
 from headway.frameworks._extras import needs_extra
 from headway.frameworks._options import OnStop, Options
 from headway.frameworks._shield import Shield
 from headway.frameworks._stop import TurnStopped, final_text, metadata, stop_in
 from headway.frameworks._turn import Turn
-from headway.guard import Guard
 
 with needs_extra("strands"):
     from strands.agent import AgentResult

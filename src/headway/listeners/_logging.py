@@ -1,6 +1,6 @@
 """The listener that every guard has: one line to the `headway` logger, with no arguments or results."""
 
-from headway.core.verdict import Intervention
+from headway._core.verdict import Intervention
 
 
 def log_intervention(event: Intervention) -> None:

@@ -1,7 +1,7 @@
 """A listener for OpenTelemetry: an event on the current span, and a counter."""
 
+from headway._core.verdict import Intervention
 from headway._version import __version__
-from headway.core.verdict import Intervention
 
 try:
     from opentelemetry import metrics, trace

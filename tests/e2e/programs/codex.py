@@ -23,7 +23,7 @@ wire_api = "responses"
 """
 _LIST_HOOKS = """
 import json
-from headway.hosts.installers.codex_server import listed_hooks
+from headway._hosts.codex.app_server import listed_hooks
 print(json.dumps(listed_hooks("codex", ".")))
 """
 

@@ -1,0 +1,123 @@
+// OpenClaw's hooks, translated.
+import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
+import { noticeOf, shared } from "../child.js";
+
+// A call made by the `tool_call` wrapper or by a code-mode script. The model's call is the outer one.
+const INNER_CALL = "tool_search_code:";
+// The run that a sub-agent's report starts in its parent.
+const REPORT_RUN = "announce:";
+
+// Loaded only when needed, so that a version of OpenClaw without them still gets refusals.
+const harness = () => import("openclaw/plugin-sdk/agent-harness-runtime");
+const transcripts = () => import("openclaw/plugin-sdk/session-transcript-runtime");
+
+function register(api) {
+  const { child, sessions } = shared(LAUNCH);
+  // A transcript write made from inside a run is aborted with it.
+  const outsideRun = AsyncLocalStorage.snapshot();
+
+  function sessionOf(ctx) {
+    const key = ctx.sessionKey ?? ctx.sessionId ?? ctx.runId;
+    const session = sessions.get(key) ?? { id: ctx.sessionId ?? key, reported: new Set() };
+    sessions.set(key, session);
+    return session;
+  }
+
+  // A run is a turn. Only hooks that come before a call may start one: the others can arrive late.
+  function enter(ctx) {
+    const session = sessionOf(ctx);
+    if (ctx.runId !== session.run) {
+      Object.assign(session, { run: ctx.runId, step: undefined, reported: new Set(), end: undefined });
+      // The id is fixed for the turn, as compaction may give the session another.
+      const id = ctx.sessionId ?? session.id;
+      if (!ctx.runId?.startsWith(REPORT_RUN)) Object.assign(session, { turn: ctx.runId, id });
+    }
+    return session;
+  }
+
+  function ask(op, event, ctx, fields) {
+    const { id, turn, step } = sessionOf(ctx);
+    const folder = ctx.agentId && api.runtime?.agent?.resolveAgentWorkspaceDir?.(api.config, ctx.agentId);
+    const call = { call_id: event.toolCallId, tool: event.toolName, args: event.params ?? event.args };
+    return child.ask({ op, conversation: `openclaw:${id}`, folder, turn, step, ...call, ...fields });
+  }
+
+  function record(event, ctx, isError) {
+    // All of `details` could be large, or hold a cycle.
+    const { status, exitCode, ok, success, timedOut, error } = event.result?.details ?? {};
+    const details = { status, exitCode, ok, success, timedOut, error: Boolean(error) };
+    return ask("record", event, ctx, { result: { content: event.result?.content ?? event.error, details, isError } });
+  }
+
+  // The run is aborted as it turns to the model again. By then every call of the step has its result stored.
+  const endTurn = child.safely(async (verdict, ctx, step) => {
+    const session = sessionOf(ctx);
+    const { abortAgentHarnessRun } = await harness();
+    if (session.end || session.run !== ctx.runId) return;
+    let ended = false;
+    session.end = () => {
+      if (ended) return;
+      ended = true;
+      abortAgentHarnessRun(ctx.sessionId);
+      outsideRun(tellPerson, noticeOf(verdict), ctx);
+    };
+    // Another runtime reports no model calls, and the verdict on an invalid call can come after the next one.
+    if (!step || step !== session.step) setTimeout(child.safely(session.end), 0);
+  });
+
+  const tellPerson = child.safely(async (text, { agentId, sessionKey, sessionId }) => {
+    api.logger.warn(text);
+    const { appendAssistantMirrorMessageByIdentity } = await transcripts();
+    await appendAssistantMirrorMessageByIdentity({ agentId, sessionKey, sessionId, text });
+  });
+
+  api.on(
+    "model_call_started",
+    child.safely((_, ctx) => {
+      const session = enter(ctx);
+      session.step = randomUUID();
+      session.end?.();
+      child.start();
+    }),
+  );
+
+  api.on(
+    "before_tool_call",
+    child.safely(async (event, ctx) => {
+      if (event.toolCallId?.startsWith(INNER_CALL)) return;
+      const session = enter(ctx);
+      const verdict = await ask("check", event, ctx);
+      if (verdict.action === "allow") return;
+      session.reported.add(event.toolCallId);
+      if (verdict.action === "stop") await endTurn(verdict, ctx, session.step);
+      return { block: true, blockReason: verdict.message };
+    }),
+  );
+
+  api.registerAgentToolResultMiddleware(
+    child.safely(async (event, ctx) => {
+      sessionOf(ctx).reported.add(event.toolCallId);
+      const { message } = await record(event, ctx, event.isError);
+      if (!message) return;
+      return { result: { ...event.result, content: [...event.result.content, { type: "text", text: message }] } };
+    }),
+    { runtimes: ["openclaw"] },
+  );
+
+  // The only hook for an unknown tool or bad arguments. It cannot change the result, so advice follows as a message.
+  api.on(
+    "after_tool_call",
+    child.safely(async (event, ctx) => {
+      const session = sessionOf(ctx);
+      if (event.toolCallId?.startsWith(INNER_CALL) || session.reported.delete(event.toolCallId)) return;
+      if (session.run !== ctx.runId) return;
+      const { step } = session;
+      const verdict = await record(event, ctx, Boolean(event.error));
+      if (verdict.action === "stop") await endTurn(verdict, ctx, step);
+      else if (verdict.message) (await harness()).queueAgentHarnessMessage(ctx.sessionId, verdict.message);
+    }),
+  );
+}
+
+export default { id: "headway", name: "Headway", register };

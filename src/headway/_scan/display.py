@@ -1,0 +1,64 @@
+"""Text from a model, a tool or a file name, made fit to show."""
+
+import json
+import re
+
+from headway._core.canonical import text_bytes
+from headway._transcripts.events import Called
+
+_NOT_PLAIN = re.compile(r"[^ -~]")
+_NOT_PLAIN_OR_LAYOUT = re.compile(r"[^ -~\n\t]")
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    """Control characters, line breaks and direction overrides are spelled out, as in `\\x1b`."""
+    if most is not None and len(text) > most:
+        text = text[:most] + "..."
+    return _NOT_PLAIN.sub(_spelled, text)
+
+
+def block(text: str, most: int) -> str:
+    """As `one_line`, but it keeps lines and tabs, and is cut in the middle: an output's end often holds its error."""
+    if len(text) > most:
+        head, tail = most * 2 // 3, most // 3
+        text = f"{text[:head]}\n[... {len(text) - head - tail:,} characters left out ...]\n{text[-tail:]}"
+    return _NOT_PLAIN_OR_LAYOUT.sub(_spelled, text.replace("\r\n", "\n"))
+
+
+def arguments(called: Called) -> str:
+    """A line for each argument, with text as it was typed rather than as JSON quotes it."""
+    args = _parsed(called.args)
+    if not isinstance(args, dict):
+        return _text(args)
+    return "\n".join(f"{key}: {_text(value)}" for key, value in args.items())
+
+
+def headline(called: Called, most: int) -> str:
+    """The tool and its arguments on one short line."""
+    args = _parsed(called.args)
+    if not isinstance(args, dict):
+        shown = _text(args)
+    elif len(args) == 1:
+        shown = _text(*args.values())
+    else:
+        shown = " ".join(f"{key}={_text(value)[:most]}" for key, value in args.items())
+    return one_line(" ".join(f"{called.tool} {shown}"[: most * 4].split()), most)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _parsed(args: object) -> object:
+    try:
+        return json.loads(args) if isinstance(args, str) else args
+    except (ValueError, RecursionError):
+        return args
+
+
+def _text(value: object) -> str:
+    return text_bytes(value).decode("utf-8", "replace")
+
+
+def _spelled(match: re.Match[str]) -> str:
+    return match[0] if match[0].isprintable() else match[0].encode("unicode_escape").decode()

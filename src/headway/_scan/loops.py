@@ -1,0 +1,93 @@
+"""From single interventions to loops.
+
+A verdict's count says how many like calls led up to it, so each intervention covers a stretch of the run.
+Stretches that overlap are one loop. That joins the calls of a cycle, and keeps apart two loops in a row.
+"""
+
+from typing import Final
+
+from msgspec import Struct
+
+from headway._core.ledger import WINDOW
+from headway._core.profile import Profiles
+from headway._core.verdict import Verdict
+from headway._playback import preparer
+from headway._scan.history import RecordedCall, tokens_of
+from headway._scan.replay import WASTED, Mark
+
+_ANY_ARGUMENTS: Final = ("same_outcome", "unknown_tool_repeat")
+
+
+class Loop(Struct):
+    first: int
+    """The number of the first call that counted towards it."""
+    wasted: list[RecordedCall]
+    """The calls refused, and those that went on repeating after the stop. Never empty."""
+    verdict: Verdict
+    """That of the first wasted call."""
+    distinct: int
+    """How many different calls were wasted."""
+    tokens: int | None
+
+    @property
+    def last(self) -> int:
+        return self.wasted[-1].number
+
+    @property
+    def call(self) -> RecordedCall:
+        return self.wasted[0]
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        return len(self.wasted), self.tokens or 0
+
+
+def keys_of(profiles: Profiles, calls: list[RecordedCall]) -> list[int]:
+    """Equal for the calls that the guard takes for the same call."""
+    prepared = preparer(profiles)
+    return [prepared(call.called).key for call in calls]
+
+
+def loops_of(profiles: Profiles, calls: list[RecordedCall], marks: dict[int, Mark]) -> list[Loop]:
+    if not any(mark.fate in WASTED for mark in marks.values()):
+        return []
+    keys, shares = keys_of(profiles, calls), tokens_of(calls)
+    loops: list[Loop] = []
+    for first, numbers in _stretches(calls, keys, marks):
+        verdict = marks[numbers[0]].verdict
+        assert verdict is not None
+        tokens = None if shares is None else round(sum(shares[number - 1] for number in numbers))
+        wasted, repeated = [calls[number - 1] for number in numbers], {keys[number - 1] for number in numbers}
+        # The guard counts a cycle from the end of its first pass, as until then each call was news.
+        earliest = max(first - len(repeated) + 1, loops[-1].last + 1 if loops else 1)
+        while first > earliest and keys[first - 2] in repeated and calls[first - 2].turn == wasted[0].turn:
+            first -= 1
+        loops.append(Loop(first, wasted, verdict, len(repeated), tokens))
+    return loops
+
+
+def _stretches(calls: list[RecordedCall], keys: list[int], marks: dict[int, Mark]) -> list[tuple[int, list[int]]]:
+    """For each loop, the number of its first call and those of its wasted calls."""
+    stretches: list[tuple[int, list[int]]] = []
+    recent: dict[tuple[int, int | str], list[int]] = {}
+    for call, key in zip(calls, keys, strict=True):
+        same_call = _joined(recent.setdefault((call.turn, key), []), call.number)
+        same_tool = _joined(recent.setdefault((call.turn, call.called.tool), []), call.number)
+        mark = marks.get(call.number)
+        if mark is None or mark.verdict is None or mark.fate not in WASTED:
+            continue
+        alike = same_tool if len(same_call) == 1 or mark.verdict.rule in _ANY_ARGUMENTS else same_call
+        first, numbers = alike[-min(mark.verdict.count, len(alike))], [call.number]
+        while stretches and stretches[-1][1][-1] >= first:
+            earlier_first, earlier = stretches.pop()
+            earlier += numbers
+            first, numbers = min(first, earlier_first), earlier
+        stretches.append((first, numbers))
+    return stretches
+
+
+def _joined(numbers: list[int], number: int) -> list[int]:
+    if numbers and number - numbers[-1] > WINDOW:  # The guard has forgotten those.
+        numbers.clear()
+    numbers.append(number)
+    return numbers

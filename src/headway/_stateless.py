@@ -1,0 +1,52 @@
+"""Judging a call from the messages alone."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from headway._core.calls import prepare
+from headway._core.ledger import Ledger
+from headway._core.referee import Referee
+from headway._core.verdict import Verdict, withheld
+from headway._faults import FaultLog
+from headway._policy import Policy
+
+_faults = FaultLog()
+
+
+def judge(messages: Iterable[Any], tool: str, args: object = None, *, policy: Policy | None = None) -> Verdict:
+    """Judge the next call of an OpenAI-style message list, keeping no state.
+
+    The list may already hold the assistant message that makes the call, and results of its earlier calls.
+    """
+    settings = (policy or Policy())._settings
+    verdict = Verdict("allow", "")
+    try:
+        if settings.mode != "off":
+            verdict = replace(_replayed(Referee(settings), messages, tool, args), call_id="")
+    except Exception as error:
+        _faults.report("judge", error)
+    return withheld(verdict) if settings.mode == "observe" else verdict
+
+
+def _replayed(referee: Referee, messages: Iterable[Any], tool: str, args: object) -> Verdict:
+    # Imported here so that a hook process does not load them.
+    from headway._playback import play
+    from headway._transcripts.events import Called, TurnStarted
+    from headway._transcripts.openai_chat import events_of
+
+    events = events_of(each.model_dump() if hasattr(each, "model_dump") else each for each in messages)
+    start = max((index for index, event in enumerate(events) if isinstance(event, TurnStarted)), default=0)
+    ledger, call = Ledger(), prepare(referee.profiles[tool], args)
+    unanswered: dict[str, Verdict] = {}
+    step = None
+    for event, verdict in play(referee, ledger, events[start:]):
+        if not isinstance(event, Called):
+            unanswered.pop(event.id, None)
+            continue
+        if event.step != step:
+            unanswered, step = {}, event.step
+        if prepare(referee.profiles[event.tool], event.args).key == call.key:
+            unanswered[event.id] = verdict
+    return next(iter(unanswered.values()), None) or referee.check(ledger, call, None, "next")[0]

@@ -1,0 +1,111 @@
+"""What a format has to provide. Each module in `formats/` that defines `FORMAT` is one."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+from headway._transcripts.events import Event, Problem, Run
+
+Row = dict[str, Any]
+
+
+class Unreadable(Exception):
+    """Input that cannot be read. The text is shown to the user as it is."""
+
+
+class Unrecognised(Unreadable):
+    """A file that is no transcript at all."""
+
+
+class Source:
+    """The file being read, and where to report what is wrong with it."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        """None for standard input."""
+        self.name = path.name if path else "stdin"
+        """The id for a run that records none."""
+        self.label = str(path or self.name)
+        self.line: int | None = None
+        """Where the row being read starts."""
+        self.problems: deque[Problem] = deque()
+        self._unnamed_runs = 0
+
+    def unnamed_run(self) -> str:
+        """An id for the next run that records none: `name`, then `name#2` and so on."""
+        self._unnamed_runs += 1
+        return self.name if self._unnamed_runs == 1 else f"{self.name}#{self._unnamed_runs}"
+
+    def report(self, message: str, *, unrecognised: bool = False) -> None:
+        self.problems.append(Problem(self.label, self.line, message, unrecognised))
+
+    @contextmanager
+    def reporting(self, what: str) -> Iterator[None]:
+        """Report an exception as a problem with `what`, such as one session of a database, and carry on."""
+        try:
+            yield
+        except Unreadable as error:
+            self.report(f"{what}: {error}")
+        except Exception as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+            self.report(f"{what} is not in the expected shape: {cause[:200]}")
+
+
+class Reader:
+    """Takes the JSON objects of one file in order: its lines, its one document, or the items of its array.
+
+    It ignores rows that it does not know. If `add` raises, the row is reported with its line and reading goes on.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def add(self, row: Row) -> Iterable[Run] | None:
+        """Take a row, and give any runs that it completes."""
+        raise NotImplementedError
+
+    def end_array(self) -> Iterable[Run] | None:
+        """The rows so far were the items of an array, which has now closed."""
+        return None
+
+    def finish(self) -> Iterable[Run]:
+        """The runs that are left at the end of the file."""
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Database:
+    tables: frozenset[str]
+    """An SQLite file that has all of these is in this format."""
+    read: Callable[[Connection, Source], Iterable[Run]]
+    """Yields a run at a time. The connection is read-only."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    """A format with rows of its own."""
+
+    name: str
+    """As given to `--format`."""
+    recognises: Callable[[Row], bool]
+    """True only for a row that no other format has. One such row decides, and the reader gets those before it too."""
+    reader: Callable[[Source], Reader]
+    database: Database | None = None
+    find: Callable[[], Iterable[Path]] = tuple
+    """The transcripts that the program has left on this machine."""
+    companions: tuple[str, ...] = ()
+    """Patterns for `Path.match`: files that lie among the transcripts and are none. A folder's walk skips them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """A format that is a list of messages. `conversations` finds the lists, however they are wrapped."""
+
+    name: str
+    recognises: Callable[[Mapping[str, Any]], bool]
+    """True only for a message that no other dialect has."""
+    events_of: Callable[[Sequence[Row]], list[Event]]

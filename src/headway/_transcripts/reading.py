@@ -1,0 +1,63 @@
+"""The way in: from paths to runs."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+
+from headway._transcripts import databases, limits, streams
+from headway._transcripts.events import Problem, Run
+from headway._transcripts.formats import known
+from headway._transcripts.interface import Source, Unreadable, Unrecognised
+from headway._transcripts.paths import STDIN, files_under, find_transcripts
+from headway._transcripts.rows import runs_in_text
+
+__all__ = ["Problem", "files_under", "find_transcripts", "format_names", "read_file"]
+
+
+def format_names() -> list[str]:
+    return sorted(known())
+
+
+def read_file(
+    path: str | os.PathLike[str], format: str | None = None, on_bytes: Callable[[int], object] | None = None
+) -> Iterator[Run | Problem]:
+    """The file's runs as they are read, and what could not be read. `-` is standard input.
+
+    `on_bytes` is told how many more bytes on disk have been read. For a whole file they add up to its size.
+    """
+    if format is not None and format not in known():
+        raise ValueError(f"unknown format {format!r}; the formats are {', '.join(format_names())}")
+    source = Source(None if os.fspath(path) == STDIN else Path(path))
+    problems = 0
+    for run in chain(_runs(source, format, on_bytes or (lambda count: None)), [None]):
+        while source.problems:
+            problem = source.problems.popleft()
+            problems += 1
+            if problems <= limits.MOST_PROBLEMS or problem.unrecognised:
+                yield problem
+        if run is not None:
+            run.source = source.label
+            yield run
+    if problems > limits.MOST_PROBLEMS:
+        yield Problem(source.label, None, f"and {problems - limits.MOST_PROBLEMS:,} more problems")
+
+
+def _runs(source: Source, format: str | None, on_bytes: Callable[[int], object]) -> Iterator[Run | None]:
+    try:
+        with open(source.path, "rb") if source.path else nullcontext(sys.stdin.buffer) as raw:
+            file = io.BufferedReader(streams.Metered(raw, on_bytes), 65_536)
+            if file.peek(len(databases.HEADER)).startswith(databases.HEADER):
+                yield from databases.runs_in_database(source, format)
+                on_bytes(max(0, os.fstat(raw.fileno()).st_size - raw.tell()))
+            else:
+                yield from runs_in_text(streams.text_stream(file), source, format)
+    except Unreadable as error:
+        source.report(str(error), unrecognised=isinstance(error, Unrecognised))
+    except streams.DAMAGE as error:
+        source.report(f"the file is damaged or cut short: {error}")
+    except OSError as error:
+        source.report(error.strerror or str(error))

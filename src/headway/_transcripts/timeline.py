@@ -1,0 +1,54 @@
+"""Builds a run's events, and pairs each result with its call."""
+
+from headway._transcripts.events import Called, Event, Returned, TurnStarted
+from headway._transcripts.fields import label
+
+
+class Timeline:
+    """Recorded ids can be missing, reused in every step or all alike, so each call gets an id of our own."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self._calls = 0
+        self._step_is_new = True
+        self._tokens: int | None = None
+        self._step_start = self._oldest = 0
+        """The number of this step's first call, and of its first that may be unanswered."""
+        self._unanswered: dict[str | None, list[int]] = {}
+        self._answered: set[int] = set()
+
+    def start_turn(self) -> None:
+        self.events.append(TurnStarted())
+
+    def start_step(self, tokens: int | None = None) -> None:
+        self._step_is_new = True
+        self._tokens = tokens
+
+    def call(self, recorded_id: object, tool: object, args: object) -> None:
+        number = self._calls
+        self._calls += 1
+        if self._step_is_new:
+            self._step_is_new, self._step_start, self._oldest = False, number, number
+        key = recorded_id if type(recorded_id) is str else label(recorded_id)
+        alike = self._unanswered.get(key)
+        if alike and alike[0] >= self._step_start:
+            alike.append(number)
+        else:
+            self._unanswered[key] = [number]
+        name = tool if type(tool) is str else label(tool) or ""
+        self.events.append(Called(str(number), name, args, self._step_start, self._tokens))
+        self._tokens = None
+
+    def answer(self, recorded_id: object, result: object, error: bool = False) -> None:
+        """A result whose id no call has goes to the latest step's first unanswered call. A second one is dropped."""
+        alike = self._unanswered.get(recorded_id if type(recorded_id) is str else label(recorded_id))
+        if alike is None:
+            while self._oldest in self._answered:
+                self._oldest += 1
+            alike = [self._oldest] if self._oldest < self._calls else []
+        while alike:
+            number = alike.pop(0)
+            if number not in self._answered:
+                self._answered.add(number)
+                self.events.append(Returned(str(number), result, error))
+                return

@@ -1,0 +1,76 @@
+"""Private. A tool function with the guard around it."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any
+
+from headway._core.canonical import text_bytes
+from headway._core.verdict import Verdict
+
+if TYPE_CHECKING:
+    from headway._guard import Conversation
+
+
+def with_advice(result: object, advice: str | None) -> object:
+    """The result with the advice added. A dict stays a dict; anything else becomes text."""
+    if advice is None:
+        return result
+    if isinstance(result, dict):
+        return {**result, "headway": advice}
+    text = result if isinstance(result, str) else text_bytes(result).decode("utf-8", "replace")
+    return f"{text}\n\n{advice}"
+
+
+def guarded(chat: "Conversation", function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
+    tool = name or getattr(function, "__name__", type(function).__name__)
+
+    def arguments(args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, object]:
+        """By name, so that f(1) and f(x=1) are one call and a policy can name an argument."""
+        try:
+            signature = inspect.signature(function)
+            named = dict(signature.bind(*args, **kwargs).arguments)
+        except (TypeError, ValueError):  # Wrong arguments are a call too.
+            return {**kwargs, "*": args}
+        for parameter in signature.parameters.values():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                named.update(named.pop(parameter.name, {}))
+        return named
+
+    @wraps(function)
+    def call(*args: object, **kwargs: object) -> object:
+        verdict = chat.check(tool, arguments(args, kwargs))
+        if verdict.action != "allow":
+            return verdict.message
+        try:
+            result = function(*args, **kwargs)
+        except Exception as error:
+            _note(error, chat.record(error, call_id=verdict.call_id, error=True))
+            raise
+        except BaseException:
+            chat.cancel(verdict.call_id)
+            raise
+        return with_advice(result, chat.record(result, call_id=verdict.call_id).message)
+
+    @wraps(function)
+    async def acall(*args: object, **kwargs: object) -> object:
+        verdict = await chat.acheck(tool, arguments(args, kwargs))
+        if verdict.action != "allow":
+            return verdict.message
+        try:
+            result = await function(*args, **kwargs)
+        except Exception as error:
+            _note(error, await chat.arecord(error, call_id=verdict.call_id, error=True))
+            raise
+        except BaseException:
+            await chat.acancel(verdict.call_id)
+            raise
+        return with_advice(result, (await chat.arecord(result, call_id=verdict.call_id)).message)
+
+    is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    return acall if is_async else call
+
+
+def _note(error: Exception, after: Verdict) -> None:
+    if after.message:
+        error.add_note(after.message)

@@ -1,0 +1,68 @@
+"""Recorded text made fit to show, and what differed between two results."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from headway._scan.difference import difference
+from headway._scan.display import arguments, block, headline, one_line
+from headway._transcripts.events import Called
+
+quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
+
+
+def called(args):
+    return Called("1", "exec", args, 1)
+
+
+def test_controls_are_spelled_out_and_other_scripts_are_kept():
+    assert one_line("\x1b[31m\x9b\n\u202e\ud800 café 日本") == r"\x1b[31m\x9b\n\u202e\ud800 café 日本"
+    assert block("a\r\n\tb\rc\x1b", 100) == "a\n\tb\\rc\\x1b"
+
+
+@quick
+@given(st.text(st.characters(exclude_categories=())))
+def test_no_text_stays_unprintable(text):
+    assert one_line(text).isprintable()
+    assert block(text, 20).replace("\n", "").replace("\t", "").isprintable()
+
+
+def test_a_long_block_keeps_both_ends_and_says_what_is_missing():
+    assert (
+        block("start" + "-" * 2000 + "end", 30)
+        == "start---------------\n[... 1,978 characters left out ...]\n-------end"
+    )
+
+
+def test_arguments_read_as_they_were_typed():
+    assert arguments(called('{"command": "echo \\"a\\"\\nls", "timeout": 5}')) == 'command: echo "a"\nls\ntimeout: 5'
+    assert headline(called({"command": "echo a\n  ls"}), 50) == "exec echo a ls"
+    assert headline(called({"path": "a.py", "lines": [1, 2]}), 50) == "exec path=a.py lines=[1,2]"
+    assert headline(called({"command": "x" * 10_000}), 10) == "exec xxxxx..."
+
+
+def test_arguments_that_are_not_json_are_shown_as_they_are():
+    for args in ('{"command": "ls', "[" * 100_000):
+        assert arguments(called(args)) == args
+    assert headline(called(None), 50) == "exec"
+
+
+def test_only_the_words_that_changed_are_marked():
+    changed = difference("429\nrequest id: abc1 (eu)\nretry", "429\nrequest id: ffe9 (eu)\nretry")
+    assert changed.lines == [(["request id: ", "abc1", " (eu)"], ["request id: ", "ffe9", " (eu)"])]
+
+
+def test_a_change_far_into_a_long_line_is_found():
+    ((old, new),) = difference("word " * 5000 + "seven", "word " * 5000 + "eight").lines
+    assert (old[1], new[1]) == ("seven", "eight")
+    assert len("".join(old)) < 300
+
+
+def test_lines_that_came_went_or_moved():
+    assert difference("a", "a\nb").lines == [([], ["", "b"])]
+    assert difference("a\nb", "a").lines == [(["", "b"], [])]
+    assert difference("a\nb", "b\na").lines == []
+
+
+def test_a_wholly_new_result_is_cut_short():
+    changed = difference(*("\n".join(f"{side}{n}" for n in range(1000)) for side in "ab"))
+    assert (len(changed.lines), changed.more) == (5, 995)
