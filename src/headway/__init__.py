@@ -1,7 +1,7 @@
 """A loop guard for LLM agents. These names are public; see docs/api.md for the few other modules that are."""
 
 from headway._core.settings import PolicyError
-from headway._core.verdict import Intervention, Verdict
+from headway._core.verdict import Intervention, Status, Verdict
 from headway._guard import Conversation, Guard
 from headway._policy import Policy
 from headway._stateless import judge
@@ -13,6 +13,7 @@ __all__ = [
     "Intervention",
     "Policy",
     "PolicyError",
+    "Status",
     "Verdict",
     "__version__",
     "judge",

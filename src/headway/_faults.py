@@ -1,5 +1,6 @@
 """Private. Logs the guard's own faults, without flooding the log when one persists."""
 
+from collections.abc import Callable
 from time import monotonic
 from typing import Final
 
@@ -7,11 +8,18 @@ _QUIET_SECONDS: Final = 60
 
 
 class FaultLog:
-    def __init__(self) -> None:
+    def __init__(self, on_fault: Callable[[str, Exception], object] | None = None) -> None:
+        self._on_fault = on_fault
         self._last: dict[tuple[str, type], tuple[float, int]] = {}
 
     def report(self, where: str, error: BaseException) -> None:
         """Log each kind of fault at most once a minute, with the number that were passed over."""
+        if self._on_fault is not None and isinstance(error, Exception):
+            try:
+                self._on_fault(where, error)
+                return
+            except Exception as second:
+                where, error = "on_fault", second
         import logging  # Slow to import, and most hook processes log nothing.
 
         kind, now = (where, type(error)), monotonic()

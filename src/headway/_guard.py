@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from headway._core import turn
 from headway._core.calls import prepare
 from headway._core.canonical import printable, text_bytes
-from headway._core.ledger import Ledger
 from headway._core.referee import Referee
-from headway._core.stored import Codec
-from headway._core.verdict import Intervention, Verdict, withheld
+from headway._core.state import Codec
+from headway._core.verdict import Intervention, Status, Verdict, withheld
 from headway._faults import FaultLog
 from headway._policy import Policy
 from headway._stores import open_store
@@ -27,39 +27,103 @@ class Guard:
         *,
         store: str | None = None,
         listeners: Iterable[Callable[[Intervention], object]] = (),
+        on_fault: Callable[[str, Exception], object] | None = None,
     ) -> None:
         settings = (policy or Policy())._settings
         self._referee = Referee(settings)
         self._store = open_store(store, Codec(self._referee.evidence))
         self._listeners = (log_intervention, *listeners)
-        self._faults = FaultLog()
+        self._faults = FaultLog(on_fault)
         self._off = settings.mode == "off"
         self._observing = settings.mode == "observe"
 
-    def conversation(self, id: str, *, agent: str | None = None) -> "Conversation":
+    def conversation(
+        self, id: str, *, agent: str | None = None, scope: str | None = None, project: str | None = None
+    ) -> "Conversation":
         """One agent's history. The state is in the store, so this may be called anew for every call."""
-        return Conversation(self, id, agent)
+        return Conversation(self, id, agent, scope, project)
+
+    def close(self) -> None:
+        """Let go of the store's files and sockets. The next use opens them again."""
+        try:
+            self._store.close()
+        except Exception as error:
+            self._faults.report("close", error)
 
 
 class Conversation:
     """Made by `Guard.conversation`."""
 
-    def __init__(self, guard: Guard, id: str, agent: str | None) -> None:
+    def __init__(
+        self, guard: Guard, id: str, agent: str | None, scope: str | None = None, project: str | None = None
+    ) -> None:
+        self._project = _label(project)
         self._guard = guard
         self._id = printable(str(id))
         self._agent = None if agent is None else printable(str(agent))
         # The length keeps ("a/b", None) apart from ("a", "b").
         self._key = f"{len(self._id)}:{self._id}" + ("" if agent is None else f"/{self._agent}")
+        if scope := _label(scope):
+            self._key = f"{len(scope)}#{scope}{self._key}"
 
-    def start_turn(self, turn_id: str | None = None) -> None:
+    def start_turn(self, turn_id: str | None = None, *, by: str | None = None) -> None:
         """Start afresh, at a message from a person or a scheduled job. The current turn's id does nothing."""
-        self._update("start_turn", Ledger.start_turn, _label(turn_id))
+        self._update("start_turn", turn.start_turn, _label(turn_id), by)
 
-    async def astart_turn(self, turn_id: str | None = None) -> None:
-        await self._aupdate("start_turn", Ledger.start_turn, _label(turn_id))
+    async def astart_turn(self, turn_id: str | None = None, *, by: str | None = None) -> None:
+        await self._aupdate("start_turn", turn.start_turn, _label(turn_id), by)
+
+    def changed(self) -> None:
+        self._update("changed", turn.changed)
+
+    async def achanged(self) -> None:
+        await self._aupdate("changed", turn.changed)
+
+    def waited(self, seconds: float) -> None:
+        self._update("waited", turn.changed)
+
+    async def awaited(self, seconds: float) -> None:
+        await self._aupdate("waited", turn.changed)
+
+    def end_step(self) -> None:
+        self._update("end_step", turn.end_step)
+
+    async def aend_step(self) -> None:
+        await self._aupdate("end_step", turn.end_step)
+
+    def status(self) -> Status:
+        guard = self._guard
+        try:
+            state = None if guard._off else guard._store.read(self._key)
+        except Exception as error:
+            guard._faults.report("status", error)
+            state = None
+        if state is None:
+            return Status()
+        pending = {entry.id: entry.tool for entry in state.entries if entry.state == 0}
+        return Status(state.turn_id, state.step_label, pending, None if guard._observing else state.stopped)
+
+    async def astatus(self) -> Status:
+        import asyncio
+
+        return await asyncio.to_thread(self.status)
+
+    async def astopped(self) -> Verdict | None:
+        return (await self.astatus()).stopped
+
+    async def aforget(self) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.forget)
 
     def check(
-        self, tool: str, args: object = None, *, call_id: str | None = None, step: str | int | None = None
+        self,
+        tool: str,
+        args: object = None,
+        *,
+        call_id: str | None = None,
+        step: str | int | None = None,
+        hints: object = None,
     ) -> Verdict:
         """Judge a call before it runs. `args` is a mapping or raw JSON text."""
         guard = self._guard
@@ -74,7 +138,13 @@ class Conversation:
         return Verdict("allow", call_id or _UNGUARDED)
 
     async def acheck(
-        self, tool: str, args: object = None, *, call_id: str | None = None, step: str | int | None = None
+        self,
+        tool: str,
+        args: object = None,
+        *,
+        call_id: str | None = None,
+        step: str | int | None = None,
+        hints: object = None,
     ) -> Verdict:
         guard = self._guard
         if not guard._off:
@@ -94,6 +164,7 @@ class Conversation:
         tool: str | None = None,
         args: object = None,
         step: str | int | None = None,
+        hints: object = None,
     ) -> Verdict:
         """Report a call's outcome, as the tool gave it. The verdict's message, if any, is advice to add."""
         guard = self._guard
@@ -118,6 +189,7 @@ class Conversation:
         tool: str | None = None,
         args: object = None,
         step: str | int | None = None,
+        hints: object = None,
     ) -> Verdict:
         guard = self._guard
         if not guard._off:
@@ -213,6 +285,7 @@ class Conversation:
             reason=verdict.reason or "",
             message=verdict.message or "",
             observed=self._guard._observing,
+            project=self._project,
         )
         for listener in self._guard._listeners:
             try:

@@ -26,7 +26,7 @@ def log(
     """Show the latest advice, refusals and stops, oldest first."""
     import sqlite3
 
-    from headway._core.stored import NewerStateError
+    from headway._core.state import NewerStateError
     from headway._scan.display import one_line
     from headway._scan.streams import Stream
     from headway._stores.sqlite_log import recent

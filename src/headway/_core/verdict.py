@@ -43,3 +43,22 @@ class Intervention(Struct, frozen=True, kw_only=True):
     """What the model is told. Unlike `reason`, it may quote arguments and results."""
     observed: bool
     """True in observe mode, where nothing was really done."""
+    project: str | None = None
+    subject: str | None = None
+    """The command, or else the arguments, clipped. None under `excerpts = false`."""
+    command: bool = False
+    """Whether `subject` is a whole shell command."""
+    incident: str | None = None
+    """The same for the refusals and the stop of one loop."""
+    turns: int = 1
+    """How many scheduled turns running this loop has ended."""
+
+
+class Status(Struct, frozen=True):
+    """Where a conversation stands, for a host that remembers nothing between events."""
+
+    turn: str | None = None
+    step: str | None = None
+    pending: dict[str, str] = {}
+    """The tool of each call whose result has not come, by call id."""
+    stopped: Verdict | None = None

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from headway._core.stored import Codec
+from headway._core.state import Codec
 from headway._stores.base import Store
 
 _MODULES = {

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from headway._core.ledger import Ledger
+from headway._core.state import State
 from headway._core.verdict import Intervention
 
 T = TypeVar("T")
@@ -18,7 +18,7 @@ class Store:
         """As `update`, without blocking the event loop."""
         raise NotImplementedError
 
-    def read(self, key: str) -> Ledger | None:
+    def read(self, key: str) -> State | None:
         raise NotImplementedError
 
     def drop(self, key: str) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from threading import Lock
 from typing import Any, Final
 
-from headway._core.ledger import Ledger
-from headway._core.stored import Codec
+from headway._core.state import Codec, State
 from headway._stores import forks
 from headway._stores.base import Store, T
 from headway._stores.options import Options
@@ -19,7 +18,7 @@ class MemoryStore(Store):
     def __init__(self, codec: Codec, max_conversations: int) -> None:
         self._codec = codec
         self._most = max_conversations
-        self._ledgers: OrderedDict[str, Ledger] = OrderedDict()
+        self._ledgers: OrderedDict[str, State] = OrderedDict()
         self._packed: OrderedDict[str, bytes] = OrderedDict()
         self._lock = Lock()
         forks.watch(self)
@@ -36,7 +35,7 @@ class MemoryStore(Store):
     async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         return self.update(key, change, args)
 
-    def read(self, key: str) -> Ledger | None:
+    def read(self, key: str) -> State | None:
         with self._lock:
             packed = self._packed.get(key)
             return self._ledgers.get(key) if packed is None else self._codec.load(packed)
@@ -53,9 +52,9 @@ class MemoryStore(Store):
     def after_fork(self) -> None:
         self._lock.release()
 
-    def _bring_in(self, key: str) -> Ledger:
+    def _bring_in(self, key: str) -> State:
         packed = self._packed.pop(key, None)
-        ledger = self._ledgers[key] = Ledger() if packed is None else self._codec.load(packed)
+        ledger = self._ledgers[key] = State() if packed is None else self._codec.load(packed)
         if len(self._ledgers) + len(self._packed) > self._most:
             (self._packed or self._ledgers).popitem(last=False)
         if len(self._ledgers) > MOST_UNPACKED:
@@ -68,7 +67,7 @@ class SealedMemoryStore(MemoryStore):
     """For a policy that keeps no excerpts: no text outlives the call that brought it."""
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        def change_and_seal(ledger: Ledger) -> T:
+        def change_and_seal(ledger: State) -> T:
             try:
                 return change(ledger, *args)
             finally:

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any, Final
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from headway._core.stored import Codec
+from headway._core.state import Codec
 from headway._stores.base import T
 from headway._stores.options import DAY, Options
 from headway._stores.shared import SharedStore, Update

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from time import monotonic, sleep
 from typing import Any, Final, Generic
 
-from headway._core.ledger import Ledger
-from headway._core.stored import Codec, DamagedStateError
+from headway._core.state import Codec, DamagedStateError, State
+from headway._core.turn import start_turn
 from headway._stores.base import Store, T
 
 _CONTEST_SECONDS: Final = 5
@@ -64,8 +64,8 @@ class SharedStore(Store):
     def __init__(self, codec: Codec, timeout: float) -> None:
         self.codec = codec
         self.patience = Patience(timeout)
-        self.last_written: OrderedDict[str, tuple[bytes, Ledger]] = OrderedDict()
-        self.missed_turns: OrderedDict[str, str | None] = OrderedDict()
+        self.last_written: OrderedDict[str, tuple[bytes, State]] = OrderedDict()
+        self.missed_turns: OrderedDict[str, tuple[Any, ...]] = OrderedDict()
         """Turns whose start did not reach the store. Left so, the last turn's stop would hold through them."""
 
     def fetch(self, key: str, wait: float) -> bytes | None:
@@ -78,17 +78,17 @@ class SharedStore(Store):
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         return Update(self, key, change, args).run(self.patience.seconds())
 
-    def read(self, key: str) -> Ledger | None:
+    def read(self, key: str) -> State | None:
         data = self.fetch(key, self.patience.seconds())
         return None if data is None else self.ledger_of(key, data)
 
     def drop(self, key: str) -> None:
-        _Removal(self, key, Ledger.start_turn, (None,)).run(self.patience.seconds())
+        _Removal(self, key, start_turn, (None,)).run(self.patience.seconds())
 
-    def ledger_of(self, key: str, data: bytes | None) -> Ledger:
-        ledger = Ledger() if data is None else self.codec.load(data)
+    def ledger_of(self, key: str, data: bytes | None) -> State:
+        ledger = State() if data is None else self.codec.load(data)
         if key in self.missed_turns:
-            ledger.start_turn(self.missed_turns.get(key))
+            start_turn(ledger, *self.missed_turns.get(key, (None,)))
         return ledger
 
 
@@ -98,7 +98,7 @@ class Update(Generic[T]):
     def __init__(self, store: SharedStore, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> None:
         self._store, self._key, self._change, self._args = store, key, change, args
         self._damage: str | None = None
-        self._written: tuple[bytes, Ledger] | None = None
+        self._written: tuple[bytes, State] | None = None
         self._pauses: Iterator[float] | None = None
 
     def run(self, wait: float) -> T:
@@ -117,7 +117,7 @@ class Update(Generic[T]):
         try:
             ledger, self._damage = self._store.ledger_of(self._key, old), None
         except DamagedStateError as error:
-            ledger, self._damage = Ledger(), str(error)
+            ledger, self._damage = State(), str(error)
         return self._applied(ledger)
 
     def applied_to_last_written(self) -> tuple[bytes, bytes | None] | None:
@@ -127,7 +127,7 @@ class Update(Generic[T]):
             return None
         return last[0], self._applied(last[1])
 
-    def _applied(self, ledger: Ledger) -> bytes | None:
+    def _applied(self, ledger: State) -> bytes | None:
         self.result = self._change(ledger, *self._args)
         new = self._store.codec.dump(ledger)
         self._written = new, ledger
@@ -150,14 +150,14 @@ class Update(Generic[T]):
                 _keep(store.last_written, self._key, self._written, _MOST_REMEMBERED)
             if self._damage is not None:
                 raise DamagedStateError(f"{self._damage}; the conversation starts afresh")
-        elif self._change is Ledger.start_turn:
-            _keep(store.missed_turns, self._key, self._args[0], _MOST_MISSED_TURNS)
+        elif self._change is start_turn:
+            _keep(store.missed_turns, self._key, self._args, _MOST_MISSED_TURNS)
 
 
 class _Removal(Update[None]):
     """A new turn that keeps nothing. As an update, it leaves newer state alone, and is made up for if missed."""
 
-    def _applied(self, ledger: Ledger) -> None:
+    def _applied(self, ledger: State) -> None:
         self.result = None
 
 

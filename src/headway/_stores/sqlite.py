@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic, time
 from typing import TYPE_CHECKING, Any, Final
 
-from headway._core.stored import Codec
+from headway._core.state import Codec
 from headway._core.verdict import Intervention
 from headway._folders import default_database
 from headway._stores.base import T

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from time import monotonic, sleep
 from typing import Any, Final
 
-from headway._core.stored import NewerStateError
+from headway._core.state import NewerStateError
 from headway._stores import forks
 from headway._stores.shared import pauses
 

@@ -7,6 +7,7 @@ import msgspec
 from headway._core.evidence import Evidence
 from headway._core.ledger import Ledger
 
+State = Ledger
 VERSION: Final = 1
 
 _encode: Final = msgspec.msgpack.Encoder().encode
