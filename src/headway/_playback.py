@@ -9,7 +9,7 @@ from headway._core.messages import is_ours, without_advice
 from headway._core.profile import Profiles
 from headway._core.referee import Referee
 from headway._core.verdict import Verdict
-from headway._transcripts.events import Called, Event, Returned
+from headway._wire.events import Called, Event, Returned
 
 
 def preparer(profiles: Profiles) -> Callable[[Called], Call]:

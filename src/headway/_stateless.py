@@ -33,8 +33,8 @@ def judge(messages: Iterable[Any], tool: str, args: object = None, *, policy: Po
 def _replayed(referee: Referee, messages: Iterable[Any], tool: str, args: object) -> Verdict:
     # Imported here so that a hook process does not load them.
     from headway._playback import play
-    from headway._transcripts.events import Called, TurnStarted
-    from headway._transcripts.openai_chat import events_of
+    from headway._wire.events import Called, TurnStarted
+    from headway._wire.openai_chat import events_of
 
     events = events_of(each.model_dump() if hasattr(each, "model_dump") else each for each in messages)
     start = max((index for index, event in enumerate(events) if isinstance(event, TurnStarted)), default=0)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from headway._scan.difference import difference
 from headway._scan.display import arguments, block, headline, one_line
-from headway._transcripts.events import Called
+from headway._wire.events import Called
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 

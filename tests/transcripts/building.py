@@ -2,9 +2,9 @@
 
 import json
 
-from headway._transcripts.events import Called, Problem, Run, TurnStarted
-from headway._transcripts.fields import decoded
 from headway._transcripts.reading import read_file
+from headway._wire.events import Called, Problem, Run, TurnStarted
+from headway._wire.fields import decoded
 
 TURN = "turn"
 

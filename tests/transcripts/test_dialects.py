@@ -75,7 +75,7 @@ class TestOpenAIChat:
     def test_judge_loads_no_other_part_of_the_reader(self):
         code = "import sys, headway; headway.judge([], 'ls'); print(*sys.modules)"
         loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-        assert "headway._transcripts.openai_chat" in loaded
+        assert "headway._wire.openai_chat" in loaded
         assert {"headway._transcripts.formats", "sqlite3", "zstandard", "gzip"}.isdisjoint(loaded)
 
 
@@ -139,7 +139,7 @@ class TestOpenAIResponses:
             [("apply_patch", {"path": "x"}, ("error", "no such file"))],
             [("local_shell", {"command": ["ls"]}, "x")],
             [("wiki.get", {}, ("error", "403"))],
-            [("web_search", {"id": "w1"}, None)],
+            [("web_search", {"id": "w1"}, "")],
             [("web_search", {"query": "q"}, None)],
         ]
 
@@ -182,11 +182,10 @@ class TestAnthropic:
         assert (run.format, tokens(run)) == ("anthropic", [325, None])
 
     def test_the_servers_own_calls_in_one_message_are_steps(self, run_of):
-        failure = {"type": "web_search_tool_result_error", "error_code": "unavailable"}
+        failure = {"error_code": "unavailable", "type": "web_search_tool_result_error"}
+        text = json.dumps(failure, separators=(",", ":"))
         search, failed = use("a", "web_search", "server_tool_use"), result("a", failure, "web_search_tool_result")
-        assert (
-            story(run_of([assistant(search, failed, search, failed)])) == [[("web_search", {}, ("error", failure))]] * 2
-        )
+        assert story(run_of([assistant(search, failed, search, failed)])) == [[("web_search", {}, ("error", text))]] * 2
 
     def test_a_response_logged_a_block_at_a_time_is_one_step(self, run_of):
         usage = {"input_tokens": 5, "output_tokens": 1}
@@ -196,7 +195,7 @@ class TestAnthropic:
     def test_pictures_are_compared_without_their_caching_marks(self, run_of):
         picture = {"type": "image", "source": {"data": "AAAA"}}
         run = run_of([assistant(use("a")), user([result("a", [{**picture, "cache_control": {}}])])])
-        assert story(run) == [[("ls", {}, [picture])]]
+        assert story(run) == [[("ls", {}, '{"source":{"data":"AAAA"},"type":"image"}')]]
 
 
 LANGCHAIN = [

@@ -15,7 +15,7 @@ from headway._core.verdict import Verdict
 from headway._scan.findings import AuditedRun, Finding
 from headway._scan.loops import Loop
 from headway._scan.replay import replay
-from headway._transcripts.events import Called
+from headway._wire.events import Called
 
 _ROUNDS: Final = 4
 _Limits = dict[str, int | None]

@@ -4,7 +4,7 @@ import json
 import re
 
 from headway._core.canonical import text_bytes
-from headway._transcripts.events import Called
+from headway._wire.events import Called
 
 _NOT_PLAIN = re.compile(r"[^ -~]")
 _NOT_PLAIN_OR_LAYOUT = re.compile(r"[^ -~\n\t]")

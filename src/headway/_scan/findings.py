@@ -12,7 +12,7 @@ from headway._scan.display import counted
 from headway._scan.history import RecordedCall, calls_of
 from headway._scan.loops import Loop, loops_of
 from headway._scan.replay import Fate, Mark, marks_of, replay
-from headway._transcripts.events import Run
+from headway._wire.events import Run
 
 
 class Auditor:

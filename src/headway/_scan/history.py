@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from headway._core.canonical import text_bytes
 from headway._core.messages import without_advice
-from headway._transcripts.events import Called, Event, Returned
+from headway._wire.events import Called, Event, Returned
 
 
 class RecordedCall(Struct, gc=False):

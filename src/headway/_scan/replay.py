@@ -10,7 +10,7 @@ from headway._core.referee import Referee
 from headway._core.verdict import Verdict
 from headway._playback import play
 from headway._scan.history import RecordedCall
-from headway._transcripts.events import Called, Event, Returned
+from headway._wire.events import Called, Event, Returned
 
 Fate = Literal["advice", "refusal", "stop", "overrun", "cut"]
 """After a stop, the rest of the turn is `overrun` where the recording still loops, and `cut` where it does not."""

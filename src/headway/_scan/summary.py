@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from headway._scan.display import counted, one_line
 from headway._scan.findings import AuditedRun, Finding
-from headway._transcripts.events import Problem
+from headway._wire.events import Problem
 
 _PROBLEMS_KEPT = 50
 

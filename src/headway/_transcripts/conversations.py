@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from headway._transcripts.dialect_choice import dialect_of, run_of
-from headway._transcripts.events import Run
-from headway._transcripts.fields import first_of, label
-from headway._transcripts.formats.openai_chat import FORMAT as PLAIN
+from headway._transcripts.formats.model_apis import CHAT as PLAIN
 from headway._transcripts.interface import Dialect, Format, Reader, Row, Source, Unreadable
 from headway._transcripts.request_logs import RequestLog
 from headway._transcripts.wrappers import is_message, lists_in, reply_in, with_usage
+from headway._wire.events import Run
+from headway._wire.fields import first_of, label
 
 
 def as_format(forced: Dialect | None) -> Format:

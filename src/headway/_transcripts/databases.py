@@ -7,10 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Final
 
-from headway._transcripts.events import Run
 from headway._transcripts.formats import row_formats
 from headway._transcripts.interface import Source, Unreadable
 from headway._transcripts.recognition import not_recognised
+from headway._wire.events import Run
 
 HEADER: Final = b"SQLite format 3\0"
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Final
 
-from headway._transcripts.events import Run
-from headway._transcripts.fields import keyword
 from headway._transcripts.formats import dialects, expected
-from headway._transcripts.formats.openai_chat import FORMAT as PLAIN
+from headway._transcripts.formats.model_apis import CHAT as PLAIN
 from headway._transcripts.interface import Dialect, Row, Unreadable
+from headway._wire.events import Run
+from headway._wire.fields import keyword
 
 _OF_A_CALL: Final = re.compile(r"(tool|function)[-_]?(call|use|invocation)s?$|^tool-", re.IGNORECASE)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
 
-from headway._transcripts.events import Event, Problem, Run
+from headway._wire.events import Event, Problem, Run
 
 Row = dict[str, Any]
 

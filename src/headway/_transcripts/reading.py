@@ -9,11 +9,11 @@ from itertools import chain
 from pathlib import Path
 
 from headway._transcripts import databases, limits, streams
-from headway._transcripts.events import Problem, Run
 from headway._transcripts.formats import known
 from headway._transcripts.interface import Source, Unreadable, Unrecognised
 from headway._transcripts.paths import STDIN, files_under, find_transcripts
 from headway._transcripts.rows import runs_in_text
+from headway._wire.events import Problem, Run
 
 __all__ = ["Problem", "files_under", "find_transcripts", "format_names", "read_file"]
 

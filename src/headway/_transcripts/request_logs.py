@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from headway._transcripts import limits
 from headway._transcripts.dialect_choice import run_of
-from headway._transcripts.events import Event, Run
-from headway._transcripts.fields import keyword, text_of
 from headway._transcripts.interface import Dialect, Row, Source
 from headway._transcripts.wrappers import Found, with_usage
+from headway._wire.events import Event, Run
+from headway._wire.fields import keyword, text_of
 
 
 class _Conversation(Struct, eq=False):

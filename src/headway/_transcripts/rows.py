@@ -5,10 +5,10 @@ from itertools import chain
 from typing import Any, TextIO
 
 from headway._transcripts import limits, streams
-from headway._transcripts.events import Run
 from headway._transcripts.interface import Format, Source
 from headway._transcripts.json_values import Mark, objects_in
 from headway._transcripts.recognition import first_to_recognise, format_of, named, not_recognised
+from headway._wire.events import Run
 
 _Placed = tuple[int | None, dict[str, Any] | Mark]
 """A row or a mark, with its line."""

@@ -5,10 +5,10 @@ from typing import Any, Final
 
 from msgspec import Struct
 
-from headway._transcripts.fields import decoded, first_of, keyword, label, object_at, objects
 from headway._transcripts.formats import dialects
 from headway._transcripts.interface import Row
-from headway._transcripts.openai_chat import ROLES, role_of
+from headway._wire.fields import decoded, first_of, keyword, label, object_at, objects
+from headway._wire.openai_chat import ROLES, role_of
 
 _ID_KEYS: Final = ("id", "thread_id", "session_id", "conversation_id", "run_id", "instance_id", "task_id", "custom_id")
 _DEEPEST: Final = 5

@@ -11,9 +11,9 @@ from typing import Any, Final
 from headway._core.messages import MARK
 from headway._core.verdict import Verdict
 from headway._guard import Conversation, Guard
-from headway._hosts.blocks import text_of
 from headway._hosts.ledgers import rename_step, rename_turn
 from headway._hosts.replies import Payload, Reply, denial, ending, with_context
+from headway._wire.fields import text_of
 
 EVENTS: Final = ("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUseFailure", "PostToolBatch")
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from headway._hosts.blocks import text_of
 from headway._hosts.claude_code.hook import cleaned, starts_turn
 from headway._hosts.claude_code.install import INSTALLER
-from headway._transcripts.events import Run
-from headway._transcripts.fields import is_set, keyword, label, object_at, objects, tokens_in
 from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Run
+from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in
+from headway._wire.timeline import Timeline
 
 _BOOKKEEPING: Final = ("queue-operation", "file-history-snapshot", "api-request-route")
 _NO_PROMPTS: Final = ("[Request interrupted", "<command-name>/compact", "<local-command-")

@@ -10,10 +10,10 @@ from typing import Any, Final
 from headway._core.ledger import PENDING
 from headway._core.messages import MARK
 from headway._guard import Conversation, Guard
-from headway._hosts.blocks import text_of
 from headway._hosts.ledgers import ledger_of
 from headway._hosts.replies import Payload, Reply, denial, ending, with_context
 from headway._hosts.tails import latest_rows
+from headway._wire.fields import text_of
 
 EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact")
 CALL_TYPES: Final = ("function_call", "custom_tool_call")

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from headway._hosts.codex.hook import CALL_TYPES, OUTPUT_TYPES, cleaned, is_scripted, is_unfinished, script_error
 from headway._hosts.codex.install import INSTALLER
-from headway._transcripts.events import Called, Event, Run
-from headway._transcripts.fields import decoded, first_of, keyword, label, object_at, tokens_in
 from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Called, Event, Run
+from headway._wire.fields import decoded, first_of, keyword, label, object_at, tokens_in
+from headway._wire.timeline import Timeline
 
 _ROW_TYPES: Final = ("session_meta", "response_item", "event_msg", "turn_context")
 _SHELLS: Final = ("exec_command", "shell", "shell_command")

@@ -11,10 +11,10 @@ from typing import Any, Final
 from headway._core.canonical import printable
 from headway._core.messages import MARK, without_advice
 from headway._guard import Conversation, Guard
-from headway._hosts.blocks import text_of
 from headway._hosts.ledgers import ledger_of
 from headway._hosts.replies import Payload, Reply, ending, with_context
 from headway._hosts.tails import latest_rows
+from headway._wire.fields import text_of
 
 EVENTS: Final = ("BeforeAgent", "BeforeTool", "AfterTool")
 FINISHED: Final = ("success", "error", "cancelled")

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from headway._hosts.blocks import text_of
 from headway._hosts.gemini_cli.hook import arguments, cleaned
 from headway._hosts.gemini_cli.install import INSTALLER
-from headway._transcripts.events import Run
-from headway._transcripts.fields import first_of, keyword, label, object_at, objects, total
 from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Run
+from headway._wire.fields import first_of, keyword, label, object_at, objects, text_of, total
+from headway._wire.timeline import Timeline
 
 _NO_PROMPTS: Final = (
     "<session_context>",

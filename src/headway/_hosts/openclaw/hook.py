@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from headway._core.messages import MARK
-from headway._hosts.blocks import text_of
+from headway._wire.fields import text_of
 
 _WRAPPER: Final = "tool_call"
 """The model reaches all but the commonest tools through this one."""

@@ -7,12 +7,11 @@ from sqlite3 import Connection
 from typing import Final
 
 from headway._core.messages import is_ours
-from headway._hosts.blocks import text_of
 from headway._hosts.openclaw import hook as openclaw
 from headway._transcripts import limits
-from headway._transcripts.events import Called, Event, Returned, Run, TurnStarted
-from headway._transcripts.fields import total
 from headway._transcripts.interface import Database, Format, Reader, Row, Source, Unreadable
+from headway._wire.events import Called, Event, Returned, Run, TurnStarted
+from headway._wire.fields import text_of, total
 
 _REPORT_RUN: Final = "announce:"
 """The run that a sub-agent's report starts in its parent."""

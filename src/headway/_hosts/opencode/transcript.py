@@ -9,9 +9,9 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from headway._hosts.opencode import hook as opencode
-from headway._transcripts.events import Called, Event, Returned, Run, TurnStarted
-from headway._transcripts.fields import total
 from headway._transcripts.interface import Database, Format, Reader, Row, Source
+from headway._wire.events import Called, Event, Returned, Run, TurnStarted
+from headway._wire.fields import total
 
 _Message = tuple[Row, list[Row]]
 """Its own fields, and its parts."""

@@ -1,4 +1,4 @@
-"""A module for each format. One that defines `FORMAT` is found without being listed."""
+"""A module for each format. One that defines `FORMAT`, or a list of `FORMATS`, is found without being listed."""
 
 from functools import cache
 from importlib import import_module
@@ -12,8 +12,9 @@ from headway._transcripts.interface import Dialect, Format
 def known() -> dict[str, Format | Dialect]:
     names = [f"{__name__}.{module.name}" for module in iter_modules(__path__)]
     names += [f"headway._hosts.{host.replace('-', '_')}.transcript" for host in NAMES]
-    modules = map(import_module, sorted(names, key=lambda name: name.removesuffix(".transcript").rpartition(".")[2]))
-    return {module.FORMAT.name: module.FORMAT for module in modules if hasattr(module, "FORMAT")}
+    defined = [vars(import_module(name)) for name in names]
+    found = [each for module in defined for each in module.get("FORMATS", [module.get("FORMAT")]) if each]
+    return {each.name: each for each in sorted(found, key=lambda each: each.name)}
 
 
 def expected(forced: str | None) -> str:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from headway._transcripts.events import Event, Run
-from headway._transcripts.fields import first_of, is_set, keyword, label, object_at, objects, text_of, tokens_in
 from headway._transcripts.interface import Format, Reader, Row
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Event, Run
+from headway._wire.fields import first_of, is_set, keyword, label, object_at, objects, text_of, tokens_in
+from headway._wire.timeline import Timeline
 
 
 def _recognises(row: Row) -> bool:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from headway._transcripts import openai_chat
-from headway._transcripts.events import Event
-from headway._transcripts.fields import keyword, object_at, objects
 from headway._transcripts.interface import Dialect, Row
+from headway._wire import openai_chat
+from headway._wire.events import Event
+from headway._wire.fields import keyword, object_at, objects
 
 
 def unwrapped(message: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:

@@ -6,16 +6,16 @@ from typing import Final
 from msgspec import Struct
 
 from headway._transcripts import limits
-from headway._transcripts.events import Run
-from headway._transcripts.formats.openai_chat import FORMAT as CHAT
+from headway._transcripts.formats.model_apis import CHAT
 from headway._transcripts.interface import Format, Reader, Row, Source
 from headway._transcripts.request_logs import RequestLog
 from headway._transcripts.spans.agents import Agent, agents_in
 from headway._transcripts.spans.conventions import Span, exchange_of, span_of
 from headway._transcripts.spans.envelopes import RawSpan, raw_span, span_rows
 from headway._transcripts.spans.steps import add_steps
-from headway._transcripts.timeline import Timeline
 from headway._transcripts.wrappers import Found, Reply
+from headway._wire.events import Run
+from headway._wire.timeline import Timeline
 
 _NAME: Final = "otel"
 _SPAN_OVERHEAD: Final = 1000

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from headway._transcripts.fields import first_of, keyword, label, object_at, objects
 from headway._transcripts.interface import Row
+from headway._wire.fields import first_of, keyword, label, object_at, objects
 
 
 class RawSpan(Struct):

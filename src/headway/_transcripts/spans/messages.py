@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Final, Literal
 
-from headway._transcripts.fields import decoded, first_of, keyword, text_of
 from headway._transcripts.interface import Row
+from headway._wire.fields import decoded, first_of, keyword, text_of
 
 _INDEXED: Final = re.compile(r"(\d{1,9})\.(.+)")
 

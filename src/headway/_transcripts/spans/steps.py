@@ -6,7 +6,7 @@ A call may be recorded by the model span that asks for it, by the tool span that
 from collections.abc import Iterator
 
 from headway._transcripts.spans.conventions import Span, Use
-from headway._transcripts.timeline import Timeline
+from headway._wire.timeline import Timeline
 
 
 def add_steps(timeline: Timeline, work: list[Span]) -> bool:

@@ -1,12 +1,21 @@
 """Small values that every format has, read as loosely as real logs write them."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Final
 from unicodedata import normalize
 
+from xxhash import xxh3_64_intdigest
+
+from headway._core.canonical import canonical, text_bytes
+
+Row = dict[str, Any]
+
+_ENCODED_FILE: Final = re.compile(rb'[",][\w+/=-]{900}')
+"""Base64, alone or in a data URL."""
 # Only Anthropic counts cached input apart from the rest, and only it uses these names for it.
 _INPUT_COUNTS: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
@@ -56,21 +65,26 @@ def decoded(value: object) -> Any:
     return value
 
 
-def text_of(content: object) -> object:
-    """Text parts as one text. With other parts, such as images, a list of them all less their caching marks."""
-    if not isinstance(content, list):
+def text_of(content: object) -> str:
+    """A result or a message as text, whether it came as text, as a list of content blocks or as any other value."""
+    if isinstance(content, str):
         return content
-    parts = [_bare(part) for part in content]
-    return "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
+    if isinstance(content, list):
+        return "\n".join(map(_block_text, content))
+    return text_bytes(content).decode("utf-8", "replace")
 
 
-def _bare(part: object) -> Any:
-    if not isinstance(part, Mapping):
-        return part
-    is_text = keyword(part.get("type")).endswith("text") or len(part) == 1
-    if is_text and isinstance(part.get("text"), str):
-        return part["text"]
-    return {key: value for key, value in part.items() if key != "cache_control"}
+def _block_text(block: object) -> str:
+    if not isinstance(block, Mapping):
+        return text_of(block) if isinstance(block, str) else canonical(block).decode("utf-8", "replace")
+    if isinstance(text := block.get("text"), str) and (len(block) == 1 or keyword(block.get("type")).endswith("text")):
+        return text
+    content = canonical({key: value for key, value in block.items() if key != "cache_control"})
+    if not _ENCODED_FILE.search(content):
+        return content.decode("utf-8", "replace")
+    # In letters, because a run of digits or of hex would be taken for noise.
+    letters = str(xxh3_64_intdigest(content)).translate(str.maketrans("0123456789", "ghjkmnpqrs"))
+    return f"[attachment {letters}]"
 
 
 def is_set(flag: object) -> bool:

@@ -1,15 +1,16 @@
 """Messages of Anthropic's Messages API."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
-from headway._transcripts.events import Event
-from headway._transcripts.fields import is_set, keyword, object_at, text_of, tokens_in
-from headway._transcripts.interface import Dialect, Row
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Event
+from headway._wire.fields import Row, is_set, keyword, object_at, text_of, tokens_in
+from headway._wire.timeline import Timeline
+
+NAME: Final = "anthropic"
 
 
-def _recognises(message: Mapping[str, Any]) -> bool:
+def recognises(message: Mapping[str, Any]) -> bool:
     return "role" in message and bool(_tool_blocks(message)) and not message.get("tool_calls")
 
 
@@ -20,7 +21,7 @@ def _tool_blocks(message: Mapping[str, Any]) -> list[Row]:
     return [block for block in blocks if keyword(block.get("type")).endswith(("tool_use", "tool_result"))]
 
 
-def _events_of(messages: Sequence[Row]) -> list[Event]:
+def events_of(messages: Sequence[Row]) -> list[Event]:
     timeline = Timeline()
     response_id = None
     for message in messages:
@@ -49,6 +50,3 @@ def _tool(block: Row) -> object:
 def _failed(block: Row) -> bool:
     server_error = keyword(object_at(block, "content").get("type")).endswith("_error")
     return is_set(block.get("is_error")) or keyword(block.get("status")) == "failed" or server_error
-
-
-FORMAT = Dialect(name="anthropic", recognises=_recognises, events_of=_events_of)

@@ -3,16 +3,22 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
-from headway._transcripts.events import Event
-from headway._transcripts.fields import first_of, is_set, keyword, text_of, tokens_in
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Event
+from headway._wire.fields import first_of, is_set, keyword, text_of, tokens_in
+from headway._wire.timeline import Timeline
 
+NAME: Final = "openai-chat"
 ROLES: Final = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
+
+
+def recognises(message: Mapping[str, Any]) -> bool:
+    has_calls = message.get("tool_calls") or message.get("function_call")
+    return bool(has_calls) and role_of(message) == "assistant"
 
 
 def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:

@@ -1,7 +1,7 @@
 """Builds a run's events, and pairs each result with its call."""
 
-from headway._transcripts.events import Called, Event, Returned, TurnStarted
-from headway._transcripts.fields import label
+from headway._wire.events import Called, Event, Returned, TurnStarted
+from headway._wire.fields import label
 
 
 class Timeline:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
-from headway._transcripts.events import Event
-from headway._transcripts.fields import first_of, is_set, keyword, text_of, tokens_in
-from headway._transcripts.interface import Dialect, Row
-from headway._transcripts.timeline import Timeline
+from headway._wire.events import Event
+from headway._wire.fields import Row, first_of, is_set, keyword, text_of, tokens_in
+from headway._wire.timeline import Timeline
 
+NAME: Final = "openai-responses"
 _ARGUMENTS: Final = ("arguments", "input", "actions", "action", "operation", "queries", "code", "revised_prompt")
 _RESULTS: Final = ("output", "outputs", "results", "result", "tools", "error")
 _RUN_BY_THE_SERVER: Final = frozenset(
@@ -21,11 +21,11 @@ _ANSWERS: Final = frozenset(f"{kind}_output" for kind in _RUN_BY_THE_CLIENT) | {
 _TOOL_ITEMS: Final = _RUN_BY_THE_SERVER | _RUN_BY_THE_CLIENT | _ANSWERS
 
 
-def _recognises(item: Mapping[str, Any]) -> bool:
+def recognises(item: Mapping[str, Any]) -> bool:
     return keyword(item.get("type")) in _TOOL_ITEMS
 
 
-def _events_of(items: Sequence[Row]) -> list[Event]:
+def events_of(items: Sequence[Row]) -> list[Event]:
     """Items do not say which response made them. A step ends where the model is next given something."""
     timeline = Timeline()
     for item in items:
@@ -56,6 +56,3 @@ def _arguments(item: Row) -> object:
     """Without the id in their place, two searches that record no query would be the same call."""
     args = first_of(item, *_ARGUMENTS)
     return {"id": item.get("id")} if args is None and "name" not in item else args
-
-
-FORMAT = Dialect(name="openai-responses", recognises=_recognises, events_of=_events_of)
