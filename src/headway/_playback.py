@@ -9,7 +9,7 @@ from headway._core.messages import is_ours, without_advice
 from headway._core.profile import Profiles
 from headway._core.referee import Referee
 from headway._core.verdict import Verdict
-from headway._wire.events import Called, Event, Returned
+from headway._wire.events import Called, Event, Returned, TurnStarted
 
 
 def preparer(profiles: Profiles) -> Callable[[Called], Call]:
@@ -39,5 +39,5 @@ def play(referee: Referee, ledger: Ledger, events: Iterable[Event]) -> Iterator[
                     yield event, Verdict("allow", event.id)
                     continue
             yield event, referee.record(ledger, text_bytes(result), event.error, event.id, None, None)[0]
-        else:
+        elif isinstance(event, TurnStarted) and event.afresh:
             ledger.start_turn(None)

@@ -37,7 +37,7 @@ def _replayed(referee: Referee, messages: Iterable[Any], tool: str, args: object
     from headway._wire.openai_chat import events_of
 
     events = events_of(each.model_dump() if hasattr(each, "model_dump") else each for each in messages)
-    start = max((index for index, event in enumerate(events) if isinstance(event, TurnStarted)), default=0)
+    start = max((at for at, each in enumerate(events) if isinstance(each, TurnStarted) and each.afresh), default=0)
     ledger, call = Ledger(), prepare(referee.profiles[tool], args)
     unanswered: dict[str, Verdict] = {}
     step = None

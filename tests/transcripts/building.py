@@ -3,7 +3,7 @@
 import json
 
 from headway._transcripts.reading import read_file
-from headway._wire.events import Called, Problem, Run, TurnStarted
+from headway._wire.events import Called, Problem, Returned, Run, TurnStarted
 from headway._wire.fields import decoded
 
 TURN = "turn"
@@ -22,7 +22,7 @@ def story(run):
     """Turns, and steps as lists of (tool, args, result). A failure is ("error", result), and no result is `...`."""
     told, calls, step = [], {}, None
     for event in run.events:
-        if isinstance(event, TurnStarted):
+        if isinstance(event, TurnStarted) and event.afresh:
             told.append(TURN)
         elif isinstance(event, Called):
             if event.step != step:
@@ -30,7 +30,7 @@ def story(run):
             step = event.step
             calls[event.id] = [event.tool, decoded(event.args), ...]
             told[-1].append(calls[event.id])
-        else:
+        elif isinstance(event, Returned):
             calls.pop(event.id)[2] = ("error", event.result) if event.error else event.result
     return [part if part == TURN else [tuple(call) for call in part] for part in told]
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from headway._core.canonical import text_bytes
 from headway._core.messages import without_advice
-from headway._wire.events import Called, Event, Returned
+from headway._wire.events import Called, Event, Returned, TurnStarted
 
 
 class RecordedCall(Struct, gc=False):
@@ -36,7 +36,7 @@ def calls_of(events: Iterable[Event]) -> list[RecordedCall]:
         elif isinstance(event, Returned):
             if call := unanswered.pop(event.id, None):
                 call.returned = event
-        else:
+        elif isinstance(event, TurnStarted) and event.afresh:
             turn = index
     return calls
 

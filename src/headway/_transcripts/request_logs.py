@@ -8,7 +8,7 @@ from headway._transcripts import limits
 from headway._transcripts.dialect_choice import run_of
 from headway._transcripts.interface import Dialect, Row, Source
 from headway._transcripts.wrappers import Found, with_usage
-from headway._wire.events import Event, Run
+from headway._wire.events import Event, Responded, Run
 from headway._wire.fields import keyword, text_of
 
 
@@ -35,7 +35,9 @@ class RequestLog:
         run_of("", request.reply.messages, self._forced)  # If it is bad, this is the row to report.
         held = next((each for each in self._open if request.follows and each.reply_id == request.follows), None)
         messages = [*held.messages, *request.messages] if held else request.messages
-        asked, opening = run_of("", messages, self._forced).events, _opening(messages)
+        # Clients drop old reasoning, so what the model said cannot tell conversations apart.
+        asked = [each for each in run_of("", messages, self._forced).events if not isinstance(each, Responded)]
+        opening = _opening(messages)
         held = held or self._continued(request, opening, asked) or _Conversation(request.id, opening)
         self._open = [*(each for each in self._open if each is not held), held]
         if request.reply.usage:

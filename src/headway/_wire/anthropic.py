@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from headway._wire.events import Event
-from headway._wire.fields import Row, is_set, keyword, object_at, text_of, tokens_in
+from headway._wire.fields import Row, is_set, keyword, object_at, text_of, tokens_in, words_in
 from headway._wire.timeline import Timeline
 
 NAME: Final = "anthropic"
@@ -29,10 +29,11 @@ def events_of(messages: Sequence[Row]) -> list[Event]:
         if role == "assistant":
             # A streamed response can be logged a block at a time, under one id.
             if response_id is None or message.get("id") != response_id:
-                timeline.start_step(tokens_in(message.get("usage")))
+                timeline.start_step(timeline.start_response(tokens_in(message.get("usage"))).tokens)
+            timeline.say(words_in(message.get("content")), words_in(message.get("content"), "thinking"))
             response_id = message.get("id")
-        elif role == "user" and not blocks and not is_set(message.get("synthetic")):
-            timeline.start_turn()  # Text beside a result is the host's.
+        elif role == "user" and not blocks:  # Text beside a result is the host's.
+            timeline.start_turn("host" if is_set(message.get("synthetic")) else None)
         for block in blocks:
             if keyword(block["type"]).endswith("tool_use"):
                 timeline.call(block.get("id"), _tool(block), block.get("input"))

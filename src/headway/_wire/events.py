@@ -1,10 +1,35 @@
 """What every reader yields."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+By = Literal["person", "schedule", "event", "host"]
 
 
 class TurnStarted(Struct, frozen=True):
-    """A message from a person or a scheduled job."""
+    """A message to the model that is no tool's result."""
+
+    by: By | None = None
+    """As in `Conversation.start_turn`. None where the record does not say."""
+
+    @property
+    def afresh(self) -> bool:
+        """Whether the history starts again. The host's own messages and events carry the turn on."""
+        return self.by not in ("event", "host")
+
+
+class Responded(Struct, gc=False):
+    """One model response, even an empty one. It comes before its calls."""
+
+    number: int
+    """Counts the run's responses from 1."""
+    text: str = ""
+    reasoning: str = ""
+    tokens: int | None = None
+    """Input and output tokens. If the response made calls, the first of them has the same figure."""
+    called: bool = False
+    """Whether it made a call."""
 
 
 class Called(Struct, frozen=True):
@@ -24,7 +49,17 @@ class Returned(Struct, frozen=True):
     error: bool = False
 
 
-Event = TurnStarted | Called | Returned
+class Changed(Struct, frozen=True):
+    """Something else changed the world, such as a sub-agent's edit."""
+
+
+class Waited(Struct, frozen=True):
+    """The agent waited without a call that shows it."""
+
+    seconds: float
+
+
+Event = TurnStarted | Responded | Called | Returned | Changed | Waited
 
 
 class Run(Struct):

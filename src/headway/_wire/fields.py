@@ -87,6 +87,13 @@ def _block_text(block: object) -> str:
     return f"[attachment {letters}]"
 
 
+def words_in(content: object, key: str = "text") -> str:
+    """What a message says, without its calls, pictures and the like. Blocks hold it under `key`."""
+    if isinstance(content, list):
+        return "".join(part[key] for part in content if isinstance(part, Mapping) and isinstance(part.get(key), str))
+    return content if isinstance(content, str) and key == "text" else ""
+
+
 def is_set(flag: object) -> bool:
     return keyword(flag) == "true" if isinstance(flag, str) else bool(flag)
 

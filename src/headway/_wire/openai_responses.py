@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from headway._wire.events import Event
-from headway._wire.fields import Row, first_of, is_set, keyword, text_of, tokens_in
+from headway._wire.fields import Row, first_of, is_set, keyword, text_of, tokens_in, words_in
 from headway._wire.timeline import Timeline
 
 NAME: Final = "openai-responses"
@@ -31,7 +31,8 @@ def events_of(items: Sequence[Row]) -> list[Event]:
     for item in items:
         kind = keyword(item.get("type"))
         if item.get("usage"):
-            timeline.start_step(tokens_in(item["usage"]))
+            timeline.start_step(timeline.start_response(tokens_in(item["usage"])).tokens)
+        add_words(timeline, item)
         if kind in _RUN_BY_THE_CLIENT or kind in _RUN_BY_THE_SERVER:
             timeline.call(first_of(item, "call_id", "id"), _tool(item, kind), _arguments(item))
         if kind in _ANSWERS or kind in _RUN_BY_THE_SERVER:
@@ -39,10 +40,23 @@ def events_of(items: Sequence[Row]) -> list[Event]:
             timeline.answer(first_of(item, "call_id", "id"), text_of(first_of(item, *_RESULTS)), failed)
             timeline.start_step()
         elif keyword(item.get("role")) == "user":
-            if not is_set(item.get("synthetic")):
-                timeline.start_turn()
+            timeline.start_turn("host" if is_set(item.get("synthetic")) else None)
             timeline.start_step()
     return timeline.events
+
+
+def add_words(timeline: Timeline, item: Row) -> None:
+    """Group the model's items into responses: reasoning, at most one message, and calls."""
+    kind = keyword(item.get("type"))
+    is_message = keyword(item.get("role")) == "assistant"
+    if kind in _ANSWERS or ((is_message or kind == "reasoning") and timeline.response and timeline.response.text):
+        timeline.response = None
+    if is_message:
+        timeline.say(words_in(item.get("content")))
+    elif kind == "reasoning":
+        timeline.say(reasoning=words_in(item.get("content")) or words_in(item.get("summary")))
+    elif kind in _RUN_BY_THE_CLIENT or kind in _RUN_BY_THE_SERVER:
+        timeline.say()
 
 
 def _tool(item: Row, kind: str) -> str:

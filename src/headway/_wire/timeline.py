@@ -1,6 +1,6 @@
 """Builds a run's events, and pairs each result with its call."""
 
-from headway._wire.events import Called, Event, Returned, TurnStarted
+from headway._wire.events import By, Called, Changed, Event, Responded, Returned, TurnStarted, Waited
 from headway._wire.fields import label
 
 
@@ -9,7 +9,9 @@ class Timeline:
 
     def __init__(self) -> None:
         self.events: list[Event] = []
-        self._calls = 0
+        self._calls = self._responses = 0
+        self.response: Responded | None = None
+        """The response being read, until the model is next given something."""
         self._step_is_new = True
         self._tokens: int | None = None
         self._step_start = self._oldest = 0
@@ -17,8 +19,28 @@ class Timeline:
         self._unanswered: dict[str | None, list[int]] = {}
         self._answered: set[int] = set()
 
-    def start_turn(self) -> None:
-        self.events.append(TurnStarted())
+    def start_turn(self, by: By | None = None) -> None:
+        self.events.append(TurnStarted(by))
+        self.response = None
+
+    def changed(self) -> None:
+        self.events.append(Changed())
+
+    def waited(self, seconds: float) -> None:
+        self.events.append(Waited(seconds))
+
+    def start_response(self, tokens: int | None = None, text: str = "", reasoning: str = "") -> Responded:
+        """Steps are counted apart, by `start_step`: a server's own tools make several in one response."""
+        self._responses += 1
+        self.response = Responded(self._responses, text, reasoning, tokens)
+        self.events.append(self.response)
+        return self.response
+
+    def say(self, text: str = "", reasoning: str = "") -> None:
+        """Add to the response being read, or start one."""
+        response = self.response or self.start_response()
+        response.text += text
+        response.reasoning += reasoning
 
     def start_step(self, tokens: int | None = None) -> None:
         self._step_is_new = True
@@ -27,6 +49,8 @@ class Timeline:
     def call(self, recorded_id: object, tool: object, args: object) -> None:
         number = self._calls
         self._calls += 1
+        if self.response:
+            self.response.called = True
         if self._step_is_new:
             self._step_is_new, self._step_start, self._oldest = False, number, number
         key = recorded_id if type(recorded_id) is str else label(recorded_id)
