@@ -1,28 +1,38 @@
-"""Private. The user's folders. Every hook process imports this, so it uses `os` alone, and creates nothing."""
+"""The user's folders. Every hook process imports this, so it uses `os` alone, and creates nothing.
+
+A process that serves several sessions passes each one's environment.
+"""
 
 import os
+from collections.abc import Mapping
+
+Environment = Mapping[str, str]
 
 
-def state_folder() -> str:
-    return _folder("XDG_STATE_HOME", "LOCALAPPDATA", ".local", "state")
+def home_folder(environ: Environment = os.environ) -> str:
+    return os.path.normpath((os.name != "nt" and environ.get("HOME")) or os.path.expanduser("~"))
 
 
-def config_folder() -> str:
-    return _folder("XDG_CONFIG_HOME", "APPDATA", ".config")
+def state_folder(environ: Environment = os.environ) -> str:
+    return _folder(environ, "XDG_STATE_HOME", "LOCALAPPDATA", ".local", "state")
 
 
-def default_database() -> str:
+def config_folder(environ: Environment = os.environ) -> str:
+    return _folder(environ, "XDG_CONFIG_HOME", "APPDATA", ".config")
+
+
+def default_database(environ: Environment = os.environ) -> str:
     """The file of the store `sqlite://`, which hooks write and `headway log` reads."""
-    return os.path.join(state_folder(), "headway.db")
+    return os.path.join(state_folder(environ), "headway.db")
 
 
-def user_policy() -> str:
-    return os.path.join(config_folder(), "headway.toml")
+def user_policy(environ: Environment = os.environ) -> str:
+    return os.path.join(config_folder(environ), "headway.toml")
 
 
-def _folder(xdg_variable: str, windows_variable: str, *in_home: str) -> str:
+def _folder(environ: Environment, xdg_variable: str, windows_variable: str, *in_home: str) -> str:
     for variable in (xdg_variable, windows_variable) if os.name == "nt" else (xdg_variable,):
-        base = os.environ.get(variable, "")
+        base = environ.get(variable, "")
         if os.path.isabs(base):  # The XDG specification has a relative path ignored.
             return os.path.join(base, "headway")
-    return os.path.join(os.path.expanduser("~"), *in_home, "headway")
+    return os.path.join(home_folder(environ), *in_home, "headway")

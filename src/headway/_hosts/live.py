@@ -1,47 +1,65 @@
-"""The guard that a host's hook or plugin uses: the policy that applies, the user's database, faults in the journal."""
+"""The guard that a host's hook or plugin uses: the policy that applies, on the user's database."""
 
 import os
+from _thread import allocate_lock  # threading.Lock, without the import of threading.
+from collections.abc import Callable
+from typing import Final, NamedTuple
 
-from headway._core.settings import PolicyError
-from headway._faults import FaultLog
-from headway._folders import user_policy
+from headway._control.policies import applying
+from headway._control.policies import policy_file as policy_file
+from headway._folders import Environment, default_database
 from headway._guard import Guard
 from headway._hosts import journal
 from headway._policy import Policy
 
-_POLICY_NAME = "headway.toml"
+ENVIRONMENT: Final = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HEADWAY_MODE")
+"""All that is read of a session's environment."""
+_MOST_GUARDS: Final = 16
 
 
-def policy_file(folder: str | None) -> str | None:
-    """The nearest one from `folder` up to the root of its repository or to the home folder, else the user's."""
-    home = os.path.expanduser("~")
-    here = folder and os.path.abspath(folder)
-    while here:
-        if os.path.lexists(path := os.path.join(here, _POLICY_NAME)):
-            return path
-        above = os.path.dirname(here)
-        here = None if here in (above, home) or os.path.exists(os.path.join(here, ".git")) else above
-    path = user_policy()
-    return path if os.path.lexists(path) else None
+class Live(NamedTuple):
+    guard: Guard
+    notice: str | None
+    """One line for the person. It is the same at every call, so show it once in a session."""
+    fault: str | None
+    """Why every call will be allowed."""
+
+
+class Guards:
+    """For a process that serves any number of sessions, from any number of threads."""
+
+    def __init__(self, on_fault: Callable[[str, Exception], object]) -> None:
+        import logging
+
+        # Keeps interventions off stderr, which a host may show to the model or never read. The database has them.
+        if not (logger := logging.getLogger("headway")).handlers:
+            logger.addHandler(logging.NullHandler())
+        self._on_fault = on_fault
+        self._guards: dict[tuple[Policy, str], Guard] = {}
+        self._lock = allocate_lock()
+
+    def get(self, folder: str | None, environ: Environment = os.environ) -> Live:
+        """For the next call of an agent at work in `folder`."""
+        found, database = applying(folder, environ), default_database(environ)
+        with self._lock:
+            guard = self._guards.pop((found.policy, database), None)
+            guard = guard or Guard(found.policy, store=f"sqlite:///{database}?", on_fault=self._on_fault)
+            self._guards[found.policy, database] = guard
+            if len(self._guards) > _MOST_GUARDS:
+                self._guards.pop(next(iter(self._guards))).close()
+        return Live(guard, found.notice, found.problem and f"bad policy: {found.problem}")
+
+    def close(self) -> None:
+        with self._lock:
+            while self._guards:
+                self._guards.popitem()[1].close()
 
 
 def guard_for(host: str, folder: str | None) -> Guard:
-    """For an agent at work in `folder`. Under a bad policy it allows everything, as the user's wish is unknown."""
-    path = policy_file(folder)
-    try:
-        policy = Policy.load(path) if path else None
-    except PolicyError as error:
-        journal.note_fault(host, f"bad policy: {error}")
-        return Guard(Policy(mode="off"))
-    guard = Guard(policy, store="sqlite://")
-    guard._faults = _JournalledFaults(host)
-    guard._listeners = ()  # No log line on the host's stderr. The database keeps the interventions.
-    return guard
+    def note(where: str, error: Exception) -> None:
+        journal.note_fault(host, f"in {where}: {type(error).__name__}: {error}")
 
-
-class _JournalledFaults(FaultLog):
-    def __init__(self, host: str) -> None:
-        self._host = host
-
-    def report(self, where: str, error: BaseException) -> None:
-        journal.note_fault(self._host, f"in {where}: {type(error).__name__}: {error}")
+    live = Guards(note).get(folder)
+    if live.fault:
+        journal.note_fault(host, live.fault)
+    return live.guard
