@@ -10,7 +10,7 @@ import pytest
 import headway
 from headway import Policy
 from headway._core.presets import PRESETS
-from headway._transcripts.reading import format_names
+from headway._scan.reading import format_names
 from tests.driving import Call, drive, read, shell, token, word
 
 ROOT = Path(__file__).parents[2]

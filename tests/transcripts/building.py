@@ -2,7 +2,7 @@
 
 import json
 
-from headway._transcripts.reading import read_file
+from headway._scan.reading import read_file
 from headway._wire.events import Called, Problem, Returned, Run, TurnStarted
 from headway._wire.fields import decoded
 

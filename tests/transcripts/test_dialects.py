@@ -76,7 +76,7 @@ class TestOpenAIChat:
         code = "import sys, headway; headway.judge([], 'ls'); print(*sys.modules)"
         loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
         assert "headway._wire.openai_chat" in loaded
-        assert {"headway._transcripts.formats", "sqlite3", "zstandard", "gzip"}.isdisjoint(loaded)
+        assert {"headway._transcripts", "sqlite3", "zstandard", "gzip"}.isdisjoint(loaded)
 
 
 def call(id, name="ls", arguments="{}", **more):

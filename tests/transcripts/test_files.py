@@ -14,10 +14,10 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headway._transcripts import json_text, limits
+from headway._scan.reading import files_under, format_names, read_file
+from headway._transcripts import json_rows, limits
 from headway._transcripts.interface import Source
-from headway._transcripts.json_values import objects_in
-from headway._transcripts.reading import files_under, format_names, read_file
+from headway._transcripts.json_rows import rows_in
 from tests.transcripts.building import CHAT, CHAT_STORY, chat_run, lines, read, story, user
 from tests.transcripts.test_atif import USER, trajectory
 
@@ -173,7 +173,7 @@ def test_a_format_that_does_not_exist():
 
 def test_a_value_over_the_size_limit_is_refused_and_the_rest_is_read(scan, monkeypatch):
     monkeypatch.setattr(limits, "MOST_CHARACTERS", 100_000)
-    monkeypatch.setattr(json_text, "_PIECE", 10_000)
+    monkeypatch.setattr(json_rows, "_PIECE", 10_000)
     runs, (problem,) = scan(lines(A, {**B, "note": "x" * 500_000}, {**C, "note": "x" * 90_000}))
     assert ([run.id for run in runs], problem.line) == (["a", "c"], 2)
     assert "limit of 100,000 characters" in problem.message
@@ -186,7 +186,7 @@ def test_problems_past_the_limit_are_counted(scan):
 
 @pytest.mark.parametrize("layout", [lambda rows: lines(*rows), json.dumps, lambda rows: json.dumps(rows, indent=1)])
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(json_text, "_PIECE", 100_000)
+    monkeypatch.setattr(json_rows, "_PIECE", 100_000)
     (tmp_path / "log.json").write_text(layout([{**A, "note": "x" * 20_000}] * 1000))
     tracemalloc.start()
     try:
@@ -228,7 +228,7 @@ class Trickle(io.StringIO):
 def test_where_a_read_ends_changes_nothing(rows, indent, most, as_array):
     text = "\n".join(json.dumps(value, indent=indent) for value in ([rows] if as_array else rows))
     source = Source(None)
-    assert [row for row in objects_in(Trickle(text, most), source) if isinstance(row, dict)] == rows
+    assert [row for row in rows_in(Trickle(text, most), source) if isinstance(row, dict)] == rows
     assert not source.problems
 
 

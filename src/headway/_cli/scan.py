@@ -42,7 +42,7 @@ def scan(
 ) -> None:
     """Replay recorded runs, and show where they looped and what that cost."""
     from headway._scan import scanning
-    from headway._transcripts.reading import format_names
+    from headway._scan.reading import format_names
 
     if format is not None and format not in format_names():
         _refuse(f"--format: there is no format {format!r}; choose from {', '.join(format_names())}")

@@ -11,9 +11,9 @@ from typing import Final
 from headway._scan.display import counted
 from headway._scan.findings import AuditedRun, Auditor, audit
 from headway._scan.json_lines import line_of
+from headway._scan.reading import files_under, find_transcripts, read_file
 from headway._scan.streams import Status, Stream
 from headway._scan.summary import Summary, Totals
-from headway._transcripts.reading import files_under, find_transcripts, read_file
 from headway._wire.events import Problem
 
 OK: Final = 0

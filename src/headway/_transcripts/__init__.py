@@ -1,1 +1,1 @@
-"""Private. A reader for each transcript format, all yielding the same events."""
+"""Private. What readers of transcripts share, and the readers that belong to no agent program or model API."""

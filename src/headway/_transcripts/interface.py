@@ -1,4 +1,4 @@
-"""What a format has to provide. Each module in `formats/` that defines `FORMAT` is one."""
+"""What a format has to provide, and what it is given."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, Protocol
 
 from headway._wire.events import Event, Problem, Run
-
-Row = dict[str, Any]
+from headway._wire.fields import Row as Row
 
 
 class Unreadable(Exception):
@@ -101,11 +100,13 @@ class Format:
     """Patterns for `Path.match`: files that lie among the transcripts and are none. A folder's walk skips them."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Dialect:
-    """A format that is a list of messages. `conversations` finds the lists, however they are wrapped."""
+class Dialect(Protocol):
+    """A module that reads a list of messages. A scan finds the lists, however they are wrapped."""
 
-    name: str
-    recognises: Callable[[Mapping[str, Any]], bool]
-    """True only for a message that no other dialect has."""
-    events_of: Callable[[Sequence[Row]], list[Event]]
+    @property
+    def NAME(self) -> str: ...
+
+    def recognises(self, message: Mapping[str, Any], /) -> bool:
+        """True only for a message that no other dialect has."""
+
+    def events_of(self, messages: Sequence[Row], /) -> list[Event]: ...

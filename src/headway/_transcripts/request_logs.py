@@ -1,15 +1,36 @@
 """Logs of requests, in which each repeats the history of the one before. A conversation comes out once, whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
 from headway._transcripts import limits
-from headway._transcripts.dialect_choice import run_of
-from headway._transcripts.interface import Dialect, Row, Source
-from headway._transcripts.wrappers import Found, with_usage
+from headway._transcripts.interface import Row, Source
 from headway._wire.events import Event, Responded, Run
 from headway._wire.fields import keyword, text_of
+
+
+class Reply(Struct, frozen=True):
+    """A response of a model's API."""
+
+    messages: list[Row] = []
+    usage: object = None
+    id: str | None = None
+
+
+class Found(Struct):
+    messages: list[Row]
+    id: str | None = None
+    reply: Reply = Reply()
+    is_request: bool = False
+    """A later row may repeat these messages and add to them."""
+    follows: str | None = None
+    """The id of the response whose history the server puts before these messages."""
+
+
+def with_usage(messages: list[Row], usage: object) -> list[Row]:
+    """A response's messages, with its usage on the first, where each dialect looks for it."""
+    return [{**messages[0], "usage": usage}, *messages[1:]] if usage and messages else messages
 
 
 class _Conversation(Struct, eq=False):
@@ -25,18 +46,18 @@ class _Conversation(Struct, eq=False):
 
 
 class RequestLog:
-    def __init__(self, source: Source, forced: Dialect | None) -> None:
-        self._source, self._forced = source, forced
+    def __init__(self, source: Source, run_of: Callable[[str, list[Row]], Run]) -> None:
+        self._source, self._run_of = source, run_of
         self._open: list[_Conversation] = []
         """The one that was added to last comes last."""
 
     def add(self, request: Found) -> Iterator[Run]:
         """Gives the runs that have been idle too long to hold."""
-        run_of("", request.reply.messages, self._forced)  # If it is bad, this is the row to report.
+        self._run_of("", request.reply.messages)  # If it is bad, this is the row to report.
         held = next((each for each in self._open if request.follows and each.reply_id == request.follows), None)
         messages = [*held.messages, *request.messages] if held else request.messages
         # Clients drop old reasoning, so what the model said cannot tell conversations apart.
-        asked = [each for each in run_of("", messages, self._forced).events if not isinstance(each, Responded)]
+        asked = [each for each in self._run_of("", messages).events if not isinstance(each, Responded)]
         opening = _opening(messages)
         held = held or self._continued(request, opening, asked) or _Conversation(request.id, opening)
         self._open = [*(each for each in self._open if each is not held), held]
@@ -67,7 +88,7 @@ class RequestLog:
     def _run(self, held: _Conversation) -> Run:
         for position, usage in held.usages.items():
             held.messages[position : position + 1] = with_usage(held.messages[position : position + 1], usage)
-        return run_of(held.id or self._source.unnamed_run(), held.messages, self._forced)
+        return self._run_of(held.id or self._source.unnamed_run(), held.messages)
 
 
 def _opening(messages: list[Row]) -> object:

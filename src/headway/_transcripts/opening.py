@@ -1,14 +1,19 @@
-"""From the bytes of a file, compressed or not, to its text."""
+"""Opening a file to read it: as text, compressed or not, or as an SQLite database."""
 
 import gzip
 import io
 import json
+import os
+import sqlite3
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any, Final, TextIO
 
 import zstandard
 
+SQLITE_HEADER: Final = b"SQLite format 3\0"
 DAMAGE: Final = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, UnicodeError)
 """What reading the text of a damaged file raises."""
 
@@ -64,3 +69,13 @@ def text_stream(file: "io.BufferedReader[Any]") -> TextIO:
     text = io.TextIOWrapper(plain, json.detect_encoding(plain.peek(4)[:4]), "surrogateescape", newline="\n")
     text._CHUNK_SIZE = 262_144  # type: ignore[attr-defined]  # A run is a long line. This unpacks them a quarter faster.
     return text
+
+
+@contextmanager
+def database(path: Path) -> Iterator[sqlite3.Connection]:
+    """SQLite reads a database in WAL mode only beside files of its own, which a read-only folder cannot take."""
+    archived = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
+    uri = f"{path.as_uri()}?mode=ro{'&immutable=1' if archived else ''}"
+    with closing(sqlite3.connect(uri, uri=True)) as connection:
+        connection.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
+        yield connection

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Final
 
-from headway._transcripts.formats import row_formats
+from headway._scan.reading.formats import FORMATS
 
 STDIN: Final = "-"
 
@@ -27,11 +27,11 @@ def files_under(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 def find_transcripts() -> list[Path]:
     """Those of the agent programs on this machine."""
-    return files_under(path for format in row_formats() for path in sorted(format.find()))
+    return files_under(path for format in FORMATS for path in sorted(format.find()))
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    companions = [pattern for format in row_formats() for pattern in format.companions]
+    companions = [pattern for format in FORMATS for pattern in format.companions]
     closed: list[OSError] = []
     for folder, folders, names in os.walk(root, onerror=closed.append):
         folders[:] = sorted(set(folders) - {".git", "node_modules", "__MACOSX"})

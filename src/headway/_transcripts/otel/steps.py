@@ -5,7 +5,7 @@ A call may be recorded by the model span that asks for it, by the tool span that
 
 from collections.abc import Iterator
 
-from headway._transcripts.spans.conventions import Span, Use
+from headway._transcripts.otel.conventions import Span, Use
 from headway._wire.timeline import Timeline
 
 

@@ -1,25 +1,22 @@
-"""The way in: from paths to runs."""
+"""From paths to runs."""
 
 import io
 import os
+import sqlite3
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
-from headway._transcripts import databases, limits, streams
-from headway._transcripts.formats import known
+from headway._scan.reading.formats import BY_NAME, FORMATS, format_names, not_recognised
+from headway._scan.reading.paths import STDIN, files_under, find_transcripts
+from headway._scan.reading.rows import runs_in_text
+from headway._transcripts import limits, opening
 from headway._transcripts.interface import Source, Unreadable, Unrecognised
-from headway._transcripts.paths import STDIN, files_under, find_transcripts
-from headway._transcripts.rows import runs_in_text
 from headway._wire.events import Problem, Run
 
 __all__ = ["Problem", "files_under", "find_transcripts", "format_names", "read_file"]
-
-
-def format_names() -> list[str]:
-    return sorted(known())
 
 
 def read_file(
@@ -29,7 +26,7 @@ def read_file(
 
     `on_bytes` is told how many more bytes on disk have been read. For a whole file they add up to its size.
     """
-    if format is not None and format not in known():
+    if format is not None and format not in BY_NAME:
         raise ValueError(f"unknown format {format!r}; the formats are {', '.join(format_names())}")
     source = Source(None if os.fspath(path) == STDIN else Path(path))
     problems = 0
@@ -49,15 +46,32 @@ def read_file(
 def _runs(source: Source, format: str | None, on_bytes: Callable[[int], object]) -> Iterator[Run | None]:
     try:
         with open(source.path, "rb") if source.path else nullcontext(sys.stdin.buffer) as raw:
-            file = io.BufferedReader(streams.Metered(raw, on_bytes), 65_536)
-            if file.peek(len(databases.HEADER)).startswith(databases.HEADER):
-                yield from databases.runs_in_database(source, format)
+            file = io.BufferedReader(opening.Metered(raw, on_bytes), 65_536)
+            if file.peek(len(opening.SQLITE_HEADER)).startswith(opening.SQLITE_HEADER):
+                yield from _runs_in_database(source, format)
                 on_bytes(max(0, os.fstat(raw.fileno()).st_size - raw.tell()))
             else:
-                yield from runs_in_text(streams.text_stream(file), source, format)
+                yield from runs_in_text(opening.text_stream(file), source, format)
     except Unreadable as error:
         source.report(str(error), unrecognised=isinstance(error, Unrecognised))
-    except streams.DAMAGE as error:
+    except opening.DAMAGE as error:
         source.report(f"the file is damaged or cut short: {error}")
+    except sqlite3.Error as error:
+        source.report(f"the database cannot be read: {error}")
     except OSError as error:
         source.report(error.strerror or str(error))
+
+
+def _runs_in_database(source: Source, format: str | None) -> Iterator[Run]:
+    if source.path is None or not source.path.is_file():
+        raise Unreadable("a database cannot be read from a pipe; give its path")
+    with opening.database(source.path.resolve()) as connection:
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        for each in FORMATS:
+            if each.database and each.database.tables <= tables and format in (None, each.name):
+                with source.reporting("the database"):
+                    for run in each.database.read(connection, source):
+                        run.format = each.name
+                        yield run
+                return
+    raise not_recognised(format)

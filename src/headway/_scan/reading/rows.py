@@ -1,16 +1,20 @@
-"""The rows of a JSON file, through the reader of their format."""
+"""The rows of a JSON file: which format they are in, and the runs that its reader makes of them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import Any, TextIO
+from typing import Any, Final, TextIO
 
-from headway._transcripts import limits, streams
-from headway._transcripts.interface import Format, Source
-from headway._transcripts.json_values import Mark, objects_in
-from headway._transcripts.recognition import first_to_recognise, format_of, named, not_recognised
+from headway._scan.reading import messages
+from headway._scan.reading.formats import BY_NAME, FORMATS, not_recognised
+from headway._scan.reading.wrappers import is_message
+from headway._transcripts import limits
+from headway._transcripts.interface import Format, Row, Source
+from headway._transcripts.json_rows import Mark, rows_in
+from headway._transcripts.opening import DAMAGE
 from headway._wire.events import Run
 
-_Placed = tuple[int | None, dict[str, Any] | Mark]
+_MESSAGES: Final = messages.as_format(None)
+_Placed = tuple[int | None, Row | Mark]
 """A row or a mark, with its line."""
 
 
@@ -25,7 +29,7 @@ def runs_in_text(text: TextIO, source: Source, forced: str | None) -> Iterator[R
         if row is Mark.ARRAY_END:
             yield from reading.end_array()
         elif isinstance(row, dict):
-            if not forced and (format := format_of(row, reading.format)) and format is not reading.format:
+            if not forced and (format := _format_of(row, reading.format)) and format is not reading.format:
                 yield from reading.finish()
                 reading = _Reading(format, source)
             yield from reading.add(row)
@@ -40,7 +44,7 @@ class _Reading:
     def __init__(self, format: Format, source: Source) -> None:
         self.format, self._source, self._reader = format, source, format.reader(source)
 
-    def add(self, row: dict[str, Any]) -> Iterator[Run]:
+    def add(self, row: Row) -> Iterator[Run]:
         return self._completed("this row", self._reader.add, row)
 
     def end_array(self) -> Iterator[Run]:
@@ -58,11 +62,11 @@ class _Reading:
 
 def _recognised(rows: Iterator[_Placed], source: Source, forced: str | None) -> tuple[Format | None, list[_Placed]]:
     """The format, and the rows that it took to tell. An empty file has neither."""
-    wanted = named(forced) if forced else None
+    wanted = _named(forced) if forced else None
     opening: list[_Placed] = []
     for line, row in rows:
         opening.append((line, row))
-        if isinstance(row, dict) and (format := first_to_recognise(row, [wanted]) if wanted else format_of(row)):
+        if isinstance(row, dict) and (format := _first_to_recognise(row, [wanted]) if wanted else _format_of(row)):
             return format, opening
         if len(opening) > limits.MOST_UNKNOWN_ROWS:
             break
@@ -85,8 +89,37 @@ def _finds_events(format: Format, opening: list[_Placed], source: Source) -> boo
 
 def _rows(text: TextIO, source: Source) -> Iterator[_Placed]:
     try:
-        for row in objects_in(text, source):
+        for row in rows_in(text, source):
             yield source.line, row
-    except streams.DAMAGE as error:
+    except DAMAGE as error:
         source.line = None
         source.report(f"the file is damaged or cut short: {error}")
+
+
+def _named(name: str) -> Format:
+    format = BY_NAME[name]
+    return format if isinstance(format, Format) else messages.as_format(format)
+
+
+def _format_of(row: Row, current: Format | None = None) -> Format | None:
+    """Message lists come last, as other formats hold things that look like them.
+
+    Files of several formats can be joined, as by `cat`, so a row that is plainly another's ends the current one.
+    """
+    if current is None or current is _MESSAGES:
+        return _first_to_recognise(row, FORMATS) or current or _first_to_recognise(row, [_MESSAGES])
+    return _first_to_recognise(row, [current, *FORMATS]) or (_MESSAGES if _is_whole_run(row) else current)
+
+
+def _first_to_recognise(row: Row, formats: Iterable[Format]) -> Format | None:
+    for format in formats:
+        try:
+            if format.recognises(row):
+                return format
+        except (AttributeError, LookupError, TypeError, ValueError):  # Another format's row can have any shape.
+            pass
+    return None
+
+
+def _is_whole_run(row: Row) -> bool:
+    return "type" not in row and isinstance(row.get("messages"), list) and any(map(is_message, row["messages"]))

@@ -1,12 +1,14 @@
 """LangChain messages, as `model_dump`, `messages_to_dict` and `dumpd` write them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Final
 
-from headway._transcripts.interface import Dialect, Row
+from headway._transcripts.interface import Row
 from headway._wire import openai_chat
 from headway._wire.events import Event
 from headway._wire.fields import keyword, object_at, objects
+
+NAME: Final = "langchain"
 
 
 def unwrapped(message: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
@@ -17,7 +19,7 @@ def unwrapped(message: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
     return keyword(kind).removesuffix("chunk").removesuffix("message"), fields
 
 
-def _recognises(message: Mapping[str, Any]) -> bool:
+def recognises(message: Mapping[str, Any]) -> bool:
     if "type" not in message:
         return False
     kind, fields = unwrapped(message)
@@ -26,7 +28,7 @@ def _recognises(message: Mapping[str, Any]) -> bool:
     return kind in ("human", "ai") and ("content" in fields or "tool_calls" in fields)
 
 
-def _events_of(messages: Sequence[Row]) -> list[Event]:
+def events_of(messages: Sequence[Row]) -> list[Event]:
     return openai_chat.events_of(map(_as_chat, messages))
 
 
@@ -44,6 +46,3 @@ def _as_chat(message: Row) -> Row:
         "usage": fields.get("usage_metadata") or metadata.get("token_usage") or metadata.get("usage"),
         "synthetic": raw.get("lc_source") == "summarization",
     }
-
-
-FORMAT = Dialect(name="langchain", recognises=_recognises, events_of=_events_of)

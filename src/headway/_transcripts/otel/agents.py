@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from headway._transcripts.spans.conventions import Span
+from headway._transcripts.otel.conventions import Span
 
 
 class Agent(Struct, eq=False):

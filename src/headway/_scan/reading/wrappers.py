@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, Final
 
-from msgspec import Struct
-
-from headway._transcripts.formats import dialects
+from headway._scan.reading.formats import DIALECTS
 from headway._transcripts.interface import Row
+from headway._transcripts.request_logs import Found, Reply
 from headway._wire.fields import decoded, first_of, keyword, label, object_at, objects
 from headway._wire.openai_chat import ROLES, role_of
 
@@ -14,30 +13,12 @@ _ID_KEYS: Final = ("id", "thread_id", "session_id", "conversation_id", "run_id",
 _DEEPEST: Final = 5
 
 
-class Reply(Struct, frozen=True):
-    """A response of a model's API."""
-
-    messages: list[Row] = []
-    usage: object = None
-    id: str | None = None
-
-
-class Found(Struct):
-    messages: list[Row]
-    id: str | None = None
-    reply: Reply = Reply()
-    is_request: bool = False
-    """A later row may repeat these messages and add to them."""
-    follows: str | None = None
-    """The id of the response whose history the server puts before these messages."""
-
-
 def is_message(value: object) -> bool:
     if not isinstance(value, dict):
         return False
     if keyword(value.get("role")) in ROLES and not value.keys().isdisjoint(("content", "tool_calls", "parts")):
         return True
-    return any(dialect.recognises(value) for dialect in dialects())
+    return any(dialect.recognises(value) for dialect in DIALECTS)
 
 
 def lists_in(holder: Row, id: str | None = None, depth: int = 0) -> Iterator[Found]:
@@ -80,11 +61,6 @@ def reply_in(response: object) -> Reply | None:
     else:
         return None
     return Reply(messages, response.get("usage"), label(response.get("id")))
-
-
-def with_usage(messages: list[Row], usage: object) -> list[Row]:
-    """A response's messages, with its usage on the first, where each dialect looks for it."""
-    return [{**messages[0], "usage": usage}, *messages[1:]] if usage and messages else messages
 
 
 def _exchange(holder: Row, id: str | None) -> Found | None:

@@ -1,18 +1,23 @@
 """Files of messages: a conversation to a row, a message to a row, or a request to a row."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Final
 
-from headway._transcripts.dialect_choice import dialect_of, run_of
-from headway._transcripts.formats.model_apis import CHAT as PLAIN
+from headway._scan.reading.formats import DIALECTS, expected
+from headway._scan.reading.wrappers import is_message, lists_in, reply_in
 from headway._transcripts.interface import Dialect, Format, Reader, Row, Source, Unreadable
-from headway._transcripts.request_logs import RequestLog
-from headway._transcripts.wrappers import is_message, lists_in, reply_in, with_usage
+from headway._transcripts.request_logs import RequestLog, with_usage
+from headway._wire import openai_chat
 from headway._wire.events import Run
-from headway._wire.fields import first_of, label
+from headway._wire.fields import first_of, keyword, label
+
+_OF_A_CALL: Final = re.compile(r"(tool|function)[-_]?(call|use|invocation)s?$|^tool-", re.IGNORECASE)
 
 
 def as_format(forced: Dialect | None) -> Format:
-    return Format(name="messages", recognises=_recognises, reader=lambda source: _Conversations(source, forced))
+    return Format(name="messages", recognises=_recognises, reader=lambda source: _Messages(source, forced))
 
 
 def _recognises(row: Row) -> bool:
@@ -34,18 +39,18 @@ def _loose_messages(row: Row) -> list[Row]:
     return with_usage(reply.messages, reply.usage) if reply else []
 
 
-class _Conversations(Reader):
+class _Messages(Reader):
     def __init__(self, source: Source, forced: Dialect | None) -> None:
         super().__init__(source)
         self._forced = forced
-        self._requests = RequestLog(source, forced)
+        self._requests = RequestLog(source, partial(_run_of, forced=forced))
         self._loose: dict[tuple[str | None, str | None], list[Row]] = {}
         """By conversation and sub-agent, where the rows name them."""
 
     def add(self, row: Row) -> Iterator[Run]:
         if messages := _loose_messages(row):
             # A bad message is reported now, with its line, and does not cost the rest.
-            (dialect_of(messages, self._forced) or PLAIN).events_of(messages)
+            (_dialect_of(messages, self._forced) or openai_chat).events_of(messages)
             conversation = label(first_of(row, "conversation_id", "session_id", "thread_id"))
             self._loose.setdefault((conversation, label(row.get("parent_tool_use_id"))), []).extend(messages)
             return
@@ -55,7 +60,7 @@ class _Conversations(Reader):
                 if found.is_request:
                     yield from self._requests.add(found)
                 else:
-                    yield run_of(found.id or self.source.unnamed_run(), found.messages, self._forced)
+                    yield _run_of(found.id or self.source.unnamed_run(), found.messages, self._forced)
         if found is None and "messages" in row and "type" not in row:
             raise Unreadable("'messages' is not a list of messages")
 
@@ -65,10 +70,34 @@ class _Conversations(Reader):
         for (conversation, agent), messages in loose.items():
             id = ids[conversation]
             with self.source.reporting(f"run {id}"):
-                run = run_of(f"{id}/{agent}" if agent else id, messages, self._forced)
+                run = _run_of(f"{id}/{agent}" if agent else id, messages, self._forced)
                 run.parent = id if agent else None
                 yield run
 
     def finish(self) -> Iterator[Run]:
         yield from self._requests.finish()
         yield from self.end_array()
+
+
+def _run_of(id: str, messages: Sequence[Row], forced: Dialect | None) -> Run:
+    dialect = _dialect_of(messages, forced)
+    # Calls in a shape that no dialect reads must not pass for a run with none, which has no loop.
+    if dialect is None and any(map(_holds_a_call, messages)):
+        raise Unreadable(f"its tool calls are not in {expected(forced.NAME if forced else None)}")
+    dialect = dialect or forced or openai_chat
+    return Run(id, dialect.events_of(messages), format=dialect.NAME)
+
+
+def _dialect_of(messages: Sequence[Row], forced: Dialect | None) -> Dialect | None:
+    """None for messages that are plain text, as every dialect has them."""
+    choices = [forced] if forced else DIALECTS
+    return next((each for message in messages for each in choices if each.recognises(message)), None)
+
+
+def _holds_a_call(message: Row) -> bool:
+    parts = message.get("parts") or message.get("content")
+    return any(
+        _OF_A_CALL.search(keyword(part.get("type"))) or any(part[key] and _OF_A_CALL.search(key) for key in part)
+        for part in [message, *(parts if isinstance(parts, list) else ())]
+        if isinstance(part, dict)
+    )

@@ -4,10 +4,10 @@ from typing import Any, Final, Literal
 
 from msgspec import Struct
 
-from headway._transcripts.formats.langchain import unwrapped
 from headway._transcripts.interface import Row
-from headway._transcripts.spans.envelopes import RawSpan
-from headway._transcripts.spans.messages import chat_messages
+from headway._transcripts.langchain import unwrapped
+from headway._transcripts.otel.envelopes import RawSpan
+from headway._transcripts.otel.messages import chat_messages
 from headway._wire.fields import decoded, first_of, keyword, label, text_of, total
 
 Kind = Literal["agent", "model", "tool", "other"]

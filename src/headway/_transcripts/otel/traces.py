@@ -6,18 +6,16 @@ from typing import Final
 from msgspec import Struct
 
 from headway._transcripts import limits
-from headway._transcripts.formats.model_apis import CHAT
 from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._transcripts.request_logs import RequestLog
-from headway._transcripts.spans.agents import Agent, agents_in
-from headway._transcripts.spans.conventions import Span, exchange_of, span_of
-from headway._transcripts.spans.envelopes import RawSpan, raw_span, span_rows
-from headway._transcripts.spans.steps import add_steps
-from headway._transcripts.wrappers import Found, Reply
+from headway._transcripts.otel.agents import Agent, agents_in
+from headway._transcripts.otel.conventions import Span, exchange_of, span_of
+from headway._transcripts.otel.envelopes import RawSpan, raw_span, span_rows
+from headway._transcripts.otel.steps import add_steps
+from headway._transcripts.request_logs import Found, Reply, RequestLog
+from headway._wire import openai_chat
 from headway._wire.events import Run
 from headway._wire.timeline import Timeline
 
-_NAME: Final = "otel"
 _SPAN_OVERHEAD: Final = 1000
 
 
@@ -32,7 +30,7 @@ class _Spans(Reader):
         self._traces: dict[str, _Trace] = {}
         """The one that was added to last comes last."""
         self._size = 0
-        self._requests = RequestLog(source, CHAT)
+        self._requests = RequestLog(source, lambda id, messages: Run(id, openai_chat.events_of(messages)))
         self._any_work = False
         self._complete = True
 
@@ -45,7 +43,7 @@ class _Spans(Reader):
 
     def finish(self) -> Iterator[Run]:
         yield from self._released(0)
-        yield from _renamed(self._requests.finish())
+        yield from self._requests.finish()
         if not self._any_work:
             self.source.report("no span is a model's or a tool's, by the GenAI or OpenInference conventions")
         elif not self._complete:
@@ -61,7 +59,7 @@ class _Spans(Reader):
             given, made = exchange_of(raw)
             if given:  # Each request is a trace of its own, and only the history links them.
                 reply = Reply(made, {"total_tokens": span.tokens})
-                yield from _renamed(self._requests.add(Found(given, reply=reply, is_request=True)))
+                yield from self._requests.add(Found(given, reply=reply, is_request=True))
                 return
         size = _SPAN_OVERHEAD + len(str(span.uses)) + len(str(span.answers))
         trace = self._traces[raw.trace] = self._traces.pop(raw.trace, _Trace())
@@ -109,10 +107,4 @@ def _is_lone(spans: list[Span]) -> bool:
     return len(spans) == 1 and spans[0].parent is None
 
 
-def _renamed(runs: Iterator[Run]) -> Iterator[Run]:
-    for run in runs:
-        run.format = _NAME
-        yield run
-
-
-FORMAT = Format(name=_NAME, recognises=lambda row: next(span_rows(row), None) is not None, reader=_Spans)
+FORMAT = Format(name="otel", recognises=lambda row: next(span_rows(row), None) is not None, reader=_Spans)
