@@ -11,6 +11,7 @@ from headway._folders import Environment, default_database
 from headway._guard import Guard
 from headway._hosts import journal
 from headway._policy import Policy
+from headway.listeners._logging import keep_off_stderr
 
 ENVIRONMENT: Final = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HEADWAY_MODE")
 """All that is read of a session's environment."""
@@ -29,11 +30,7 @@ class Guards:
     """For a process that serves any number of sessions, from any number of threads."""
 
     def __init__(self, on_fault: Callable[[str, Exception], object]) -> None:
-        import logging
-
-        # Keeps interventions off stderr, which a host may show to the model or never read. The database has them.
-        if not (logger := logging.getLogger("headway")).handlers:
-            logger.addHandler(logging.NullHandler())
+        keep_off_stderr()
         self._on_fault = on_fault
         self._guards: dict[tuple[Policy, str], Guard] = {}
         self._lock = allocate_lock()
