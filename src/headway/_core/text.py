@@ -1,11 +1,12 @@
 """Finds the point at which a streamed response has begun to repeat itself for good.
 
 Each kind of text is read on its own, because a model may draft in its reasoning what it then writes out. It is read in
-blocks of a fixed size, so the verdict does not depend on how the stream was split. Three things cut a response:
+blocks of a fixed size, so the verdict does not depend on how the stream was split. Four things cut a response:
 
 - whitespace that does not end;
-- a cycle: the very same characters, over and over;
-- prose that has stopped bringing new phrases, even if it takes the old ones in another order or with other numbers.
+- a cycle: the same characters over and over, leaving aside spacing and the numbers of a list;
+- prose that has stopped bringing new phrases, in whatever order it takes the old ones;
+- one endless paragraph in which only the numbers change.
 
 Honest code and data are full of near repeats, so only the first two apply to them, and with more patience.
 """
@@ -13,7 +14,7 @@ Honest code and data are full of near repeats, so only the first two apply to th
 from __future__ import annotations
 
 import re
-from itertools import takewhile
+from os.path import commonprefix
 
 from headway._core.replies import Replies, Reply, ReplyDigest
 
@@ -23,20 +24,20 @@ _BLOCK = 128
 
 # How many characters of repetition it takes to cut.
 _BLANK_LIMIT = 1_250
-_PROSE_LIMIT = 1_200
-_ROWS_LIMIT = 2_000
-_CODE_LIMIT = 6_000
+_PROSE_LIMIT = 1_100
+_STALE_LIMIT = 1_200
+_DATA_LIMIT = 6_000
 _FILL_LIMIT = 30_000
-_STALE_LIMIT = 1_500
 _COUNTING_LIMIT = 5_000
 
 _PROSE_COPIES = 3
-_CODE_COPIES = 5
+_DATA_COPIES = 5
 _LONGEST_CYCLE = 8_192
-_DRAWING_WIDTH = 8
+
 _SAMPLE = 1_000  # How much of the latest text tells what sort of text it is.
 _FILL_LETTERS = 10  # `false, ` and `<td></td>` have fewer different letters than this, and a sentence has more.
 _PROSE_WORDS = 30  # Moves in a game and lists of labels have fewer different words than this, and soon no new phrases.
+_DRAWING_MARKS = 4  # A drawing has more marks than this on a line.
 
 _PHRASE_WORDS = 8
 _PHRASES_KEPT = 4_096
@@ -44,12 +45,14 @@ _STALENESS = (0.0, 0.0, 0.25, 0.75, 1.0)  # By how often a phrase was seen befor
 _NEWS_WORTH = 50  # One new phrase makes up for this many stale ones.
 
 _BLANK = re.compile(r"[ntr]?(?:\s|\\+[ntr])*+\\*")  # A block may begin or end inside a JSON escape.
+_LIST_NUMBER = r"\n[ \t]{0,8}(?:\d{1,4}[.)](?!\d+,)[\d.]{0,8}|\d{0,4}\Z)"
 # The limits on length chop scripts that have no spaces into pieces about as telling as words.
-_WORD = re.compile(r"\n[ \t]{0,8}(?:\d{1,4}[.)][\d.]{0,8}|\d{0,4}\Z)|\w{1,10}[^\w\s]{0,4}|[^\w\s]{1,10}")
+_WORD = re.compile(_LIST_NUMBER + r"|\w{1,10}[^\w\s]{0,4}|[^\w\s]{1,10}")
 _NUMBER = re.compile(r"\d+")
+_SUBSTANCE = re.compile(r"[\w|)\]}]")
 _VALUE = re.compile(r"""0x[\da-f]+|\d[fl]?|null|none|nil|nan|n/a|true|false|"[^"\s]*"|'[^'\s]*'|\\[nt]""", re.I)
-_SEPARATORS = re.compile(r"[-\s.,;:|&\\()\[\]{}]")
-_CELL_BORDER = re.compile(r"""[|\t│]|[,;](?=\S)|["']: |</(?:t[dhr]|div|span|li)>""")
+_SEPARATOR = re.compile(r"[-\s.,;:|&\\()\[\]{}]")
+_CELL_BORDER = re.compile(r"""[|│](?=[\s|:-])|\t|[,;](?=\S)|["'],\n|</(?:t[dhr]|div|span|li)>""")
 _SENTENCE_END = re.compile(r"[.?!] \D|[。？！।]")  # noqa: RUF001
 
 
@@ -96,75 +99,108 @@ class _Stream:
     def __init__(self, kind: str) -> None:
         self.unread = ""
         self._arguments = kind == "arguments"
-        self._recent = ""
-        self._fenced = False
-        self._backticks = ""
-        self._blank = 0
-        self._period = 0
-        self._cycle_length = 0
+        self._sample = ""
         self._last_word = ""
+        self._backticks = ""
+        self._fenced = False
+        self._blank = 0
+        self._cycle = _Cycle()
         self._stale = _Debt()
         self._counting = _Debt()
 
     def repeats(self, block: str) -> bool:
         """Read the next block, and say whether to cut after it."""
-        self._recent = self._recent[-_LONGEST_CYCLE:] + block
-        self._blank = self._blank + _BLOCK if _BLANK.fullmatch(block) else 0
-        self._follow_cycle(block)
+        self._sample = self._sample[_BLOCK - _SAMPLE :] + block
+        self._blank = self._blank + _BLOCK if self._says_nothing(block) else 0
+        if self._blank >= _BLANK_LIMIT:
+            return True
         if self._arguments:
-            return self._blank >= _BLANK_LIMIT or self._cycle_is_too_long()
+            self._cycle.add(block)
+            return self._cycle_is_too_long()
         self._follow_fences(block)
-        return self._blank >= _BLANK_LIMIT or self._cycle_is_too_long() or self._is_stale(block)
+        if not (words := self._whole_words(block)):
+            return False
+        self._cycle.add("".join(words))
+        return self._cycle_is_too_long() or self._is_stale(words) or self._is_counting(words)
+
+    def _says_nothing(self, block: str) -> bool:
+        if _BLANK.fullmatch(block):
+            return True
+        return not self._in_code() and not _SUBSTANCE.search(block) and not _is_drawing(block) and "\n" in block
 
     def _follow_fences(self, block: str) -> None:
         text = self._backticks + block
         self._fenced ^= text.count("```") % 2 == 1
         self._backticks = "`" * ((len(text) - len(text.rstrip("`"))) % 3)
 
-    def _follow_cycle(self, block: str) -> None:
-        """Measure the stretch at the end of the text that is one unit written again and again."""
-        if self._period and self._recent.endswith(block, 0, -self._period):
-            self._cycle_length += _BLOCK
-        elif (before := self._recent.rfind(block, 0, -1)) >= 0:
-            self._period = len(self._recent) - _BLOCK - before
-            earlier = zip(self._recent[-_BLOCK - 1 :: -1], self._recent[:before][::-1], strict=False)
-            self._cycle_length = self._period + _BLOCK + sum(1 for _ in takewhile(lambda p: p[0] == p[1], earlier))
-        else:
-            self._period = self._cycle_length = 0
-
-    def _cycle_is_too_long(self) -> bool:
-        length, period = self._cycle_length, self._period
-        if not period or length <= period * _PROSE_COPIES:
-            return False
-        sample = self._recent[-min(length, _SAMPLE) :]
-        letters = sum(map(str.isalpha, set(sample)))
-        code = self._arguments or (self._fenced and "\n" in sample)  # A fence may also hold prose, as one JSON string.
-        rows = _is_rows(sample)
-        if _is_values(sample) or ((code or rows) and letters < _FILL_LETTERS):
-            return length >= _FILL_LIMIT
-        if code:
-            return length >= max(_CODE_LIMIT, period * _CODE_COPIES)
-        if not letters and "\n" in sample and period >= _DRAWING_WIDTH:
-            return length >= _CODE_LIMIT
-        return length * _density(sample) >= (_ROWS_LIMIT if rows else _PROSE_LIMIT)
-
-    def _is_stale(self, block: str) -> bool:
+    def _whole_words(self, block: str) -> list[str]:
+        """The block's words, less the numbers of a list. A word that may go on is kept for the next block."""
         text = self._last_word + block
         words = _WORD.findall(text)
         self._last_word = words.pop() if words and text.endswith(words[-1]) else ""
-        words = [word for word in words if word[0] != "\n"]
-        if not words:
+        return [word for word in words if word[0] != "\n"]
+
+    def _in_code(self) -> bool:
+        # Code has lines. A fence may also hold prose, as one long JSON string.
+        return self._arguments or (self._fenced and "\n" in self._sample)
+
+    def _cycle_is_too_long(self) -> bool:
+        cycle, sample = self._cycle, self._sample
+        if cycle.copies <= _PROSE_COPIES or cycle.length * _density(sample) < _PROSE_LIMIT:
             return False
-        sample = self._recent[-_SAMPLE:]
+        unit = cycle.unit()
+        letters = sum(map(str.isalpha, set(unit)))
+        data = self._in_code() or _is_rows(sample) or "},{" in unit * 2
+        if _is_values(sample) or (letters < _FILL_LETTERS and (data or _is_numbered(sample))):
+            return cycle.length >= _FILL_LIMIT
+        if data or (not letters and _is_drawing(sample)):
+            return cycle.length >= _DATA_LIMIT and cycle.copies >= _DATA_COPIES
+        return True
+
+    def _is_stale(self, words: list[str]) -> bool:
         staleness = self._stale.read(words)
-        if staleness < 0 or (staleness and not (self._fenced and "\n" in sample) and _is_prose(sample)):
-            self._stale.add(staleness * _density(block))
+        if staleness < 0:
+            self._stale.add(staleness)
+        elif staleness and not self._in_code() and _is_prose(self._sample):
+            self._stale.add(staleness * _density(self._sample))
+        return self._stale.debt >= _STALE_LIMIT
+
+    def _is_counting(self, words: list[str]) -> bool:
         # Cases that are worked through get a line each. Counting that has run away stays in one paragraph.
+        sample = self._sample
         if "\n" in sample or "\\n\\n" in sample or not _SENTENCE_END.search(sample) or _is_rows(sample):
             self._counting.debt = 0
+            return False
+        self._counting.add(self._counting.read(_NUMBER.sub("0", " ".join(words)).split(" ")))
+        return self._counting.debt >= _COUNTING_LIMIT
+
+
+class _Cycle:
+    """Measures the stretch at the end of a text that is one unit written again and again."""
+
+    def __init__(self) -> None:
+        self.copies = 0.0
+        self.length = 0.0  # In characters of the response, spacing included.
+        self._recent = ""
+        self._period = 0
+
+    def add(self, marks: str) -> None:
+        """Take the characters of one block that count."""
+        recent = self._recent = self._recent[-_LONGEST_CYCLE:] + marks
+        if self._period and recent.endswith(marks, 0, -self._period):
+            self.copies += len(marks) / self._period
+            self.length += _BLOCK
+        elif (before := recent.rfind(recent[-_BLOCK:], 0, -1)) >= 0:
+            self._period = len(recent) - _BLOCK - before
+            tail = recent[-2 * _BLOCK :][::-1]
+            repeated = len(commonprefix([tail, recent[: -self._period][-2 * _BLOCK :][::-1]]))
+            self.copies = 1 + repeated / self._period
+            self.length = (repeated + self._period) * min(_BLOCK / len(marks), 2)
         else:
-            self._counting.add(self._counting.read(_NUMBER.sub("0", " ".join(words)).split(" ")))
-        return self._stale.debt >= _STALE_LIMIT or self._counting.debt >= _COUNTING_LIMIT
+            self.copies = self.length = self._period = 0
+
+    def unit(self) -> str:
+        return self._recent[-self._period :]
 
 
 class _Debt:
@@ -177,7 +213,7 @@ class _Debt:
         self._seen_earlier: dict[int, int] = {}
 
     def read(self, words: list[str]) -> float:
-        """Remember a block's phrases. Return 1 if all are stale, and far below 0 if many are new."""
+        """Remember a block's phrases, and return its staleness: 1 if all are stale, far below 0 if many are new."""
         if len(self._seen) >= _PHRASES_KEPT:
             self._seen_earlier, self._seen = self._seen, {}
         seen, earlier = self._seen, self._seen_earlier
@@ -211,7 +247,15 @@ def _is_values(sample: str) -> bool:
     """Whether this is only numbers and other literals, as in an array filled with zeros."""
     # The sample may begin and end in the middle of a value.
     rest, values = _VALUE.subn("", sample[sample.find(", ") + 1 :])
-    return values > 0 and len(_SEPARATORS.sub("", rest)) < 12
+    return values > 0 and len(_SEPARATOR.sub("", rest)) < 12
+
+
+def _is_numbered(sample: str) -> bool:
+    return len(re.findall(_LIST_NUMBER, sample)) > 1
+
+
+def _is_drawing(sample: str) -> bool:
+    return 0 < sample.count("\n") * _DRAWING_MARKS < len("".join(sample.split()))
 
 
 def _is_prose(sample: str) -> bool:
