@@ -13,6 +13,7 @@ _IDLE_LIMIT = 12
 # template, bring a new word nearly every time.
 _WITHOUT_NEWS = 4
 _NEW_WORDS_EACH = 3
+_RISES_OF_A_COUNTER = 4  # A number that keeps rising is a counter or a clock, and no news.
 
 _LONGEST_READ = 1_500  # A longer reply is news unless it is a copy of an earlier one.
 _WORDS_KEPT = 256
@@ -63,6 +64,7 @@ class Replies(msgspec.Struct, omit_defaults=True):
     count: int = 0
     last_digest: int = 0
     last_number: int | None = None
+    rises: int = 0  # How many times running that number has risen.
     identical: int = 0
     known_words: list[int] = []
     new_words: list[int] = []  # How many each of the latest replies brought.
@@ -71,6 +73,8 @@ class Replies(msgspec.Struct, omit_defaults=True):
         """Add a reply. If the turn should stop, return how many replies in a row have said nothing new."""
         self.count += 1
         self.identical = self.identical + 1 if reply.digest == self.last_digest else 1
+        rose = reply.number is not None and self.last_number is not None and reply.number > self.last_number
+        self.rises = self.rises + 1 if rose else 0
         # The first reply of a run is all new words, so it is left out of the measure.
         self.new_words = [*self.new_words, self._count_news(reply)][1 - _IDLE_LIMIT :]
         said = set(reply.words)
@@ -84,9 +88,7 @@ class Replies(msgspec.Struct, omit_defaults=True):
         new = len(set(reply.words).difference(self.known_words))
         if reply.long:
             return new * _WORDS_KEPT
-        if reply.number is not None and self.last_number is not None and reply.number < self.last_number:
-            return new + 1  # A number that only ever rises is a counter or a clock.
-        return new
+        return new + (reply.number not in (None, self.last_number) and self.rises < _RISES_OF_A_COUNTER)
 
     def _idle(self) -> bool:
         return (

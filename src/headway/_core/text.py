@@ -24,19 +24,20 @@ _BLOCK = 128
 
 # How many characters of repetition it takes to cut.
 _BLANK_LIMIT = 1_250
-_PROSE_LIMIT = 1_100
+_PROSE_LIMIT = 1_000
 _STALE_LIMIT = 1_200
 _DATA_LIMIT = 6_000
 _FILL_LIMIT = 30_000
 _COUNTING_LIMIT = 5_000
 
-_PROSE_COPIES = 3
+_PROSE_COPIES = 2.5
 _DATA_COPIES = 5
 _LONGEST_CYCLE = 8_192
 
 _SAMPLE = 1_000  # How much of the latest text tells what sort of text it is.
 _FILL_LETTERS = 10  # `false, ` and `<td></td>` have fewer different letters than this, and a sentence has more.
 _PROSE_WORDS = 30  # Moves in a game and lists of labels have fewer different words than this, and soon no new phrases.
+_WIDEST_CELL = 60  # On average. Prose has a cell border or a JSON key less often.
 _DRAWING_MARKS = 4  # A drawing has more marks than this on a line.
 
 _PHRASE_WORDS = 8
@@ -52,7 +53,8 @@ _NUMBER = re.compile(r"\d+")
 _SUBSTANCE = re.compile(r"[\w|)\]}]")
 _VALUE = re.compile(r"""0x[\da-f]+|\d[fl]?|null|none|nil|nan|n/a|true|false|"[^"\s]*"|'[^'\s]*'|\\[nt]""", re.I)
 _SEPARATOR = re.compile(r"[-\s.,;:|&\\()\[\]{}]")
-_CELL_BORDER = re.compile(r"""[|│](?=[\s|:-])|\t|[,;](?=\S)|["'],\n|</(?:t[dhr]|div|span|li)>""")
+_CELL_BORDER = re.compile(r"""[|│](?=[\s|:-])|\t|[,;](?=\S)|["'], ["']|</(?:t[dhr]|div|span|li)>""")
+_KEY = re.compile(r"""["']: """)
 _SENTENCE_END = re.compile(r"[.?!] \D|[。？！।]")  # noqa: RUF001
 
 
@@ -150,7 +152,7 @@ class _Stream:
             return False
         unit = cycle.unit()
         letters = sum(map(str.isalpha, set(unit)))
-        data = self._in_code() or _is_rows(sample) or "},{" in unit * 2
+        data = self._in_code() or _is_rows(sample) or ("},{" in unit * 2 and _is_json(sample))
         if _is_values(sample) or (letters < _FILL_LETTERS and (data or _is_numbered(sample))):
             return cycle.length >= _FILL_LIMIT
         if data or (not letters and _is_drawing(sample)):
@@ -168,7 +170,7 @@ class _Stream:
     def _is_counting(self, words: list[str]) -> bool:
         # Cases that are worked through get a line each. Counting that has run away stays in one paragraph.
         sample = self._sample
-        if "\n" in sample or "\\n\\n" in sample or not _SENTENCE_END.search(sample) or _is_rows(sample):
+        if "\n" in sample or "\\n\\n" in sample or not _SENTENCE_END.search(sample) or _is_data(sample):
             self._counting.debt = 0
             return False
         self._counting.add(self._counting.read(_NUMBER.sub("0", " ".join(words)).split(" ")))
@@ -180,7 +182,7 @@ class _Cycle:
 
     def __init__(self) -> None:
         self.copies = 0.0
-        self.length = 0.0  # In characters of the response, spacing included.
+        self.length = 0.0  # Of all but the first copy, in characters of the response.
         self._recent = ""
         self._period = 0
 
@@ -193,9 +195,9 @@ class _Cycle:
         elif (before := recent.rfind(recent[-_BLOCK:], 0, -1)) >= 0:
             self._period = len(recent) - _BLOCK - before
             tail = recent[-2 * _BLOCK :][::-1]
-            repeated = len(commonprefix([tail, recent[: -self._period][-2 * _BLOCK :][::-1]]))
+            repeated = len(commonprefix([tail, recent[: -self._period][-2 * _BLOCK :][::-1]]))  # noqa: RUF071
             self.copies = 1 + repeated / self._period
-            self.length = (repeated + self._period) * min(_BLOCK / len(marks), 2)
+            self.length = repeated * min(_BLOCK / len(marks), 2)
         else:
             self.copies = self.length = self._period = 0
 
@@ -239,8 +241,16 @@ def _density(text: str) -> float:
 
 
 def _is_rows(sample: str) -> bool:
-    """Whether this is a table, CSV, JSON or markup."""
-    return len(_CELL_BORDER.findall(sample)) * 40 >= len(sample)
+    """Whether this is a table, CSV or markup."""
+    return len(_CELL_BORDER.findall(sample)) * _WIDEST_CELL >= len(sample)
+
+
+def _is_json(sample: str) -> bool:
+    return len(_KEY.findall(sample)) * _WIDEST_CELL >= len(sample)
+
+
+def _is_data(sample: str) -> bool:
+    return _is_rows(sample) or _is_json(sample)
 
 
 def _is_values(sample: str) -> bool:
@@ -259,4 +269,4 @@ def _is_drawing(sample: str) -> bool:
 
 
 def _is_prose(sample: str) -> bool:
-    return not _is_rows(sample) and len(set(_WORD.findall(_NUMBER.sub("", sample)))) >= _PROSE_WORDS
+    return not _is_data(sample) and len(set(_WORD.findall(_NUMBER.sub("", sample)))) >= _PROSE_WORDS

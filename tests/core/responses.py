@@ -1,0 +1,114 @@
+"""Invented responses: long honest ones that look repetitive, and loops."""
+
+import itertools
+import json
+import random
+
+SENTENCES = {
+    "english": "I need to open the berth class and look at the type of its id. ",
+    "german": "Ich muss die Klasse öffnen und den Typ des Schlüssels prüfen. ",
+    "russian": "Нужно открыть класс причала и проверить тип его ключа. ",  # noqa: RUF001
+    "chinese": "我需要打开泊位类，然后检查它的编号是什么类型。",  # noqa: RUF001
+    "japanese": "クラスを開いて、その識別子の型を確認する必要があります。",
+    "arabic": "يجب أن أفتح الصنف وأتحقق من نوع المعرف الخاص به. ",
+    "hindi": "मुझे क्लास खोलकर उसकी पहचान का प्रकार देखना होगा। ",
+    "thai": "ฉันต้องเปิดคลาสและตรวจสอบชนิดของรหัสก่อน ",
+}
+STEPS = {
+    "english": "Try {n}. Dividing 999983 by {n} leaves {r}, which is not zero. So {n} is no factor, and I go on.\n",
+    "russian": "Пробуем {n}. Остаток от деления 999983 на {n} равен {r}, а не нулю. Значит, {n} не делитель.\n",  # noqa: RUF001
+    "chinese": "试一下{n}。999983除以{n}的余数是{r}，不等于零。所以{n}不是因数，继续检查下一个。\n",  # noqa: RUF001
+    "arabic": "نجرب {n}. باقي قسمة 999983 على {n} هو {r} وليس صفرا. إذن {n} ليس قاسما.\n",
+    "hindi": "{n} आज़माते हैं। 999983 को {n} से भाग देने पर शेष {r} है। इसलिए {n} गुणनखंड नहीं है।\n",
+    "thai": "ลอง {n} เมื่อหาร 999983 ด้วย {n} เหลือเศษ {r} ซึ่งไม่ใช่ศูนย์ จึงไม่ใช่ตัวประกอบ\n",
+}
+
+
+def prose(words, seed=0):
+    """Sentences that never repeat."""
+    chance = random.Random(seed)
+    made = ("".join(chance.choices("etaoinshrdlucmfwyp", k=chance.randint(2, 8))) for _ in range(words))
+    return "".join(word + (".\n" if n % 12 == 11 else " ") for n, word in enumerate(made, 12 - words % 12))
+
+
+def lines(template, count):
+    return "".join(template.format(n=n, r=999983 % (n + 2)) for n in range(count))
+
+
+def hanoi(disks, source="A", target="C", spare="B"):
+    if not disks:
+        return ""
+    move = f"Move disk {disks} from peg {source} to peg {target}.\n"
+    return hanoi(disks - 1, source, spare, target) + move + hanoi(disks - 1, spare, target, source)
+
+
+def picked(choices, count, between):
+    return between.join(random.Random(1).choices(choices, k=count))
+
+
+def _table(cells, rows):
+    return "".join("| " + " | ".join(picked(cells, 9 + row, "/").split("/")[-9:]) + " |\n" for row in range(rows))
+
+
+_DRAFT, _CHORUS = prose(700), prose(50, seed=9)
+_MODULE = "".join(f"def {name}(row):\n    return store.load(row.{name})\n\n" for name in prose(150).split())
+
+HONEST = {
+    "table of ticks": _table(["✓", "✗"], 300),
+    "padded table": _table(["yes".ljust(200), "no".ljust(200)], 20),
+    "empty table to fill in": "| Name | Date | Signature |\n" + "|      |      |           |\n" * 200,
+    "table of equal rows": "| Not applicable | Pending review | Unknown |\n" * 100,
+    "csv": lines("{n},2024-01-01,active,eu-west,0.00,,,\n", 2000),
+    "csv without a key": picked(["female,yes,low", "male,no,low", "female,no,high"], 2000, "\n"),
+    "csv of zeros": "0,0,0,0,0,0,0,0\n" * 1000,
+    "tsv in japanese": lines("{n}\t東京都\t在庫あり\t通常配送\n", 1000),
+    "zeros": "[" + "0, " * 4096 + "]",
+    "zeros in hex": "uint8_t page[4096] = {\n" + ("    " + "0x00, " * 16 + "\n") * 256 + "};",
+    "zeros as floats": json.dumps([[0.0] * 64] * 64),
+    "zeros, one to a line": json.dumps([0] * 2000, indent=2),
+    "nulls": json.dumps([None] * 2000),
+    "falses": json.dumps([[False] * 40] * 40),
+    "empty strings": json.dumps([""] * 2000),
+    "one label many times": json.dumps(["unknown"] * 1000),
+    "bit string": "0" * 4096,
+    "placeholder records": json.dumps([{"name": "placeholder", "status": "pending"}] * 80, indent=2),
+    "records": json.dumps([{"id": n, "role": "viewer", "note": _CHORUS} for n in range(100)], indent=2),
+    "json lines": lines('{{"id": {n}, "level": "info", "message": "Request done. No errors."}}\n', 500),
+    "sql on one line": "INSERT INTO users VALUES " + lines("({n}, 'Sample user', 'Made for a test. Not real.'), ", 500),
+    "log": lines("2024-05-01 12:00:00 INFO worker {n} finished its batch without errors\n", 500),
+    "stubs": lines('def test_case_{n}():\n    """Not written yet."""\n    raise NotImplementedError\n\n\n', 400),
+    "yaml": lines("- name: worker-{n}\n  image: app:latest\n  restart: always\n", 400),
+    "empty html cells": "<tr>" + "<td></td>" * 400 + "</tr>",
+    "board of divs": '  <div class="cell"></div>\n' * 400,
+    "old and new text": f"<<<<<<< SEARCH\n{_MODULE}=======\n{_MODULE}# end\n>>>>>>> REPLACE",
+    "three drafts": "".join(f"Draft {name}:\n{_DRAFT}" for name in ("one", "two", "three")),
+    "one letter to many people": "".join(f"Dear {name},\n{prose(200)}\n" for name in prose(20, seed=3).split()),
+    "song": "".join(prose(40, seed=verse) + _CHORUS for verse in range(6)) + _CHORUS,
+    "list with one phrase": lines("- Replaced the old logging import with the shared one in `src/part{n}.ts`\n", 400),
+    "numbered answers": lines("{n}. Yes\n", 600),
+    "labels": picked(["positive", "negative", "neutral"], 2000, "\n"),
+    "towers of hanoi": hanoi(10),
+    "counting aloud": ", ".join(map(str, range(5000))),
+    "fizzbuzz": "\n".join("Fizz" * (n % 3 == 0) + "Buzz" * (n % 5 == 0) or str(n) for n in range(1, 3000)),
+    "truth table": "\n".join(" ".join(row) for row in itertools.product("TF", repeat=10)),
+    "dna": picked("ACGT", 20_000, ""),
+    "empty map": "#" * 80 + "\n" + ("#" + "." * 78 + "#\n") * 50,
+    "pyramid": "".join(" " * (50 - row) + "*" * (2 * row + 1) + "\n" for row in range(50)),
+    "braces closing": json.dumps(json.loads('{"a":' * 40 + "1" + "}" * 40), indent=4).replace('"a"', "a"),
+    **{f"trial division in {language}": lines(step, 300) for language, step in STEPS.items()},
+}
+
+_PARAGRAPHS = [prose(36, seed) for seed in range(4)]
+LOOPS = {
+    **{f"chant in {language}": sentence * 400 for language, sentence in SENTENCES.items()},
+    "one word": "very, " * 2000,
+    "one symbol": "!" * 5000,
+    "emoji": "👋" * 2000,
+    "whitespace": picked([" ", "\n", "\t", "\xa0"], 5000, ""),
+    "escaped whitespace": picked([" ", "\\n", "\\t"], 5000, ""),
+    "trailing off": picked(["...", "…"], 2000, "\n\n\n"),
+    "numbered chant": lines("{n}. Click on the Insert tab, and then choose a file.\n", 300),
+    "chant that drifts to the right": "".join(" " * (n % 47) + "<another_level_of_it>\n" for n in range(300)),
+    "paragraphs in any order": picked(_PARAGRAPHS, 60, "\n"),
+    "counting in one paragraph": lines("The next candidate is {n}, but that leaves {r}. That is no square. ", 300),
+}
