@@ -30,3 +30,15 @@ class Opencode(Program):
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
+
+
+class Opencode2(Opencode):
+    """It reads the same settings and plugins."""
+
+    executable = "opencode2"
+
+    def arguments(self, prompt, resume):
+        return ["run", "--standalone", *super().arguments(prompt, resume)[1:]]
+
+    def shell(self, command):
+        return Call("shell", {"command": command})
