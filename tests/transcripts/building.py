@@ -2,8 +2,11 @@
 
 import json
 
+from typer.testing import CliRunner
+
+from headway._cli import app
 from headway._scan.reading import read_file
-from headway._wire.events import Called, Problem, Returned, Run, TurnStarted
+from headway._wire.events import Called, Problem, Responded, Returned, Run, TurnStarted
 from headway._wire.fields import decoded
 
 TURN = "turn"
@@ -37,6 +40,25 @@ def story(run):
 
 def tokens(run):
     return [event.tokens for event in run.events if isinstance(event, Called)]
+
+
+def responses(run):
+    """The text, reasoning and tokens of each. They must be numbered from 1."""
+    found = [event for event in run.events if isinstance(event, Responded)]
+    assert [event.number for event in found] == list(range(1, len(found) + 1))
+    return [(event.text, event.reasoning, event.tokens) for event in found]
+
+
+def turns(run):
+    """Who began each."""
+    return [event.by for event in run.events if isinstance(event, TurnStarted)]
+
+
+def verdicts(run):
+    """The numbers of the first call that `scan --json` says is refused, and of the one that is stopped."""
+    done = CliRunner().invoke(app, ["scan", "--json", run.source])
+    (line,) = (line for line in map(json.loads, done.stdout.splitlines()) if line["id"] == run.id)
+    return line["first_refusal"], line["first_stop"]
 
 
 def user(text="go", **more):

@@ -236,9 +236,9 @@ def test_langchain(run_of, saved):
 @pytest.mark.parametrize(
     "message",
     [
-        assistant({"toolUse": {"toolUseId": "a", "name": "ls", "input": {}}}),
+        assistant({"toolInvocation": {"toolCallId": "a", "toolName": "ls", "args": {}}}),
         assistant({"type": "tool-call", "toolCallId": "a", "toolName": "ls", "input": {}}),
-        {"role": "model", "parts": [{"functionCall": {"name": "ls", "args": {}}}]},
+        {"role": "assistant", "parts": [{"type": "tool-ls", "toolCallId": "a", "input": {}}]},
         {"role": "assistant", "content": "", "toolCalls": [{"name": "ls"}]},
     ],
     ids=json.dumps,

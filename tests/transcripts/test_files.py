@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sqlite3
+import subprocess
 import sys
 import tracemalloc
 from contextlib import closing
@@ -177,6 +178,41 @@ def test_a_value_over_the_size_limit_is_refused_and_the_rest_is_read(scan, monke
     runs, (problem,) = scan(lines(A, {**B, "note": "x" * 500_000}, {**C, "note": "x" * 90_000}))
     assert ([run.id for run in runs], problem.line) == (["a", "c"], 2)
     assert "limit of 100,000 characters" in problem.message
+
+
+FLOODS = {
+    "in one run": ('{"messages": [', "{},", "limit of 3,000,000 objects and lists"),
+    "after a message": (f"[{json.dumps(user())},", "{},", "limit of 100,000 rows running"),
+    "of empty lists": (f"[{json.dumps(user())},", "[],", "limit of 100,000 rows running"),
+    "alone": ("[", "{},", "not in a known format"),
+}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on memory that is enforced")
+def test_small_files_that_unpack_to_a_flood_are_refused_within_a_gigabyte(tmp_path):
+    causes = {}
+    for number, (opening, item, cause) in enumerate(FLOODS.values()):
+        flood = f"{opening}{item * 20_000_000}{{}}]".encode()
+        path = tmp_path / f"{number}.json.{'gz' if number == 1 else 'zst'}"
+        path.write_bytes(gzip.compress(flood, 1) if number == 1 else zstandard.compress(flood))
+        causes[path.name] = cause
+    (tmp_path / "last.jsonl").write_text(lines(A))
+    capped = ["sh", "-c", 'ulimit -v 1000000 && exec "$@"', "sh", sys.executable, "-m", "headway"]
+    done = subprocess.run([*capped, "scan", "--json", tmp_path], capture_output=True, text=True)
+    assert (done.returncode, json.loads(done.stdout.splitlines()[-1])["id"]) == (2, "a")
+    for (name, cause), message in zip(causes.items(), done.stderr.splitlines(), strict=True):
+        assert name in message
+        assert cause in message
+
+
+def test_a_file_that_does_not_fit_in_memory_is_a_problem(scan, monkeypatch):
+    def exhausted(text):
+        raise MemoryError
+
+    monkeypatch.setattr(json_rows, "_decode_quickly", exhausted)
+    runs, (problem,) = scan(lines(A))
+    assert (runs, problem.line) == ([], 1)
+    assert "does not fit in memory" in problem.message
 
 
 def test_problems_past_the_limit_are_counted(scan):

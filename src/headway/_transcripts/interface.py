@@ -49,6 +49,8 @@ class Source:
             yield
         except Unreadable as error:
             self.report(f"{what}: {error}")
+        except MemoryError:
+            self.report(f"{what} does not fit in memory")
         except Exception as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
             self.report(f"{what} is not in the expected shape: {cause[:200]}")
@@ -78,8 +80,8 @@ class Reader:
 
 @dataclass(frozen=True, kw_only=True)
 class Database:
-    tables: frozenset[str]
-    """An SQLite file that has all of these is in this format."""
+    recognises: Callable[[set[str]], bool]
+    """Given the names of an SQLite file's tables."""
     read: Callable[[Connection, Source], Iterable[Run]]
     """Yields a run at a time. The connection is read-only."""
 
@@ -107,6 +109,6 @@ class Dialect(Protocol):
     def NAME(self) -> str: ...
 
     def recognises(self, message: Mapping[str, Any], /) -> bool:
-        """True only for a message that no other dialect has."""
+        """True only for a message that shows the dialect, as a call does."""
 
     def events_of(self, messages: Sequence[Row], /) -> list[Event]: ...

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import Enum, auto
-from typing import Final, TextIO
+from typing import Any, Final, TextIO
 
 import msgspec
 
@@ -26,8 +26,8 @@ _decode_at: Final = json.JSONDecoder().raw_decode  # Slower, but it takes NaN an
 class Mark(Enum):
     ARRAY_END = auto()
     """Follows the objects of an array."""
-    PROBLEM = auto()
-    """Stands for text that has been reported as bad."""
+    NOTHING = auto()
+    """Stands for an empty list, or for text that has been reported as bad."""
 
 
 class _CutShort(Unreadable):
@@ -48,8 +48,15 @@ def rows_in(stream: TextIO, source: Source) -> Iterator[Row | Mark]:
             being_written = isinstance(error, _CutShort) and any_read and cursor.text.find("\n", cursor.at) < 0
             if not being_written:
                 source.report(str(error))
-                yield Mark.PROBLEM
+                yield Mark.NOTHING
             cursor.skip_value(source.line, indent)
+
+
+def value_in(stream: TextIO) -> Any:
+    """The first value of a text, within the same limits."""
+    cursor = _Cursor(stream)
+    cursor.peek()
+    return cursor.value()
 
 
 def _items(cursor: "_Cursor", source: Source) -> Iterator[Row | Mark]:
@@ -64,7 +71,7 @@ def _items(cursor: "_Cursor", source: Source) -> Iterator[Row | Mark]:
                 if (indent := cursor.indent() or 0) <= array_indent or isinstance(error, _CutShort):
                     raise
                 source.report(str(error))  # The layout shows where the next item starts.
-                yield Mark.PROBLEM
+                yield Mark.NOTHING
                 cursor.skip_value(source.line, indent)
                 if cursor.indent() == indent or cursor.peek() in ("]", ""):
                     continue
@@ -88,9 +95,10 @@ def _unpacked(value: object, source: Source) -> Iterator[Row | Mark]:
         for item in value:
             yield from _unpacked(item, source)
         yield Mark.ARRAY_END
-    elif value != []:
-        source.report("expected a JSON object")
-        yield Mark.PROBLEM
+    else:
+        if value != []:
+            source.report("expected a JSON object")
+        yield Mark.NOTHING
 
 
 class _Cursor:
@@ -120,7 +128,7 @@ class _Cursor:
             _check_depth(value)
         except RecursionError:
             raise Unreadable(f"the JSON is nested deeper than the limit of {limits.MOST_DEPTH} levels") from None
-        self._check_size(end)
+        _check_size(end - self.at)
         self._move_to(end)
         return value
 
@@ -160,15 +168,16 @@ class _Cursor:
 
     def _read_more(self) -> bool:
         """Several times what is held, so that all the attempts at one value cost little more than the last."""
-        self._check_size(len(self.text))
         held, kept = len(self.text) - self.at, min(self.at, 100)  # Enough to tell the indent.
-        more = self._stream.read(min(max(3 * held, 65_536), limits.MOST_CHARACTERS + 1 - held))
-        self.text, self.at = "".join((self.text[self.at - kept :], more, self._stream.readline(_PIECE))), kept
-        return bool(more)
-
-    def _check_size(self, end: int) -> None:
-        if end - self.at > limits.MOST_CHARACTERS:
-            raise Unreadable(f"one JSON value is longer than the limit of {limits.MOST_CHARACTERS:,} characters")
+        pieces = [self.text[self.at - kept :]]
+        brackets = _brackets(self.text, self.at)
+        _check_size(held, brackets)
+        wanted = min(max(3 * held, 65_536), limits.MOST_CHARACTERS + 1 - held)
+        while wanted > 0 and brackets <= limits.MOST_BRACKETS and (piece := self._stream.read(min(wanted, 1_000_000))):
+            pieces.append(piece)
+            wanted, brackets = wanted - len(piece), brackets + _brackets(piece)
+        self.text, self.at = "".join([*pieces, self._stream.readline(65_536)]), kept
+        return len(pieces) > 1
 
     def _next_piece(self) -> bool:
         self._move_to(len(self.text))
@@ -179,6 +188,18 @@ class _Cursor:
         if self.text.find("\n", self.at, position) >= 0:  # Many times quicker than counting none.
             self.line += self.text.count("\n", self.at, position)
         self.at = position
+
+
+def _brackets(text: str, start: int = 0) -> int:
+    """They are counted before the text is decoded, so those in strings count too."""
+    return text.count("{", start) + text.count("[", start)
+
+
+def _check_size(characters: int, brackets: int = 0) -> None:
+    if characters > limits.MOST_CHARACTERS:
+        raise Unreadable(f"one JSON value is longer than the limit of {limits.MOST_CHARACTERS:,} characters")
+    if brackets > limits.MOST_BRACKETS:
+        raise Unreadable(f"one JSON value has more than the limit of {limits.MOST_BRACKETS:,} objects and lists")
 
 
 def _check_depth(value: object) -> None:

@@ -3,15 +3,18 @@
 import gzip
 import io
 import json
-import os
+import shutil
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Final, TextIO
 
 import zstandard
+
+from headway._transcripts.interface import Unreadable
 
 SQLITE_HEADER: Final = b"SQLite format 3\0"
 DAMAGE: Final = (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError, UnicodeError)
@@ -73,9 +76,25 @@ def text_stream(file: "io.BufferedReader[Any]") -> TextIO:
 
 @contextmanager
 def database(path: Path) -> Iterator[sqlite3.Connection]:
-    """SQLite reads a database in WAL mode only beside files of its own, which a read-only folder cannot take."""
-    archived = not os.access(path.parent, os.W_OK) and not os.path.exists(f"{path}-wal")
-    uri = f"{path.as_uri()}?mode=ro{'&immutable=1' if archived else ''}"
-    with closing(sqlite3.connect(uri, uri=True)) as connection:
+    """A read-only connection that sees the rows in a write-ahead log, and leaves no file beside the database.
+
+    To read in WAL mode SQLite makes `-wal` and `-shm` files, which only a writer removes.
+    """
+    log, index = Path(f"{path}-wal"), Path(f"{path}-shm")
+    with open(path, "rb") as file:
+        in_wal_mode = file.read(20)[18:] == b"\2\2"
+    with ExitStack() as stack:
+        immutable = False
+        if log.exists() and not index.exists():  # A backup, say. The index is built beside a copy.
+            folder = stack.enter_context(TemporaryDirectory())
+            shutil.copyfile(log, Path(folder, log.name))
+            path = shutil.copyfile(path, Path(folder, path.name))
+        elif in_wal_mode and not log.exists():  # No program has it open, so it needs no locks.
+            immutable = True
+        written = path.stat().st_mtime_ns
+        connection = sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={immutable:d}", uri=True)
+        stack.enter_context(closing(connection))
         connection.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
         yield connection
+        if immutable and path.stat().st_mtime_ns != written:
+            raise Unreadable("a program began to write the database while it was being read; scan it again")

@@ -7,7 +7,7 @@ from msgspec import Struct
 from headway._transcripts import limits
 from headway._transcripts.interface import Row, Source
 from headway._wire.events import Event, Responded, Run
-from headway._wire.fields import keyword, text_of
+from headway._wire.fields import first_of, keyword, text_of
 
 
 class Reply(Struct, frozen=True):
@@ -94,4 +94,4 @@ class RequestLog:
 def _opening(messages: list[Row]) -> object:
     """What the user first said, which tells apart conversations that have made the same calls."""
     said = (message for message in messages if keyword(message.get("role") or message.get("type")) in ("user", "human"))
-    return text_of(next(said, {}).get("content"))
+    return text_of(first_of(next(said, {}), "content", "parts"))

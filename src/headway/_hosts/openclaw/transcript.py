@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Final
+from typing import Any, Final
 
 from headway._core.messages import is_ours
 from headway._hosts.openclaw import hook as openclaw
-from headway._transcripts import limits
-from headway._transcripts.interface import Database, Format, Reader, Row, Source, Unreadable
+from headway._transcripts.interface import Database, Format, Reader, Row, Source
+from headway._transcripts.json_rows import value_in
+from headway._transcripts.opening import text_stream
 from headway._wire.events import Called, Event, Returned, Run, TurnStarted
 from headway._wire.fields import text_of, total
 
@@ -103,21 +105,15 @@ def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
         for values in rows:
             columns, stored = dict(zip(names, values, strict=True)), True
             with source.reporting(f"event {columns['seq']} of session {id}"):
-                session.add(json.loads(columns["event_json"] or _decompressed(columns["event_zstd"])))
+                session.add(_event(columns))
         if stored:
             yield Run(id, session.events, parent)
 
 
-def _decompressed(frame: bytes) -> bytes:
-    import zstandard  # Most files need none of it.
-
-    with zstandard.ZstdDecompressor().stream_reader(frame) as reader:
-        pieces, size = [], 0
-        while piece := reader.read(1 << 20):
-            pieces.append(piece)
-            if (size := size + len(piece)) > limits.MOST_CHARACTERS:
-                raise Unreadable(f"it is over the limit of {limits.MOST_CHARACTERS:,} characters")
-    return b"".join(pieces)
+def _event(columns: Row) -> Any:
+    if columns["event_json"]:
+        return json.loads(columns["event_json"])
+    return value_in(text_stream(BufferedReader(BytesIO(columns["event_zstd"]))))
 
 
 def _recognises(row: Row) -> bool:
@@ -144,7 +140,7 @@ FORMAT = Format(
     name="openclaw",
     recognises=_recognises,
     reader=_Reader,
-    database=Database(tables=frozenset({"transcript_events", "session_windows"}), read=_in_database),
+    database=Database(recognises={"transcript_events", "session_windows"}.issubset, read=_in_database),
     find=_find,
     companions=_COMPANIONS,
 )

@@ -117,6 +117,6 @@ FORMAT = Format(
     name="opencode",
     recognises=_recognises,
     reader=_Reader,
-    database=Database(tables=frozenset({"session", "message", "part"}), read=_in_database),
+    database=Database(recognises={"session", "message", "part"}.issubset, read=_in_database),
     find=_find,
 )

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
-from headway._scan.reading.formats import BY_NAME, FORMATS, format_names, not_recognised
+from headway._scan.reading.formats import FORMATS, format_names, not_recognised
 from headway._scan.reading.paths import STDIN, files_under, find_transcripts
 from headway._scan.reading.rows import runs_in_text
 from headway._transcripts import limits, opening
@@ -26,7 +26,7 @@ def read_file(
 
     `on_bytes` is told how many more bytes on disk have been read. For a whole file they add up to its size.
     """
-    if format is not None and format not in BY_NAME:
+    if format is not None and format not in format_names():
         raise ValueError(f"unknown format {format!r}; the formats are {', '.join(format_names())}")
     source = Source(None if os.fspath(path) == STDIN else Path(path))
     problems = 0
@@ -56,6 +56,8 @@ def _runs(source: Source, format: str | None, on_bytes: Callable[[int], object])
         source.report(str(error), unrecognised=isinstance(error, Unrecognised))
     except opening.DAMAGE as error:
         source.report(f"the file is damaged or cut short: {error}")
+    except MemoryError:
+        source.report("it does not fit in memory; the rest of the file is not read")
     except sqlite3.Error as error:
         source.report(f"the database cannot be read: {error}")
     except OSError as error:
@@ -68,7 +70,7 @@ def _runs_in_database(source: Source, format: str | None) -> Iterator[Run]:
     with opening.database(source.path.resolve()) as connection:
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         for each in FORMATS:
-            if each.database and each.database.tables <= tables and format in (None, each.name):
+            if each.database and each.database.recognises(tables) and format in (None, each.name):
                 with source.reporting("the database"):
                     for run in each.database.read(connection, source):
                         run.format = each.name

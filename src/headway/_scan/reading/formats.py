@@ -3,27 +3,37 @@
 from typing import Final
 
 from headway._hosts.claude_code import transcript as claude_code
+from headway._hosts.cline import tasks as cline_tasks
+from headway._hosts.cline import transcript as cline
 from headway._hosts.codex import transcript as codex
+from headway._hosts.copilot_cli import transcript as copilot_cli
 from headway._hosts.gemini_cli import transcript as gemini_cli
 from headway._hosts.openclaw import transcript as openclaw
 from headway._hosts.opencode import transcript as opencode
-from headway._transcripts import atif, langchain
+from headway._transcripts import adk, atif, langchain, pydantic_ai, strands
 from headway._transcripts.interface import Dialect, Format, Unrecognised
 from headway._transcripts.otel import traces
-from headway._wire import anthropic, openai_chat, openai_responses
+from headway._wire import anthropic, bedrock, gemini, openai_chat, openai_responses
 
 FORMATS: Final[list[Format]] = [
-    each.FORMAT for each in (atif, claude_code, codex, gemini_cli, openclaw, opencode, traces)
+    each.FORMAT
+    for each in (adk, atif, claude_code, cline, codex, copilot_cli, gemini_cli, openclaw, opencode, strands, traces)
 ]
-DIALECTS: Final[list[Dialect]] = [anthropic, langchain, openai_chat, openai_responses]
-BY_NAME: Final[dict[str, Format | Dialect]] = {
-    **{each.name: each for each in FORMATS},
-    **{each.NAME: each for each in DIALECTS},
-}
+DIALECTS: Final[list[Dialect]] = [
+    langchain,
+    openai_chat,
+    openai_responses,
+    cline_tasks,
+    anthropic,
+    gemini,
+    bedrock,
+    pydantic_ai,
+]
+"""The first that recognises any message of a list reads it, so Cline comes before the API that it builds on."""
 
 
 def format_names() -> list[str]:
-    return sorted(BY_NAME)
+    return sorted({each.name for each in FORMATS} | {each.NAME for each in DIALECTS})
 
 
 def expected(forced: str | None) -> str:

@@ -29,7 +29,7 @@ def _recognises(row: Row) -> bool:
 
 def _loose_messages(row: Row) -> list[Row]:
     """Those of a row that is one message, or one response."""
-    if "messages" in row or ("input" in row and "type" not in row):
+    if "messages" in row or ("input" in row and "type" not in row) or "contents" in row:
         return []
     if is_message(row) or row.get("type") == "reasoning":
         return [row]
@@ -91,7 +91,7 @@ def _run_of(id: str, messages: Sequence[Row], forced: Dialect | None) -> Run:
 def _dialect_of(messages: Sequence[Row], forced: Dialect | None) -> Dialect | None:
     """None for messages that are plain text, as every dialect has them."""
     choices = [forced] if forced else DIALECTS
-    return next((each for message in messages for each in choices if each.recognises(message)), None)
+    return next((each for each in choices if any(map(each.recognises, messages))), None)
 
 
 def _holds_a_call(message: Row) -> bool:

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any, Final, TextIO
 
 from headway._scan.reading import messages
-from headway._scan.reading.formats import BY_NAME, FORMATS, not_recognised
+from headway._scan.reading.formats import DIALECTS, FORMATS, not_recognised
 from headway._scan.reading.wrappers import is_message
 from headway._transcripts import limits
 from headway._transcripts.interface import Format, Row, Source
@@ -62,18 +62,18 @@ class _Reading:
 
 def _recognised(rows: Iterator[_Placed], source: Source, forced: str | None) -> tuple[Format | None, list[_Placed]]:
     """The format, and the rows that it took to tell. An empty file has neither."""
-    wanted = _named(forced) if forced else None
+    wanted = _named(forced)
     opening: list[_Placed] = []
     for line, row in rows:
         opening.append((line, row))
-        if isinstance(row, dict) and (format := _first_to_recognise(row, [wanted]) if wanted else _format_of(row)):
+        if isinstance(row, dict) and (format := _first_to_recognise(row, wanted) if wanted else _format_of(row)):
             return format, opening
         if len(opening) > limits.MOST_UNKNOWN_ROWS:
             break
     if not opening and not source.problems:
         return None, []
-    if wanted and _finds_events(wanted, opening, source):
-        return wanted, opening
+    if wanted and _finds_events(wanted[0], opening, source):
+        return wanted[0], opening
     first = source.problems[0] if source.problems else None
     source.problems.clear()  # One message for a file that is no transcript, not one a line.
     source.line = first.line if first else None
@@ -88,17 +88,24 @@ def _finds_events(format: Format, opening: list[_Placed], source: Source) -> boo
 
 
 def _rows(text: TextIO, source: Source) -> Iterator[_Placed]:
+    empty = 0
     try:
         for row in rows_in(text, source):
+            empty = 0 if isinstance(row, dict) and row else empty + 1
+            if empty > limits.MOST_EMPTY_ROWS:
+                cause = f"more than the limit of {limits.MOST_EMPTY_ROWS:,} rows running are empty or bad"
+                source.report(f"{cause}; the rest of the file is not read")
+                return
             yield source.line, row
     except DAMAGE as error:
         source.line = None
         source.report(f"the file is damaged or cut short: {error}")
 
 
-def _named(name: str) -> Format:
-    format = BY_NAME[name]
-    return format if isinstance(format, Format) else messages.as_format(format)
+def _named(name: str | None) -> list[Format]:
+    """One program may have both rows of its own and a dialect."""
+    own = [each for each in FORMATS if each.name == name]
+    return own + [messages.as_format(each) for each in DIALECTS if name == each.NAME]
 
 
 def _format_of(row: Row, current: Format | None = None) -> Format | None:

@@ -51,33 +51,36 @@ def reply_in(response: object) -> Reply | None:
         return None
     if isinstance(response.get("body"), dict | str):
         return reply_in(response["body"])
-    choices = response.get("choices")
-    if isinstance(choices, list) and choices and isinstance(choices[0], dict) and is_message(choices[0].get("message")):
-        messages = [choices[0]["message"]]
+    choices = first_of(response, "choices", "candidates")
+    chosen = choices[0] if isinstance(choices, list) and choices else response.get("output")  # The last is Bedrock's.
+    if isinstance(chosen, dict) and is_message(message := first_of(chosen, "message", "content")):
+        messages = [message]
     elif response.get("object") == "response" or _is_message_list(response.get("output")):
         messages = objects(response.get("output"), "output")
     elif is_message(response):
         messages = [response]
     else:
         return None
-    return Reply(messages, response.get("usage"), label(response.get("id")))
+    return Reply(messages, first_of(response, "usage", "usageMetadata", "usage_metadata"), label(response.get("id")))
 
 
 def _exchange(holder: Row, id: str | None) -> Found | None:
     """A logged request, with its response if that was logged too."""
-    request = decoded(holder.get("request"))
+    # After the usual names come those of Bedrock's invocation logs.
+    request = decoded(holder.get("request") or object_at(holder, "input").get("inputBodyJson"))
+    response = holder.get("response") or object_at(holder, "output").get("outputBodyJson")
     if not isinstance(request, dict):
         return None
     body = decoded(request.get("body", request))
     found = _own_list(body, id, 1) if isinstance(body, dict) else None
     if found:
-        found.reply, found.is_request = reply_in(holder.get("response")) or found.reply, True
+        found.reply, found.is_request = reply_in(response) or found.reply, True
     return found
 
 
 def _own_list(holder: Row, id: str | None, depth: int) -> Found | None:
-    messages = decoded(holder.get("messages"))
-    if _is_message_list(messages) or (messages == [] and depth == 0):
+    messages = decoded(first_of(holder, "messages", "contents"))
+    if _is_message_list(messages) or (messages == [] and depth == 0 and "messages" in holder):
         messages, reply = objects(messages, "messages"), reply_in(holder.get("response"))
     elif "model" in holder and isinstance(holder.get("input"), str) and not holder.keys() & {"output", "messages"}:
         if depth == 0 and "tools" not in holder:
@@ -87,7 +90,8 @@ def _own_list(holder: Row, id: str | None, depth: int) -> Found | None:
         messages, reply = objects(holder["input"], "input"), reply_in(holder.get("response")) or reply_in(holder)
     else:
         return None
-    is_request = reply is not None or (id is None and "model" in holder and _awaits_a_reply(messages))
+    is_body = id is None and not holder.keys().isdisjoint(("model", "modelId", "contents"))
+    is_request = reply is not None or (is_body and _awaits_a_reply(messages))
     return Found(messages, id, reply or Reply(), is_request, label(holder.get("previous_response_id")))
 
 

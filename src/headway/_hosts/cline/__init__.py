@@ -1,0 +1,1 @@
+"""Cline, whose transcripts a scan reads. It has no live guard."""

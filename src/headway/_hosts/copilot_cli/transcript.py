@@ -1,0 +1,110 @@
+"""Copilot CLI's sessions: a log of events for each, with those of its sub-agents among them."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final
+
+from headway._transcripts.interface import Format, Reader, Row, Source
+from headway._wire.events import By, Run
+from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, total, words_in
+from headway._wire.timeline import Timeline
+
+_OWN_EVENTS: Final = ("session.start", "session.resume", "tool.execution_start", "tool.execution_complete")
+_SHELL_ID: Final = re.compile(r"(?<=shellId:) [\w-]+(?=[^\n]*>\Z)")
+"""In the last line of a command's result. Each command gets a new one."""
+
+
+class _Agent:
+    def __init__(self) -> None:
+        self.timeline = Timeline()
+        self._tokens: int | None = None
+        self._known: set[str | None] = set()
+        """The calls that need no adding when they start."""
+
+    def add(self, kind: str, data: Row) -> None:
+        timeline, id = self.timeline, label(data.get("toolCallId"))
+        if kind == "user.message":
+            timeline.start_turn(_who_began(data) if timeline.events else None)
+        elif kind == "system.notification":
+            timeline.start_turn("event")
+        elif kind == "session.usage_record":  # It comes before its response.
+            usage = object_at(data, "usage")
+            self._tokens = total(usage.get("inputTokens"), usage.get("outputTokens"))
+        elif kind == "assistant.message":
+            self._add_message(data)
+        elif kind == "tool.user_requested":
+            self._known.add(id)
+            timeline.changed()
+        elif kind == "tool.execution_start" and id not in self._known:
+            timeline.call(id, data["toolName"], data.get("arguments"))
+        elif kind == "tool.execution_complete" and not is_set(data.get("isUserRequested")):
+            timeline.answer(id, *_outcome(data))
+            timeline.start_step()
+
+    def _add_message(self, message: Row) -> None:
+        if not total(message.get("chunkIndex")):  # A response may be written in several.
+            self.timeline.start_step(self.timeline.start_response(self._tokens).tokens)
+            self._tokens = None
+        self.timeline.say(words_in(message.get("content")), words_in(message.get("reasoningText")))
+        for request in objects(message.get("toolRequests"), "toolRequests"):
+            self._known.add(label(request["toolCallId"]))
+            self.timeline.call(request["toolCallId"], request["name"], request.get("arguments"))
+
+
+def _who_began(message: Row) -> By:
+    source = keyword(message.get("source")) or "user"
+    if source.startswith("schedule"):
+        return "schedule"
+    is_typed = source.startswith(("user", "command")) and not is_set(message.get("isAutopilotContinuation"))
+    return "person" if is_typed else "host"
+
+
+def _outcome(data: Row) -> tuple[str, bool]:
+    result, error = object_at(data, "result"), object_at(data, "error")
+    text = _SHELL_ID.sub("", text_of(result.get("content") or error.get("message")))
+    failed = (
+        not is_set(data.get("success", True)) or label(object_at(data, "shellExecution").get("exitCode") or 0) != "0"
+    )
+    return text_of([text, *objects(result.get("binaryResultsForLlm"), "binaryResultsForLlm")]), failed
+
+
+class _Sessions(Reader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._id: str | None = None
+        self._agents: dict[str | None, _Agent] = {}
+
+    def add(self, row: Row) -> Iterator[Run]:
+        kind, data = keyword(row.get("type")), object_at(row, "data")
+        if kind == "session.start":  # Files can be joined end to end.
+            yield from self.finish()
+            self._id, self._agents = label(data.get("sessionId")), {None: _Agent()}
+        elif data:
+            name = label(row.get("agentId") or data.get("parentToolCallId"))
+            agent = self._agents.setdefault(name, _Agent())
+            agent.add(kind, data)
+            for other in self._agents.values() if data.get("fileEdits") else ():
+                if other is not agent:
+                    other.timeline.changed()
+
+    def finish(self) -> Iterator[Run]:
+        session = self._id or self.source.name
+        for name, agent in self._agents.items():
+            yield Run(name or session, agent.timeline.events, session if name else None)
+
+
+def _find() -> Iterator[Path]:
+    sessions = Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot", "session-state")
+    yield from sessions.glob("*/events.jsonl")
+    yield from sessions.glob("*.jsonl")  # As older versions kept them.
+
+
+FORMAT = Format(
+    name="copilot-cli",
+    recognises=lambda row: row.get("type") in _OWN_EVENTS and isinstance(row.get("data"), dict),
+    reader=_Sessions,
+    find=_find,
+    companions=("rewind-*snapshots/*.json", "session-state/*/session.db"),
+)

@@ -1,0 +1,90 @@
+import pytest
+
+from tests.transcripts.building import TURN, responses, story, tokens, turns, verdicts
+
+EDITOR = "<environment_details>\n# Current Time\n9:41 AM\n</environment_details>"
+
+
+def says(role, *blocks, **more):
+    content = [{"type": "text", "text": block} if isinstance(block, str) else block for block in blocks]
+    return {"role": role, "content": content, **more}
+
+
+def use(id, name="read_file", **args):
+    return {"type": "tool_use", "id": id, "name": name, "input": args}
+
+
+TASK = says("user", "<task>\nGo\n</task>", EDITOR)
+HEADING = "[read_file for 'a.md'] Result:"
+AS_XML = "I will look.\n<read_file>\n<path>a.md</path>\n<task_progress>- [ ] {n}</task_progress>\n</read_file>"
+STEPS = {
+    "result as text": lambda n: [says("assistant", use(n, path="a.md")), says("user", f"{HEADING}\nnotes", EDITOR)],
+    "call as XML": lambda n: [says("assistant", AS_XML.format(n=n)), says("user", HEADING, "notes", f"# To do {n}")],
+    "result as a block": lambda n: [
+        says("assistant", use(n, path="a.md", task_progress=n)),
+        says("user", {"type": "tool_result", "tool_use_id": n, "content": f"{HEADING}\nnotes"}, EDITOR),
+    ],
+}
+
+
+@pytest.mark.parametrize("shape", STEPS)
+def test_a_loop_in_a_task(run_of, shape):
+    run = run_of([TASK, *(message for n in "abcdef" for message in STEPS[shape](n))])
+    assert (run.format, story(run)) == ("cline", [TURN, *[[("read_file", {"path": "a.md"}, "notes")]] * 6])
+    assert verdicts(run) == (3, 5)
+
+
+def test_one_task_may_have_every_shape(run_of):
+    run = run_of([TASK, *(message for n in "ab" for step in STEPS.values() for message in step(n))])
+    assert story(run) == [TURN, *[[("read_file", {"path": "a.md"}, "notes")]] * 6]
+
+
+def test_who_speaks_between_a_tasks_steps(run_of):
+    failed = "The tool execution failed with the following error:\n<error>\nNo file\n</error>"
+    metrics = {"tokens": {"prompt": 5, "completion": 1, "cached": 90}, "cost": 0.1}
+    run = run_of(
+        [
+            TASK,
+            says("assistant", "<thinking>Perhaps <read_file><path>b</path></read_file></thinking><a_tag>text</a_tag>"),
+            says("user", "[ERROR] You did not use a tool in your previous response!", EDITOR),
+            says("assistant", use("a"), metrics=metrics),
+            says("user", f"{HEADING}\n{failed}"),
+            says("assistant", use("b", "ask_followup_question")),
+            says("user", "[ask_followup_question for 'Which?'] Result:\n<answer>\nThis\n</answer>"),
+        ]
+    )
+    assert story(run)[1] == [("read_file", {}, ("error", failed))]
+    assert (turns(run), tokens(run)) == ([None, "host", None], [96, None])
+
+
+def test_a_result_with_a_picture_has_no_heading(run_of):
+    picture = {"type": "image", "source": {"data": "A" * 2000}}
+    run = run_of([TASK, says("assistant", use("a", "browser_action")), says("user", "Clicked.", picture, EDITOR)])
+    assert story(run)[1][0][2].startswith("Clicked.\n[attachment ")
+
+
+def session(*messages, **more):
+    return {"version": 1, "updated_at": "now", "agent": "lead", "sessionId": "s", "messages": messages, **more}
+
+
+def result(id, content):
+    return says("user", {"type": "tool_result", "tool_use_id": id, "content": content})
+
+
+@pytest.mark.parametrize("format", [None, "cline"])
+def test_a_session(run_of, format):
+    thought = {"type": "thinking", "thinking": "hm"}
+    metrics = {"inputTokens": 100, "outputTokens": 10, "cacheReadTokens": 60}
+    saved = session(
+        says("user", '<user_input mode="act">Go</user_input>'),
+        says("assistant", thought, "Looking.", use("a", "read_files"), use("b", "spawn_agent"), metrics=metrics),
+        result("a", [{"query": "x", "result": "", "error": "No file", "success": False}]),
+        result("b", '{"text": "Found it.", "iterations": 2, "usage": {"inputTokens": 200}}'),
+        says("assistant", "The request failed.", metadata={"displayOnly": True}),
+        says("user", "[SYSTEM] This run is not complete.", metadata={"userRunSpan": 0}),
+        says("user", '<user_input mode="act">Stop</user_input>', metadata={"userRunSpan": 0}),
+        origin={"parentThreadId": "lead"},
+    )
+    run = run_of(saved, format)
+    assert story(run) == [TURN, [("read_files", {}, ("error", "No file")), ("spawn_agent", {}, "Found it.")], TURN]
+    assert (run.id, run.parent, run.format, responses(run)) == ("s", "lead", "cline", [("Looking.", "hm", 110)])
