@@ -26,6 +26,9 @@ class Reply:
     output_tokens: int = 10
     error: str | None = None
     """Turns the request down with this message."""
+    reasoning: str = ""
+    pace: float = 0
+    """Seconds between the small pieces of a stream. Like `reasoning`, only OpenAI chat has it."""
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.scripted.apis import anthropic, gemini, openai_chat, openai_responses
@@ -27,6 +28,8 @@ class ScriptedModel:
         self.requests = []
         self.rejected = []
         """The requests that were turned down, as a provider would, for a tool call with no result."""
+        self.hung_up = []
+        """The requests whose paced stream the client closed before its end."""
         self._scripts = {}
         self._active = []
         self._lock = threading.Lock()
@@ -85,6 +88,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send_error(400, f"These tool calls have no result: {', '.join(request.unanswered)}.")
         if reply.error:
             return self._send_error(400, reply.error)
+        if body.get("stream") and reply.pace:
+            return self._send_slowly(request, map(_event, api.stream(reply, body)), reply.pace)
         if body.get("stream") or path.endswith(":streamGenerateContent"):
             return self._send(200, "text/event-stream", "".join(map(_event, api.stream(reply, body))))
         return self._send_json(200, api.whole(reply, body))
@@ -101,6 +106,17 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send_json(self, status, value):
         self._send(status, "application/json", json.dumps(value))
+
+    def _send_slowly(self, request, events, pace):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        try:
+            for event in events:
+                self.wfile.write(event.encode())
+                time.sleep(pace)
+        except ConnectionError:
+            self.server.model.hung_up.append(request)
 
     def _send(self, status, content_type, text):
         data = text.encode()

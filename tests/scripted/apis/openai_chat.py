@@ -20,6 +20,8 @@ def read(body):
 
 def whole(reply, body):
     message = {"role": "assistant", "content": reply.text or None}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
     if reply.calls:
         message["tool_calls"] = [
             {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": call.raw_args}}
@@ -44,7 +46,21 @@ def stream(reply, body):
     (choice,), usage = chunk.pop("choices"), chunk.pop("usage")
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         call["index"] = index
-    yield chunk | {"choices": [{"index": 0, "delta": choice["message"], "finish_reason": None}]}
+    for delta in _pieces(choice["message"]) if reply.pace else [choice["message"]]:
+        yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield chunk | {"choices": [], "usage": usage}
     yield "[DONE]"
+
+
+def _pieces(message, size=50):
+    def split(text):
+        return (text[start : start + size] for start in range(0, len(text or ""), size))
+
+    yield {"role": "assistant"}
+    for field in ("reasoning_content", "content"):
+        yield from ({field: piece} for piece in split(message.get(field)))
+    for call in message.get("tool_calls", ()):
+        yield {"tool_calls": [call | {"function": call["function"] | {"arguments": ""}}]}
+        for piece in split(call["function"]["arguments"]):
+            yield {"tool_calls": [{"index": call["index"], "function": {"arguments": piece}}]}
