@@ -1,30 +1,49 @@
-"""What the command-hook hosts have in common in their payloads and replies."""
+"""What Claude Code, Codex and Gemini CLI have in common in their hooks' payloads and replies."""
 
-from typing import Any
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, Final
 
-from headway._core.messages import MARK
 from headway._core.verdict import Verdict
+from headway._guard import Conversation
 
 Payload = dict[str, Any]
 Reply = dict[str, Any]
-"""Empty when there is nothing to say."""
+"""Empty when there is nothing to say. Its `systemMessage` is shown to the person, and not to the model."""
+Environment = Mapping[str, str]
+"""That of the hook as the host started it, which need not be this process's."""
+
+NO_ENVIRONMENT: Final[Environment] = MappingProxyType({})
 
 
-def denial(verdict: Verdict) -> Reply:
+def begin_turn(chat: Conversation, turn_id: str | None, by: str | None) -> None:
+    """A message that arrives in a running turn has that turn's id, so the id is taken only after it has had effect."""
+    chat.start_turn(by=by)
+    if turn_id:
+        chat.start_turn(turn_id, by="host")
+
+
+def judge_reply(chat: Conversation, text: str | None) -> Verdict:
+    """Judge a whole response that made no call."""
+    response = chat.response()
+    verdict = response.feed(text or "")
+    return verdict if verdict.action == "stop" else response.end()
+
+
+def denial(message: str | None) -> Reply:
     """Claude Code's form, which Codex shares."""
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": verdict.message}
+    decision = {"permissionDecision": "deny", "permissionDecisionReason": message}
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
 
 
-def with_context(reply: Reply, event: str, messages: list[str | None]) -> Reply:
+def ending(reason: str) -> Reply:
+    return {"continue": False, "stopReason": reason}
+
+
+def with_context(reply: Reply, event: str, messages: Iterable[str | None]) -> Reply:
     """The reply, with text for the model to read beside a result."""
     text = "\n".join(dict.fromkeys(filter(None, messages)))
     if not text:
         return reply
     output = {**reply.get("hookSpecificOutput", {}), "hookEventName": event, "additionalContext": text}
     return {**reply, "hookSpecificOutput": output}
-
-
-def ending(verdict: Verdict) -> Reply:
-    """The reason is shown to the person, so it quotes no tool's output."""
-    return {"continue": False, "stopReason": f"{MARK}The turn is ended: {verdict.reason}."}

@@ -1,56 +1,92 @@
 """Claude Code's hook payloads in, its replies out. The Claude Agent SDK has the same ones.
 
-Results are taken from PostToolBatch, not PostToolUse. It has them as the model and the transcript do,
-it has the invalid calls too, and it marks the end of a step.
+Results are taken from PostToolBatch, not PostToolUse. It has them as the model gets them, after every other hook.
+It has the invalid and the denied calls too, and it marks the end of a step.
 """
 
-import os
 import re
+from collections.abc import Iterable
 from typing import Any, Final
 
 from headway._core.messages import MARK
 from headway._core.verdict import Verdict
 from headway._guard import Conversation, Guard
-from headway._hosts.ledgers import rename_step, rename_turn
-from headway._hosts.replies import Payload, Reply, denial, ending, with_context
+from headway._hosts import screen
+from headway._hosts.replies import (
+    NO_ENVIRONMENT,
+    Environment,
+    Payload,
+    Reply,
+    begin_turn,
+    denial,
+    ending,
+    with_context,
+)
+from headway._hosts.tails import Tail
 from headway._wire.fields import text_of
 
-EVENTS: Final = ("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUseFailure", "PostToolBatch")
+NEEDED_EVENTS: Final = ("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUseFailure", "PostToolBatch")
+"""Calls are guarded with these alone. The others are for replies that make no call."""
+EVENTS: Final = NEEDED_EVENTS
+EDITS: Final = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 
-_STEP_UNDER_WAY: Final = "under way"
+_STEP: Final = "under way"
+"""No payload names a step, so all have this label, and the batch ends each."""
 _SIGNATURE: Final = "\nagentId: "
 _INVALID: Final = "<tool_use_error>"
+_FROM_A_PEER: Final = ("<teammate-message", "<cross-session-message", "<agent-message", "Another Claude session sent")
+_DENIALS: Final = (
+    r"Claude requested permissions ",
+    r"Permission .* denied",
+    r"The user doesn't want to ",
+    r"PreToolUse:\S+ hook ",
+    r"This .*command .*(?:requires? approval|Approve only if)",
+    r".* needs approval[.:] ",
+    r".* can't be checked before it runs$",
+    r".* was blocked\. For security, Claude Code ",
+    r"Auto mode .* was not run\.",
+    r"Cannot .* while in plan mode\.",
+)
+"""How the result of a call that was denied begins. No hook flags it as an error."""
 
 
-def respond(guard: Guard, payload: Payload, prefix: str = "") -> Reply:
+def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
     """The conversation is the session, after `prefix`. Safe in any thread. A payload that lacks a field raises."""
-    event, turn = payload["hook_event_name"], payload.get("prompt_id")
-    session = prefix + payload["session_id"]
-    chat = guard.conversation(session, agent=payload.get("agent_id"))
-    if event == "UserPromptSubmit" and not starts_turn(payload["prompt"]):
-        rename_turn(chat, turn)
-    elif event in ("UserPromptSubmit", "SubagentStart"):
-        chat.start_turn()
-        rename_turn(chat, turn)
-    elif event == "PreToolUse":
-        if turn:  # Had the prompt's own hook failed, the last turn's stop would stand.
-            chat.start_turn(turn)
-        return _before_call(chat, payload)
-    elif event == "PostToolBatch":
-        stops = _sub_agent_stops(guard, session, payload["tool_calls"])
-        return _after_step(chat, payload["tool_calls"], stops)
-    elif event == "PostToolUseFailure":  # For the error flag, which the batch lacks. The batch delivers any advice.
-        chat.record(cleaned(payload["error"]), call_id=payload["tool_use_id"], error=True)
+    hook = _Hook(guard, payload, prefix, env)
+    match payload["hook_event_name"]:
+        case "UserPromptSubmit":
+            return hook.on_prompt()
+        case "SubagentStart":
+            begin_turn(hook.chat, payload.get("prompt_id"), None)
+        case "PreToolUse":
+            return hook.before_call()
+        case "PostToolUseFailure":  # For the error flag, which the batch lacks. The batch delivers any advice.
+            hook.chat.record(cleaned(payload["error"]), call_id=payload["tool_use_id"], error=True)
+        case "PostToolBatch":
+            return hook.after_step()
     return {}
 
 
-def project_folder(payload: Payload) -> str | None:
+def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
     """The payload's folder follows the agent's `cd`."""
-    return os.environ.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
+    return env.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
+
+
+def begun_by(prompt: str) -> str:
+    """Who sent a prompt, as far as its text shows. A scheduled one reads like a person's."""
+    prompt = prompt.lstrip()
+    return (
+        "event" if prompt.startswith("<task-notification>") else "host" if prompt.startswith(_FROM_A_PEER) else "person"
+    )
 
 
 def starts_turn(prompt: str) -> bool:
-    return not prompt.lstrip().startswith("<task-notification>")
+    return begun_by(prompt) == "person"
+
+
+def failed(result: str) -> bool:
+    """Whether a result says that its call was invalid or denied, and so never ran."""
+    return result.startswith(_INVALID) or bool(re.match("|".join(_DENIALS), result[:2000]))
 
 
 def cleaned(result: object) -> str:
@@ -69,47 +105,76 @@ def _sub_agent_of(result: str) -> str | None:
     return rest.split(maxsplit=1)[0] if signed else None
 
 
-def _before_call(chat: Conversation, payload: Payload) -> Reply:
-    tool, args = payload["tool_name"], payload["tool_input"]
-    verdict = chat.check(tool, args, call_id=payload["tool_use_id"], step=_STEP_UNDER_WAY)
-    if verdict.action == "allow":
-        return {}
-    return denial(verdict) | (_ending(verdict) if verdict.action == "stop" else {})
+class _Hook:
+    """One event."""
 
+    def __init__(self, guard: Guard, payload: Payload, prefix: str, env: Environment) -> None:
+        self._guard, self._payload = guard, payload
+        self._session, self._project = prefix + payload["session_id"], project_folder(payload, env)
+        self._agent = payload.get("agent_id")
+        self._on_screen = env.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
+        # The command reaches only an installed hook's conversations, which have a prefix. "!" runs it from the prompt.
+        self._overrule = "! " * self._on_screen + "headway allow" if prefix else None
+        self.chat = self._chat_of(self._agent)
 
-def _after_step(chat: Conversation, calls: list[dict[str, Any]], notices: list[str]) -> Reply:
-    if not calls:
-        return {}
-    step = calls[0]["tool_use_id"]
-    rename_step(chat, _STEP_UNDER_WAY, step)  # So that the next check opens another.
-    verdicts = []
-    for call in calls:
+    def on_prompt(self) -> Reply:
+        prompt = self._payload["prompt"]
+        by = "schedule" if self._is_scheduled(prompt) else begun_by(prompt)
+        begin_turn(self.chat, self._payload.get("prompt_id"), by)
+        tasks = re.findall(r"<task-id>([\w-]+)</task-id>", prompt) if by == "event" else ()
+        return self._with_sub_agent_stops({}, [], tasks)
+
+    def before_call(self) -> Reply:
+        chat, payload = self.chat, self._payload
+        # Had the turn's own hook failed, the last turn's stop would stand. But a sub-agent's payload has the id of
+        # its parent's latest prompt, which must not clear the history of one that works in the background.
+        if payload.get("prompt_id") and (not self._agent or chat.stopped):
+            chat.start_turn(payload["prompt_id"])
+        tool, args = payload["tool_name"], payload["tool_input"]
+        verdict = chat.check(tool, args, call_id=payload["tool_use_id"], step=_STEP)
+        if verdict.action == "allow":
+            return {}
+        if verdict.action == "stop":
+            return denial(verdict.message) | self._ending(verdict, tool, args)
+        return denial(verdict.message) | {"systemMessage": screen.line(verdict, tool, args, self._overrule)}
+
+    def after_step(self) -> Reply:
+        calls = self._payload["tool_calls"]
+        verdicts = [self._record(call) for call in calls]
+        self.chat.end_step()
+        stop = next((verdict for verdict in verdicts if verdict.action == "stop"), None)
+        # Only a call that could not be refused is stopped here, and allowing it would not make it valid.
+        reply = self._ending(stop) if stop else {}
+        agents = filter(None, (_sub_agent_of(text_of(call.get("tool_response"))) for call in calls))
+        return self._with_sub_agent_stops(reply, [verdict.message for verdict in verdicts], agents)
+
+    def _record(self, call: dict[str, Any]) -> Verdict:
         result = cleaned(call.get("tool_response"))
-        # Any other call was checked, perhaps with its paths spelt differently, and is known by its id.
-        invalid = result.startswith(_INVALID)
-        verdicts.append(
-            chat.record(
-                result,
-                call_id=call["tool_use_id"],
-                error=invalid,
-                tool=call["tool_name"] if invalid else None,
-                args=call["tool_input"],
-                step=step,
-            )
+        error = failed(result)
+        if self._agent and call["tool_name"] in EDITS and not error:
+            self._chat_of(None).changed()
+        # Any valid call was checked, perhaps with its paths spelt differently, and is known by its id.
+        tool = call["tool_name"] if result.startswith(_INVALID) else None
+        return self.chat.record(
+            result, call_id=call["tool_use_id"], error=error, tool=tool, args=call["tool_input"], step=_STEP
         )
-    stop = next((verdict for verdict in verdicts if verdict.action == "stop"), None)
-    reply = _ending(stop) if stop else {"systemMessage": "\n".join(notices)} if notices else {}
-    return with_context(reply, "PostToolBatch", [*(verdict.message for verdict in verdicts), *notices])
 
+    def _ending(self, verdict: Verdict, tool: str | None = None, args: object = None) -> Reply:
+        """The screen shows a stop's reason. Without one, only a system message gets out."""
+        line = screen.line(verdict, tool, args, self._overrule)
+        return ending(line) | ({} if self._on_screen else {"systemMessage": line})
 
-def _ending(verdict: Verdict) -> Reply:
-    """Without a terminal, Claude Code shows no reason for a stop, but it does stream a system message."""
-    reply = ending(verdict)
-    return reply | {"systemMessage": reply["stopReason"]}
+    def _with_sub_agent_stops(self, reply: Reply, advice: list[str | None], agents: Iterable[str]) -> Reply:
+        """Claude Code itself tells the parent only that a child which was stopped had nothing to say."""
+        stops = filter(None, (self._chat_of(agent).stopped for agent in agents))
+        notices = [f"{MARK}A sub-agent was stopped before it finished: {stop.reason}." for stop in stops]
+        if notices and not reply:
+            reply = {"systemMessage": "\n".join(dict.fromkeys(notices))}
+        return with_context(reply, self._payload["hook_event_name"], [*advice, *notices])
 
+    def _is_scheduled(self, prompt: str) -> bool:
+        fired = Tail(self._payload.get("transcript_path")).rows(b'"scheduled_task_fire"')
+        return any(row.get("subtype") == "scheduled_task_fire" and row.get("prompt") == prompt for row in fired)
 
-def _sub_agent_stops(guard: Guard, session: str, calls: list[dict[str, Any]]) -> list[str]:
-    """Claude Code itself tells the parent only that the child had nothing to say."""
-    agents = filter(None, (_sub_agent_of(text_of(call.get("tool_response"))) for call in calls))
-    stops = (guard.conversation(session, agent=agent).stopped for agent in agents)
-    return [f"{MARK}A sub-agent was stopped before it finished: {stop.reason}." for stop in stops if stop]
+    def _chat_of(self, agent: str | None) -> Conversation:
+        return self._guard.conversation(self._session, agent=agent, project=self._project)

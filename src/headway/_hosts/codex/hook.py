@@ -1,137 +1,204 @@
 """Codex's hook payloads in, its replies out.
 
-No payload tells of a tool's error or names a step. Both are read from the end of the session's transcript.
-No tool hook can end a turn either, so after a stop every call is refused until the model gives up.
+The payloads leave much out: a tool's error, the step, a command's folder, waits, and who began the turn. All are read
+from the rollout. No tool hook can end a turn either, so after a stop every call is refused until the model gives up.
 """
 
-import re
-from typing import Any, Final
+from datetime import UTC, datetime
+from typing import Final
 
-from headway._core.ledger import PENDING
-from headway._core.messages import MARK
-from headway._guard import Conversation, Guard
-from headway._hosts.ledgers import ledger_of
-from headway._hosts.replies import Payload, Reply, denial, ending, with_context
-from headway._hosts.tails import latest_rows
-from headway._wire.fields import text_of
-
-EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact")
-CALL_TYPES: Final = ("function_call", "custom_tool_call")
-OUTPUT_TYPES: Final = ("function_call_output", "custom_tool_call_output")
-
-_HEADER: Final = (
-    r"(?:(?:(?:Chunk ID|Wall time|Exit code|Original token count|Total output|Process|Script)\b.{0,80}\n)+Output:\n)+"
+from headway._core.verdict import Verdict
+from headway._guard import Guard
+from headway._hosts import screen
+from headway._hosts.codex import rollout
+from headway._hosts.codex.rollout import Rollout, Step, cleaned, is_scripted
+from headway._hosts.replies import (
+    NO_ENVIRONMENT,
+    Environment,
+    Payload,
+    Reply,
+    begin_turn,
+    denial,
+    ending,
+    with_context,
 )
+from headway._hosts.tails import only_seen
+
+NEEDED_EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact")
+"""Calls are guarded with these alone. The others are for replies that make no call."""
+EVENTS: Final = NEEDED_EVENTS
+EDITS: Final = ("apply_patch",)
+
+_UNHOOKED: Final = ("write_stdin", "wait")
+"""The tools that wait for a running command or script. No hook fires for them."""
+_APP_SERVER_SECONDS: Final = 3
 
 
-def respond(guard: Guard, payload: Payload, prefix: str = "") -> Reply:
-    event = payload["hook_event_name"]
-    chat = guard.conversation(prefix + payload["session_id"], agent=payload.get("agent_id"))
-    if payload.get("parent_tool_use_id"):  # A patch given to the shell, which has been judged as a command.
-        return {}
-    if event == "PreToolUse":
-        return _before_call(chat, payload)
-    if event == "PostToolUse":
-        verdict = chat.record(cleaned(_whole_result(payload)), call_id=payload["tool_use_id"])
-        return with_context({}, event, [verdict.message])
-    if event == "UserPromptSubmit":
-        chat.start_turn()  # Not by its id: a message that steers a running turn has that turn's.
-    elif event == "PreCompact" and payload["trigger"] == "auto":
-        # The one hook that can end a turn. Compaction may also come just before the next turn's first hook.
-        stop = chat.stopped
-        return ending(stop) if stop and ledger_of(chat).turn_id == payload["turn_id"] else {}
+def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
+    hook = _Hook(guard, payload, prefix, env)
+    match payload["hook_event_name"]:
+        case "UserPromptSubmit":  # A sub-agent's prompt is its parent's.
+            begin_turn(hook.chat, payload.get("turn_id"), None if payload.get("agent_id") else "person")
+        case "PreToolUse" if not payload.get("parent_tool_use_id"):  # Else a patch that was judged as a shell command.
+            return hook.before_call()
+        case "PostToolUse":
+            return hook.after_call()
+        case "PreCompact" if payload["trigger"] == "auto":
+            return hook.before_compaction()
     return {}
 
 
-def project_folder(payload: Payload) -> str | None:
+def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
     return payload.get("cwd")
 
 
-def cleaned(result: object) -> str:
-    """A result without the header that Codex puts on it, whose figures differ every time."""
-    if isinstance(result, dict) and isinstance(result.get("content"), list):  # From an MCP server.
-        result = result["content"]
-    text = text_of(result)
-    header = re.match(_HEADER, text) if "Output:" in text[:400] else None
-    return text[header.end() :] if header else text
+class _Hook:
+    """One event."""
 
+    def __init__(self, guard: Guard, payload: Payload, prefix: str, env: Environment) -> None:
+        self._payload, self._env = payload, env
+        self._rollout = Rollout(payload.get("transcript_path"))
+        session, project = prefix + payload["session_id"], project_folder(payload)
+        self.chat = guard.conversation(session, agent=payload.get("agent_id"), project=project)
+        self._parent = guard.conversation(session, project=project) if payload.get("agent_id") else None
 
-def script_error(output: object) -> str | None:
-    """What a script failed with, in code mode."""
-    text = text_of(output)
-    return text.rpartition("Script error:\n")[2] if text.startswith("Script failed\n") else None
+    def before_call(self) -> Reply:
+        tool, call_id = self._payload["tool_name"], self._payload["tool_use_id"]
+        new_turn = self._follow_turn()
+        status = self.chat.status()
+        if status.stopped and tool == "update_goal":  # The model's own way to keep Codex from beginning more turns.
+            return {}
+        steps = self._rollout.steps()
+        latest = next(steps, None)
+        previous = latest if latest is None or latest.is_answered else next(steps, Step())
+        advice = self._record_failures(previous, status.pending) if previous else []
+        # With no rollout to go by, calls that are pending together are one step.
+        step = f"after {next(reversed(previous.outputs), 'the start')}" if previous else None
+        step = call_id if is_scripted(call_id) else step
+        if step != status.step:
+            self._report_waits()
+        args = self._arguments(latest)
+        if args is None and not status.stopped:  # It is judged once it has run, when its folder is known.
+            return with_context({}, "PreToolUse", advice)
+        verdict = self.chat.check(tool, args or self._payload["tool_input"], call_id=call_id, step=step)
+        if verdict.action == "allow":
+            return with_context({}, "PreToolUse", advice)
+        message = " ".join((self._message(verdict) or "").split())  # Codex shows all of it to the person too.
+        # A script can swallow the refusal, but not the context.
+        reply = with_context(denial(message), "PreToolUse", [message] if is_scripted(call_id) else [])
+        lines = [] if status.stopped else [self._line(verdict, why=False)]
+        if verdict.action == "stop" and (new_turn or not status.stopped):
+            lines += self._pause_goal()
+        # With `continue: false`, Codex would drop the whole reply and run the call.
+        return reply | ({"systemMessage": " ".join(lines)} if lines else {})
 
+    def after_call(self) -> Reply:
+        payload = self._payload
+        tool, call_id = payload["tool_name"], payload["tool_use_id"]
+        if self._parent and tool in EDITS:
+            self._parent.changed()
+        if payload.get("parent_tool_use_id"):
+            return {}
+        # Of a command that had to be polled, the payload has only what came after the last poll.
+        item = self._rollout.command(call_id)
+        result = cleaned(item.get("aggregated_output", payload["tool_response"]))
+        if item and is_scripted(call_id) and not self.chat.stopped:  # It may not have been checked.
+            options = rollout.options_of_item(item, self._rollout.latest_script())
+            args = rollout.shell_arguments(payload["tool_input"].get("command"), options, payload.get("cwd"))
+            verdict = self.chat.record(result, call_id=call_id, tool=tool, args=args, step=call_id)
+        else:
+            verdict = self.chat.record(result, call_id=call_id)
+        stop = (
+            {"systemMessage": " ".join([self._line(verdict), *self._pause_goal()])} if verdict.action == "stop" else {}
+        )
+        return with_context(stop, "PostToolUse", [self._message(verdict)])
 
-def is_unfinished(output: object) -> bool:
-    """Whether the command is still running, so that its result is yet to come."""
-    return isinstance(output, str) and "\nProcess running with session ID" in output[:200].partition("Output:")[0]
+    def before_compaction(self) -> Reply:
+        """This hook can end a running turn. Compaction may also come just before the next turn's first hook."""
+        status = self.chat.status()
+        if status.stopped and status.turn == self._payload["turn_id"]:
+            return ending(screen.line(status.stopped))
+        return {}
 
+    def _follow_turn(self) -> bool:
+        """Begin a turn that had no prompt, or whose prompt's hook failed. Says whether it did."""
+        turn = self._payload["turn_id"]
+        if self.chat.status().turn == turn:
+            return False
+        by = None
+        if self._rollout.pursues_goal(turn):
+            by = "person" if self._rollout.goal_was_just_set() else "host"
+        self.chat.start_turn(turn, by=by)
+        return True
 
-def is_scripted(call_id: str) -> bool:
-    """Whether a script made the call, in code mode. It sees each result, so each of its calls is a step."""
-    return call_id.startswith("exec-")
+    def _arguments(self, latest: Step | None) -> object:
+        """The call's, with the options that the payload omits. None if a script does not show them."""
+        payload = self._payload
+        if payload["tool_name"] != "Bash" or latest is None:
+            return payload["tool_input"]
+        if is_scripted(payload["tool_use_id"]):
+            options = rollout.script_options(self._rollout.latest_script())
+        else:
+            call = next((call for call in latest.calls if call["call_id"] == payload["tool_use_id"]), {})
+            options = rollout.arguments_of(call)
+        if options is None:
+            return None
+        return rollout.shell_arguments(payload["tool_input"].get("command"), options, payload.get("cwd"))
 
+    def _record_failures(self, step: Step, pending: dict[str, str]) -> list[str | None]:
+        """Record the results of this step that no hook reported, and give the advice on them."""
+        error = rollout.script_error(next(reversed(step.outputs.values()), ""))
+        advice = []
+        for call_id, tool in pending.items():
+            # A command is reported even when it fails, so one that is pending was denied or is still running.
+            output = error if is_scripted(call_id) and tool != "Bash" else step.outputs.get(call_id)
+            if output is not None and not rollout.is_unfinished(output):
+                denied = tool == "Bash" and rollout.seconds_taken(output) is None
+                advice.append(self._message(self.chat.record(cleaned(output), call_id=call_id, error=denied)))
+        return advice
 
-def _before_call(chat: Conversation, payload: Payload) -> Reply:
-    call_id = payload["tool_use_id"]
-    chat.start_turn(payload["turn_id"])  # Not every turn has a prompt, and the prompt's own hook may have failed.
-    previous = _previous_outputs(payload.get("transcript_path"))
-    advice = _record_failures(chat, previous or [])
-    # With no transcript to go by, calls that are pending together are one step.
-    step = call_id if is_scripted(call_id) else None if previous is None else f"after {_last_id(previous)}"
-    verdict = chat.check(payload["tool_name"], payload["tool_input"], call_id=call_id, step=step)
-    if verdict.action == "allow":
-        return with_context({}, "PreToolUse", advice)
-    # A script can swallow the refusal, but not the context.
-    reply = with_context(denial(verdict), "PreToolUse", [verdict.message] if is_scripted(call_id) else [])
-    if verdict.action == "stop":  # With `continue: false`, Codex would drop the whole reply and run the call.
-        reply["systemMessage"] = f"{MARK}Every call is refused until your next message: {verdict.reason}."
-    return reply
-
-
-def _previous_outputs(transcript: str | None) -> list[dict[str, Any]] | None:
-    """Those of the latest step whose calls have all been answered. None if the transcript shows no call at all."""
-    outputs: list[dict[str, Any]] = []
-    calls: set[str] = set()
-    seen_any = False
-    for row in latest_rows(transcript, b'"call_id"'):
-        item = row.get("payload") if row.get("type") == "response_item" else None
-        if not isinstance(item, dict):
-            continue
-        seen_any = True
-        if item.get("type") in CALL_TYPES:
-            calls.add(item["call_id"])
-        elif item.get("type") in OUTPUT_TYPES:
-            if calls:  # The step before theirs ends here.
-                if len(outputs) >= len(calls):
+    def _report_waits(self) -> None:
+        """Tell of the waits, and of what was typed into running commands, since the last call that a hook saw."""
+        last_scripted = self._rollout.last_scripted_call()
+        seconds = []
+        for step in self._rollout.steps():
+            scripts = list(filter(None, map(rollout.script_of, step.calls)))
+            if any(map(rollout.script_waits, scripts)):
+                since = datetime.fromisoformat(max(step.began, last_scripted))
+                seconds = [max(0.0, (datetime.now(UTC) - since).total_seconds())]  # It spans the later steps.
+            for call in step.calls:
+                taken = rollout.seconds_taken(step.outputs.get(call["call_id"], ""))
+                if call.get("name") in _UNHOOKED and taken is not None:
+                    seconds.append(taken)
+                    if rollout.arguments_of(call).get("chars"):
+                        self.chat.changed()
+            if scripts:
+                if last_scripted >= step.began:
                     break
-                outputs, calls = [], set()
-            outputs.insert(0, item)
-    return (outputs if len(outputs) >= len(calls) else []) if seen_any else None
+            elif step.is_answered and any(call.get("name") not in _UNHOOKED for call in step.calls):
+                break
+        if seconds:
+            self.chat.waited(sum(seconds))
 
+    def _pause_goal(self) -> list[str]:
+        """Else Codex would begin one turn after another, whatever its hooks say. Returns what to tell the person."""
+        if self._parent or not self._rollout.pursues_goal(self._payload["turn_id"]):
+            return []
+        from headway._hosts.codex.app_server import ask  # It is slow to import.
 
-def _last_id(outputs: list[dict[str, Any]]) -> str:
-    return outputs[-1]["call_id"] if outputs else "the start"
+        thread = {"threadId": self._payload["session_id"]}
+        try:
+            goal = ask("thread/goal/get", thread, env=self._env, seconds=_APP_SERVER_SECONDS).get("goal") or {}
+            if goal.get("status") != "active":
+                return []
+            ask("thread/goal/set", thread | {"status": "paused"}, env=self._env, seconds=_APP_SERVER_SECONDS)
+        except OSError:
+            return ["(The goal could not be paused: type /goal pause.)"]
+        return ["(The goal is paused: /goal resume goes on with it.)"]
 
+    def _message(self, verdict: Verdict) -> str | None:
+        return only_seen(verdict, self._rollout.results())
 
-def _record_failures(chat: Conversation, outputs: list[dict[str, Any]]) -> list[str | None]:
-    """Record the results that no hook reported, and give the advice on them."""
-    missed = {item["call_id"]: item["output"] for item in outputs if not is_unfinished(item["output"])}
-    error = script_error(outputs[-1]["output"]) if outputs else None
-    advice = []
-    for entry in ledger_of(chat).entries:
-        # A command is reported even when it fails, so one that is pending is still running.
-        result = error if is_scripted(entry.id) and entry.tool != "Bash" else missed.get(entry.id)
-        if entry.state == PENDING and result is not None:
-            advice.append(chat.record(cleaned(result), call_id=entry.id).message)
-    return advice
-
-
-def _whole_result(payload: Payload) -> object:
-    """Of a command that had to be polled, the payload has only what came after the last poll."""
-    call_id = payload["tool_use_id"]
-    for row in latest_rows(payload.get("transcript_path"), b'"CommandExecution"'):
-        item = row.get("payload", {}).get("item", {})
-        if item.get("id") == call_id and "aggregated_output" in item:
-            return item["aggregated_output"]
-    return payload["tool_response"]
+    def _line(self, verdict: Verdict, *, why: bool = True) -> str:
+        tool, args = self._payload["tool_name"], self._payload["tool_input"]
+        return screen.line(verdict, tool, args, "!headway allow", why=why, stopped="The turn's calls are stopped")

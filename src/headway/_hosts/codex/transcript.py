@@ -6,8 +6,8 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from headway._hosts.codex.hook import CALL_TYPES, OUTPUT_TYPES, cleaned, is_scripted, is_unfinished, script_error
 from headway._hosts.codex.install import INSTALLER
+from headway._hosts.codex.rollout import CALL_TYPES, OUTPUT_TYPES, cleaned, is_scripted, is_unfinished, script_error
 from headway._transcripts.interface import Format, Reader, Row, Source
 from headway._wire.events import Called, Event, Run
 from headway._wire.fields import decoded, first_of, keyword, label, object_at, tokens_in

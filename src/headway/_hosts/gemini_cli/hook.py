@@ -1,47 +1,62 @@
-"""Gemini CLI's hook payloads in, its replies out.
-
-A payload names neither its step nor its sub-agent. But each agent writes a step's calls to its own transcript
-before any of them is run, so both are found there.
-"""
+"""Gemini CLI's hook payloads in, its replies out."""
 
 import os
 import re
-from typing import Any, Final
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Final
 
 from headway._core.canonical import printable
 from headway._core.messages import MARK, without_advice
 from headway._guard import Conversation, Guard
-from headway._hosts.ledgers import ledger_of
-from headway._hosts.replies import Payload, Reply, ending, with_context
-from headway._hosts.tails import latest_rows
+from headway._hosts import screen
+from headway._hosts.gemini_cli.steps import Caller, caller_of, result_of
+from headway._hosts.replies import NO_ENVIRONMENT, Environment, Payload, Reply, begin_turn, ending, with_context
+from headway._hosts.tails import only_seen, was_seen
 from headway._wire.fields import text_of
 
-EVENTS: Final = ("BeforeAgent", "BeforeTool", "AfterTool")
-FINISHED: Final = ("success", "error", "cancelled")
+NEEDED_EVENTS: Final = ("BeforeAgent", "BeforeTool", "AfterTool")
+"""Calls are guarded with these alone. The others are for retries, and for replies that make no call."""
+EVENTS: Final = (*NEEDED_EVENTS, "SessionStart", "AfterAgent")
+EDITS: Final = ("replace", "write_file")
 
-_DELEGATION: Final = "invoke_agent"
-_LATEST_AGENTS: Final = 16
-_Step = dict[str, Any]
+# Another hook's retry fires BeforeAgent just as a person's message does. To tell them apart, the turn's id says how
+# far the session has got. Without SessionStart it has no id: that is an editor's session, where every prompt is a
+# person's as far as can be known.
+_AT_WORK: Final = "at work"
+_ANSWERED: Final = "answered at "
+_RETRY_SECONDS: Final = 60
+"""How long Gemini CLI waits for the hook that asks for the retry, unless that has a timeout of its own."""
+_OVERRULE: Final = "!headway allow"
 
 
-def respond(guard: Guard, payload: Payload, prefix: str = "") -> Reply:
-    event, session = payload["hook_event_name"], prefix + payload["session_id"]
-    if event == "BeforeAgent":
-        guard.conversation(session).start_turn()
-    elif event in ("BeforeTool", "AfterTool"):
-        callers = _callers(payload)
-        if len(callers) > 1:  # Several agents are making this very call. Counted as one's, it would look like a loop.
-            return {}
-        agent, step = callers[0] if callers else (None, None)
-        chat = guard.conversation(session, agent=agent)
-        if event == "AfterTool":
-            return _after_call(chat, payload)
-        return _before_call(chat, payload, step, in_sub_agent=agent is not None)
+def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
+    event, session, project = payload["hook_event_name"], prefix + payload["session_id"], project_folder(payload)
+    main = guard.conversation(session, project=project)
+    if event == "SessionStart":
+        main.start_turn(_AT_WORK, by="host")
+    elif event == "BeforeAgent":
+        _before_turn(main, payload)
+    elif event == "AfterAgent":
+        return _after_reply(main, payload)
+    elif event in ("BeforeTool", "AfterTool") and (caller := caller_of(payload)):
+        chat = guard.conversation(session, agent=caller.agent, project=project)
+        if event == "BeforeTool":
+            return _before_call(chat, payload, caller)
+        if caller.agent and payload["tool_name"] in EDITS and not payload["tool_response"].get("error"):
+            main.changed()
+        return _after_call(chat, payload, caller)
     return {}
 
 
-def project_folder(payload: Payload) -> str | None:
+def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
     return payload.get("cwd")
+
+
+def begun_by(prompt: str) -> str:
+    """Who sent a prompt, as far as its text shows. Another hook's retry reads like a person's."""
+    finished = prompt.startswith("User steering update:") and "[Background command completed " in prompt[:200]
+    return "event" if finished else "person"
 
 
 def arguments(args: object) -> object:
@@ -65,56 +80,73 @@ def cleaned(result: object) -> str:
     return text
 
 
-def _before_call(chat: Conversation, payload: Payload, step: str | None, *, in_sub_agent: bool) -> Reply:
+def _before_turn(chat: Conversation, payload: Payload) -> None:
+    turn, by = chat.status().turn, begun_by(payload["prompt"])
+    if by == "person" and turn and turn.startswith(_ANSWERED) and _is_retry(payload, turn.removeprefix(_ANSWERED)):
+        by = "host"
+    begin_turn(chat, turn and _AT_WORK, by)
+
+
+def _is_retry(payload: Payload, answered_at: str) -> bool:
+    """Whether this prompt follows the last reply with nothing typed between. What is typed is logged first."""
+    answered, now = (datetime.fromisoformat(time).timestamp() for time in (answered_at, payload["timestamp"]))
+    log = os.path.join(os.path.dirname(os.path.dirname(payload.get("transcript_path") or "")), "logs.json")
+    return now - answered < _RETRY_SECONDS and not (os.path.exists(log) and os.path.getmtime(log) >= answered)
+
+
+def _after_reply(chat: Conversation, payload: Payload) -> Reply:
+    if chat.status().turn:
+        chat.start_turn(_ANSWERED + payload["timestamp"], by="host")
+    return {}
+
+
+def _before_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
     tool, args = payload["tool_name"], arguments(payload["tool_input"])
+    step, status = caller.step["id"] if caller.step else None, chat.status()
+    stopped = status.stopped
+    if step and step != status.step:
+        if stopped and not caller.agent:  # A stop ends the turn with its step, so the next prompt's hook failed.
+            begin_turn(chat, status.turn, None)
+            stopped = None
+        elif status.pending:
+            _record_denials(chat, caller, status.step, status.pending)
     verdict = chat.check(tool, args, step=step)
-    if verdict.action == "stop" and not in_sub_agent and step and ledger_of(chat).step_label != step:
-        chat.start_turn()  # A stop ends the turn with its step, so this is a new turn whose prompt's hook failed.
-        verdict = chat.check(tool, args, step=step)
     if verdict.action == "allow":
         return {}
-    if verdict.action == "stop" and not in_sub_agent:  # Nothing ends a sub-agent's turn.
-        return ending(verdict)
-    return {"decision": "deny", "reason": verdict.message}
+    if verdict.action == "stop" and not caller.agent:  # Nothing ends a sub-agent's turn.
+        return ending(screen.line(verdict, tool, args, _OVERRULE))
+    reply = {"decision": "deny", "reason": only_seen(verdict, _results(caller))}
+    if not stopped:
+        reply["systemMessage"] = screen.line(verdict, tool, args, _OVERRULE, stopped="A sub-agent is stopped")
+    return reply
 
 
-def _after_call(chat: Conversation, payload: Payload) -> Reply:
+def _record_denials(chat: Conversation, caller: Caller, step: str | None, pending: dict[str, str]) -> None:
+    """No hook follows a call that a policy, another hook or the person kept from running."""
+    calls = next((row["toolCalls"] for row in caller.transcript.steps() if row["id"] == step), ())
+    failures = [(call["name"], text_of(result_of(call))) for call in calls if call.get("status") != "success"]
+    for tool in dict.fromkeys(pending.values()):
+        ids = [call_id for call_id, name in pending.items() if name == tool]
+        results = [result for name, result in failures if name == tool and MARK not in result]
+        if len(ids) == len(results):  # Else it is not known which is which.
+            for call_id, result in zip(ids, results, strict=True):
+                chat.record(result, call_id=call_id, error=True)
+
+
+def _after_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
     response = payload["tool_response"]
     error = response.get("error")
     result = cleaned(error["message"] if error else response.get("llmContent"))  # As the model gets it.
     verdict = chat.record(result, error=bool(error), tool=payload["tool_name"], args=arguments(payload["tool_input"]))
-    if error and verdict.message:  # Context is dropped after an error, but a denial's reason takes the error's place.
-        return {"decision": "deny", "reason": printable(f"{error['message']}\n\n{verdict.message}")}
-    return with_context({}, "AfterTool", [verdict.message])
+    advice = only_seen(verdict, _results(caller))
+    if not error:
+        return with_context({}, "AfterTool", [advice])
+    # Context is dropped after an error. A denial's reason takes the error's place, so it has to repeat the error,
+    # which it may do only if no other hook keeps that from the model.
+    if advice and was_seen(result, _results(caller)):
+        return {"decision": "deny", "reason": printable(f"{error['message']}\n\n{advice}")}
+    return {}
 
 
-def _callers(payload: Payload) -> list[tuple[str | None, str]]:
-    """The agent and the step of each open step that has this call. The main agent is None."""
-    transcript = payload.get("transcript_path")
-    main = _open_step(transcript)
-    steps: dict[str | None, _Step | None] = {None: main}
-    if transcript and main and _calls_of(main, _DELEGATION):
-        steps |= _sub_agent_steps(os.path.join(os.path.dirname(transcript), payload["session_id"]), main["timestamp"])
-    tool = payload["tool_name"]
-    named = {agent: step for agent, step in steps.items() if step and _calls_of(step, tool)}
-    # A tool may have rewritten its arguments by now, so they only break a tie.
-    exact = {agent: step for agent, step in named.items() if payload["tool_input"] in _calls_of(step, tool)}
-    return [(agent, step["id"]) for agent, step in (exact or named).items()]
-
-
-def _sub_agent_steps(folder: str, since: str) -> dict[str | None, _Step | None]:
-    try:
-        files = sorted(os.scandir(folder), key=lambda file: file.stat().st_mtime)[-_LATEST_AGENTS:]
-    except OSError:  # None has started yet.
-        return {}
-    steps = {file.name.removesuffix(".jsonl"): _open_step(file.path) for file in files}
-    return {agent: step for agent, step in steps.items() if step and step["timestamp"] >= since}
-
-
-def _open_step(transcript: str | None) -> _Step | None:
-    step = next((row for row in latest_rows(transcript, b'"toolCalls":') if "toolCalls" in row), None)
-    return step if step and any(call.get("status") not in FINISHED for call in step["toolCalls"]) else None
-
-
-def _calls_of(step: _Step, tool: str) -> list[object]:
-    return [call.get("args") for call in step["toolCalls"] if call.get("name") == tool]
+def _results(caller: Caller) -> Iterator[str]:
+    return map(cleaned, caller.transcript.results())
