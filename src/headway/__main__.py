@@ -6,9 +6,9 @@ import sys
 def main() -> None:
     command, args = sys.argv[1:2], sys.argv[2:]
     if command == ["hook"] and "--help" not in args:
-        from headway._hosts import hook
+        from headway._hosts import client
 
-        hook.main(args)
+        client.main(args)
     elif command == ["serve"] and "--help" not in args:
         from headway._hosts import serve
 

@@ -1,5 +1,6 @@
 import pytest
 
+from headway._hosts import resident
 from tests.e2e.programs import PROGRAMS
 from tests.scripted import ScriptedModel
 
@@ -17,3 +18,4 @@ def program(request, tmp_path, model):
     program = PROGRAMS[request.param](tmp_path, model)
     yield program
     program.close()
+    resident.stop(program.env)

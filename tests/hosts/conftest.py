@@ -1,8 +1,11 @@
 import pytest
 
+from headway._hosts import resident
 from tests.hosts.homes import Home
 
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    return Home(tmp_path, monkeypatch)
+    home = Home(tmp_path, monkeypatch)
+    yield home
+    resident.stop({"HOME": str(home.path)})

@@ -16,9 +16,10 @@ class Home:
         self.project = self.path / "project"
         self.project.mkdir(parents=True)
         for name in list(os.environ):
-            if name.startswith(("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCLAW_", "OPENCODE_")):
+            if name.startswith(("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCLAW_", "OPENCODE_", "HEADWAY_")):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("HOME", str(self.path))
+        monkeypatch.setenv("TMPDIR", str(folder))
         monkeypatch.setenv("PATH", str(folder / "no programs"))
         monkeypatch.chdir(self.project)
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
+from headway._control.policies import policy_file
 from headway._hosts import journal
-from headway._hosts.live import policy_file
 
 
 def doctor(home):
@@ -113,3 +113,55 @@ def test_the_policy_is_the_projects_then_the_users_then_the_default(home):
     assert policy_file(below) == str(projects)
     home.write("project/repository/.git/HEAD", "")
     assert policy_file(below) == str(users)
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "off", "on"),
+    [
+        ("claude-code", ".claude/settings.json", {"disableAllHooks": True}, {"disableAllHooks": False}),
+        ("claude-code", ".claude/settings.local.json", {"disableAllHooks": True}, {"disableAllHooks": False}),
+        ("gemini-cli", ".gemini/settings.json", *({"hooksConfig": {"enabled": each}} for each in (False, True))),
+    ],
+)
+def test_a_project_that_switches_off_the_users_hooks_or_switches_them_back_on(home, host, name, off, on):
+    home.headway("install", host)
+    path = home.write(home.project / name, off)
+    status, output = doctor(home)
+    assert (status, f"in {path}; remove it" in output) == (1, True)
+    users = home.path / name.replace(".local", "")
+    home.write(users, json.loads(users.read_text()) | off)
+    home.write(path, on)
+    assert doctor(home)[0] == 0
+
+
+@pytest.mark.parametrize(("version", "warned"), [("2.9.1 (Claude Code)", False), ("3.0.0 (Claude Code)", True)])
+def test_an_untested_major_version(home, monkeypatch, version, warned):
+    home.write("bin/claude", f"#!/bin/sh\necho '{version}'\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home.path / "bin"))
+    home.headway("install", "claude")
+    status, output = doctor(home)
+    assert (status, "3.0.0 is untested" in output, "warning" in output) == (0, warned, warned)
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "warning"),
+    [
+        ("claude", "bash", "did you mean Bash?"),
+        ("claude", "WebFecth", "did you mean WebFetch?"),
+        ("claude", "github__*", "matches no known tool of claude-code"),
+        ("codex", "exec_command", "matches no known tool of codex"),
+        ("gemini", "Bash", "matches no known tool of gemini-cli"),
+        ("opencode", "Bash", "matches no known tool of opencode"),
+        *(("claude", name, None) for name in ("Bash", "Web*", "mcp__dice__roll", "*__roll", "mcp*")),
+        ("opencode", "any_plugins_tool", None),
+    ],
+)
+def test_a_tool_name_that_can_match_nothing(home, host, name, warning):
+    home.headway("install", host)
+    home.write("project/headway.toml", f'[tools."{name}"]\nunlimited = true')
+    assert ((warning or "warning") in doctor(home)[1]) == bool(warning)
+
+
+def test_what_outranks_the_files_is_shown(home, monkeypatch):
+    monkeypatch.setenv("HEADWAY_MODE", "observe")
+    assert "mode observe)\n  overruled: HEADWAY_MODE=observe" in doctor(home)[1]

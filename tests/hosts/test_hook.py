@@ -1,6 +1,7 @@
-"""The hook as a process: whatever is broken, it exits 0, says nothing, and leaves word for `doctor`."""
+"""The installed hook alone. Whatever is broken, the call runs, and the person and `doctor` are told."""
 
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -9,23 +10,15 @@ from contextlib import closing
 import pytest
 
 from headway._folders import default_database
+from headway._hosts import HOOKED, client
+from tests.hosts.sessions import GUARDED, SETTINGS, UNHINDERED, Session
+
+each_host = pytest.mark.parametrize("host", HOOKED)
 
 
-@pytest.fixture
-def home(home):
-    home.write(".claude/settings.json", {})
-    return home
-
-
-def reply_to_third_repeat(home, result="same"):
-    for number in range(3):
-        call = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": f"c{number}"}
-        common = {"session_id": "s", "cwd": str(home.project)}
-        before = home.hook(common | call | {"hook_event_name": "PreToolUse"})
-        assert (before.returncode, before.stderr) == (0, b"")
-        if number < 2:
-            home.hook(common | {"hook_event_name": "PostToolBatch", "tool_calls": [call | {"tool_response": result}]})
-    return json.loads(before.stdout)
+def installed(home, host="claude-code"):
+    home.headway("install", host)
+    return Session(home, host)
 
 
 def fault(home):
@@ -35,8 +28,8 @@ def fault(home):
 
 
 def test_state_lasts_from_process_to_process_even_with_half_an_emoji(home):
-    assert reply_to_third_repeat(home, "cut \ud83d")["hookSpecificOutput"]["permissionDecision"] == "deny"
-    assert "claude-code:s" in home.headway("log").output
+    assert installed(home).loop("cut \ud83d") == GUARDED
+    assert "claude-code:s" in home.headway("log", "--json").output
 
 
 @pytest.mark.parametrize(
@@ -45,6 +38,7 @@ def test_state_lasts_from_process_to_process_even_with_half_an_emoji(home):
     ids=lambda junk: repr(junk[:12]),
 )
 def test_junk_on_stdin(home, junk):
+    installed(home)
     done = home.hook(junk)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     assert "in the hook" in fault(home)
@@ -57,47 +51,118 @@ def test_bad_arguments(home, args):
     assert b"claude-code, codex, gemini-cli" in done.stderr
 
 
-def test_a_bad_policy(home):
-    home.write("project/headway.toml", "refuse_at = 'soon'")
-    assert reply_to_third_repeat(home) == {}
-    assert "bad policy" in fault(home)
+@each_host
+def test_a_bad_policy(home, host):
+    session = installed(home, host)
+    home.write("project/headway.toml", "refuse_after = 3")
+    assert session.loop() == UNHINDERED
+    (told,) = session.told
+    assert "refuse_after" in told
+    assert "bad policy" in fault(home) and "refuse_after" in fault(home)
+
+    another = Session(home, host, "another")
+    another.event("SessionStart", source="startup")
+    assert another.told == [told]
 
 
-def test_a_damaged_database(home):
+@each_host
+def test_a_damaged_database(home, host):
+    session = installed(home, host)
     home.write(default_database(), "not a database" * 100)
-    assert reply_to_third_repeat(home) == {}
-    assert "not a database" in fault(home)
+    assert session.loop() == UNHINDERED
+    (told,) = session.told
+    assert "not a database" in told and "not a database" in fault(home)
 
 
-def test_a_locked_database_in_the_middle_of_a_loop(home):
-    reply_to_third_repeat(home)
-    call = {"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+@each_host
+def test_a_locked_database_in_the_middle_of_a_loop(home, host):
+    session = installed(home, host)
+    assert [session.call(), session.call()] == GUARDED[:2]
     with closing(sqlite3.connect(default_database(), isolation_level=None)) as holder:
         holder.execute("BEGIN EXCLUSIVE")
-        done = home.hook(call | {"tool_use_id": "c4"})
-    assert (done.returncode, json.loads(done.stdout)) == (0, {})
-    assert "locked" in fault(home)
+        assert session.call() == "ran"
+    (told,) = session.told
+    assert "locked" in told and "locked" in fault(home)
 
 
 def test_a_state_folder_that_cannot_be_made(home):
+    session = installed(home)
     home.write(".local/state", "a file")
-    assert reply_to_third_repeat(home) == {}
+    assert session.loop() == UNHINDERED
+    assert len(session.told) == 1
     assert "not a folder that you can write to" in fault(home)
 
 
+@each_host
+def test_a_deleted_environment(home, monkeypatch, host):
+    python = home.path / "venv" / "python"
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", str(python))
+        session = installed(home, host)
+    session.event("SessionStart", source="startup")
+    assert session.loop() == UNHINDERED
+    (told,) = session.told
+    assert "nothing is guarding this session" in told
+    assert f"{python}, is gone" in fault(home)
+
+
+def test_a_client_that_an_upgrade_moved(home):
+    session = installed(home)
+    path = home.path / SETTINGS["claude-code"]
+    home.write(path, path.read_text().replace(client.__file__, "/gone/client.py"))
+    assert session.loop() == GUARDED
+    assert "install it again" in home.headway("doctor").output
+
+
 def test_a_hook_that_hangs(home):
-    impatient = "from headway._hosts import hook; hook.DEADLINE_SECONDS = 1; hook.main(['claude-code'])"
+    installed(home)
+    impatient = "from headway._hosts import client; client.DEADLINE_SECONDS = 1; client.main(['claude-code'])"
     with subprocess.Popen([sys.executable, "-c", impatient], stdin=subprocess.PIPE) as process:
         assert process.wait(60) == 0
     assert "no answer" in fault(home)
 
 
-@pytest.mark.parametrize("host", ["claude-code", "codex", "gemini-cli"])
+def test_a_notice_waits_for_the_main_agent(home):
+    session = installed(home)
+    home.write("project/headway.toml", "refuse_after = 3")
+    session.event("SubagentStart", agent_id="a")
+    assert session.told == []
+    session.call()
+    assert len(session.told) == 1
+
+
+@each_host
+@pytest.mark.parametrize("scope", [("--project", "."), ("--shared",)], ids=["project", "shared"])
+def test_installed_twice_it_counts_each_call_once(home, host, scope):
+    session = installed(home, host)
+    before = home.files()
+    home.headway("install", host, *scope)
+    session.settings += home.files().keys() - before.keys()
+    session.environment["PATH"] = os.path.dirname(sys.executable)
+    assert len(session.commands("SessionStart")) == 2
+    assert session.loop() == GUARDED
+    assert len(session.told) <= 1
+
+
+@each_host
+def test_a_shared_hook_guards_those_who_have_headway_and_tells_the_others(home, host):
+    home.headway("install", host, "--shared")
+    (path,) = home.files()
+    assert (path, "/" in path.read_text().replace("/dev/null", "")) == (home.project / SETTINGS[host], False)
+    has, lacks = Session(home, host, PATH=os.path.dirname(sys.executable)), Session(home, host, "other")
+    has.settings = lacks.settings = [path]
+    lacks.event("SessionStart", source="startup")
+    assert (has.loop(), lacks.loop(), len(lacks.told)) == (GUARDED, UNHINDERED, 1)
+    assert "not on your PATH" in fault(home)
+
+
+@each_host
 def test_no_slow_library_is_loaded(home, host):
     event = "BeforeTool" if host == "gemini-cli" else "PreToolUse"
     payload = {"hook_event_name": event, "session_id": "s", "turn_id": "t", "tool_name": "a", "tool_input": {}}
     command = [sys.executable, "-X", "importtime", "-m", "headway", "hook", host]
-    done = subprocess.run(command, input=json.dumps(payload | {"tool_use_id": "c"}), capture_output=True, text=True)
+    given, alone = json.dumps(payload | {"tool_use_id": "c"}), os.environ | {"HEADWAY_IDLE_SECONDS": "0"}
+    done = subprocess.run(command, input=given, env=alone, capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.stdout, "sqlite3" in loaded) == ("{}\n", True)
     assert loaded.isdisjoint({"typer", "rich", "logging", "asyncio", "subprocess"})

@@ -1,13 +1,13 @@
 import json
 import os
+import re
 import subprocess
 
 import pytest
 
-from headway._hosts import changes
+from headway._hosts.setup import changes
+from tests.hosts.sessions import BEFORE, SETTINGS
 
-SETTINGS = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini-cli": ".gemini/settings.json"}
-BEFORE = {"claude-code": "PreToolUse", "codex": "PreToolUse", "gemini-cli": "BeforeTool"}
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "lint --café"}]}
 
 each_host = pytest.mark.parametrize("host", SETTINGS)
@@ -60,7 +60,7 @@ def test_an_older_install_is_replaced_where_it_stands(home):
     ("content", "cause"),
     [
         ('{"a": 1,}', "line 1"),
-        ('// mine\n{"a": 1}', "not plain JSON"),
+        ('{"a": 1} /* mine', "not plain JSON"),
         ("[]", "expected a JSON object"),
         ('{"hooks": []}', '"hooks" should be an object'),
         ('{"hooks": {"BeforeTool": {}}}', "should be a list"),
@@ -162,3 +162,103 @@ def test_the_command_is_not_fooled_by_the_projects_files(home):
     environment = os.environ | {"PYTHONPATH": str(home.project)}
     done = subprocess.run(command, shell=True, input=payload, env=environment, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("{}\n", "")
+
+
+COMMENTED = """\
+// Mine.
+{
+    "url": "a://b", /* Why. */
+    "hooks": {
+        // Before.
+        "BeforeTool": [
+            {"hooks": [{"type": "command", "command": "lint"}]} // The linter.
+        ]
+    } // The end.
+}
+"""
+
+
+@pytest.mark.parametrize("text", [COMMENTED, COMMENTED.replace("\n", "\r\n"), '{"a": 1 /* One line. */}'])
+def test_comments_are_kept(home, text):
+    path = home.write(SETTINGS["gemini-cli"], text)
+    assert "+ hooks.AfterTool[]" in home.headway("install", "gemini", "--dry-run").output
+    assert home.headway("install", "gemini").exit_code == 0
+    assert all(comment in path.read_text() for comment in re.findall(r"// [A-Z].*\.|/\*.*\*/", text))
+    assert "gemini-cli: installed" in home.headway("doctor").output
+    home.headway("uninstall", "gemini")
+    assert path.read_bytes() == text.encode()
+
+
+@pytest.mark.parametrize("text", ["// Mine.", '{"hooks": { // Mine.\n}}'])
+def test_a_comment_outlasts_all_the_settings(home, text):
+    path = home.write(SETTINGS["gemini-cli"], text)
+    home.headway("install", "gemini")
+    assert "no longer installed" in home.headway("uninstall", "gemini").output
+    assert "// Mine." in path.read_text()
+
+
+def test_a_comment_that_makes_the_host_ignore_the_file_is_named(home):
+    path = home.write(SETTINGS["claude-code"], '// mine\n{"a": 1}')
+    done = home.headway("install", "claude")
+    assert (done.exit_code, "it has a comment" in done.output, path.read_text()) == (2, True, '// mine\n{"a": 1}')
+
+
+def test_with_no_host_named_those_that_are_here_are_set_up(home, monkeypatch):
+    done = home.headway("install")
+    assert (done.exit_code, "none of these was found" in done.output) == (2, True)
+    (home.path / ".claude").mkdir()
+    home.write("bin/codex", "").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home.path / "bin"))
+    before = home.files()
+    assert home.headway("install").exit_code == 0
+    assert home.files().keys() - before.keys() == {home.path / SETTINGS[host] for host in ("claude-code", "codex")}
+    assert (home.headway("uninstall").exit_code, home.files()) == (0, before)
+
+
+def test_one_hosts_bad_file_does_not_keep_the_others_from_being_set_up(home):
+    home.write(SETTINGS["claude-code"], "{")
+    (home.path / ".gemini").mkdir()
+    done = home.headway("install")
+    assert (done.exit_code, "Nothing was changed for claude-code" in done.output) == (2, True)
+    assert (home.path / SETTINGS["gemini-cli"]).exists()
+
+
+def test_a_shared_set_up_is_removed_and_is_not_for_every_host(home):
+    home.headway("install", "claude", "--shared")
+    assert (home.headway("uninstall", "claude", "--shared").exit_code, home.files()) == (0, {})
+    done = home.headway("install", "openclaw", "--shared")
+    assert (done.exit_code, home.files()) == (2, {})
+
+
+@pytest.mark.parametrize("host", ["codex", "opencode"])
+@pytest.mark.parametrize("link", ["folder", "file", "dangling"])
+def test_a_link_out_of_a_project_is_not_followed(home, host, link):
+    name = {"codex": ".codex/hooks.json", "opencode": ".opencode/plugins/headway.js"}[host]
+    outside = home.write(f"outside/{name}", "")
+    if link == "folder":
+        (home.project / f".{host}").symlink_to(home.path / "outside" / f".{host}")
+    else:
+        (home.project / name).parent.mkdir(parents=True)
+        (home.project / name).symlink_to(outside if link == "file" else outside.with_name("new"))
+    before = home.files()
+    done = home.headway("install", host, "--project", ".")
+    assert (done.exit_code, "out of the project" in done.output, home.files()) == (2, True, before)
+
+
+def test_a_fifo_in_a_project_is_named_and_not_read(home):
+    (home.project / ".codex").mkdir()
+    os.mkfifo(home.project / SETTINGS["codex"])
+    assert "not a regular file" in home.headway("install", "codex", "--project", ".").output
+    assert "not a regular file" in home.headway("doctor").output
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_root_leaves_a_users_files_theirs(home):
+    old = home.write(home.project / SETTINGS["codex"], {})
+    os.chown(old, 1234, 567)
+    os.chown(home.project, 89, 10)
+    for host in ("codex", "gemini"):
+        home.headway("install", host, "--project", ".")
+    new = home.project / SETTINGS["gemini-cli"]
+    owners = [(path.stat().st_uid, path.stat().st_gid) for path in (old, new, new.parent)]
+    assert (len(groups(old)), owners) == (1, [(1234, 567), (89, 10), (89, 10)])

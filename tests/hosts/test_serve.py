@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from headway._folders import default_database
+
 DOCS = Path(__file__).parents[2] / "docs" / "protocol.md"
 COMMAND = [sys.executable, "-m", "headway", "serve"]
 
@@ -88,3 +90,49 @@ def test_a_plugins_fault_shows_in_doctor(home):
     serve(b"junk", host=["opencode"])
     doctor = home.headway("doctor")
     assert (doctor.exit_code, "JSONDecodeError" in doctor.output) == (1, True)
+
+
+def test_what_other_languages_write_for_no_error_and_a_whole_number(home):
+    copies = [
+        request("check", 0, tool="ls", call_id=f"n{n}", step=[2, 2.0][n % 2], turn=[1, 1.0][n % 2]) for n in range(5)
+    ]
+    assert [reply["action"] for reply in serve(*copies)] == ["allow"] * 4 + ["refuse"]
+    assert actions(serve(*repeats(3, error=None, conversation="d"))) == ["allow", "allow", "refuse"]
+
+
+@pytest.mark.parametrize(
+    ("between", "action"),
+    [
+        ({"op": "start_turn", "turn": None}, "allow"),
+        ({"op": "start_turn", "turn": 2, "by": "person"}, "allow"),
+        ({"op": "start_turn", "turn": 2, "by": "host"}, "refuse"),
+        ({"op": "changed"}, "allow"),
+        ({"op": "waited", "seconds": 30}, "allow"),
+        ({"op": "end_step"}, "refuse"),
+    ],
+    ids=str,
+)
+def test_what_the_calls_do_not_show(home, between, action):
+    *_, told, third = serve(*repeats(2), request("", 0) | between, request("check", 3, tool="ls", args={}, turn=None))
+    assert (told, third["action"]) == ({"action": "allow"}, action)
+
+
+def test_ending_a_step_parts_calls_that_have_one_label(home):
+    def calls(ending, conversation):
+        steps = [[*repeats(n + 1, step=0, conversation=conversation)[-2:], *ending] for n in range(3)]
+        return serve(*(each for step in steps for each in step))
+
+    assert calls([], "c")[-2]["action"] == "allow"
+    assert calls([request("end_step", 0, conversation="d")], "d")[-3]["action"] == "refuse"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [("project/headway.toml", "refuse_after = 3", "refuse_after"), (default_database, "junk" * 99, "not a database")],
+    ids=["policy", "database"],
+)
+def test_the_person_is_told_of_a_fault_once_in_each_conversation(home, name, text, cause):
+    home.write(name() if callable(name) else name, text)
+    replies = serve(*repeats(3), *repeats(1, conversation="d")) + serve(*repeats(1))
+    assert all(reply["action"] == "allow" and cause in reply["fault"] for reply in replies)
+    assert [number for number, reply in enumerate(replies) if cause in reply.get("notice", "")] == [0, 6]

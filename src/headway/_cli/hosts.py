@@ -1,20 +1,32 @@
 """`headway install`, `uninstall` and `doctor`, and the help for the two commands that hosts run."""
 
-from enum import StrEnum
+import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from headway._hosts import HOOKED, NAMES
 from headway._scan.display import one_line
 
-if TYPE_CHECKING:
-    _HostName = StrEnum
-else:
-    _HostName = StrEnum("_HostName", {name: name for name in NAMES})
+_SHORT_NAMES = {"claude": "claude-code", "gemini": "gemini-cli"}
 
-_Host = Annotated[_HostName, typer.Argument(metavar="HOST", help=f"One of {', '.join(NAMES)}.", show_default=False)]
+
+def _known(host: str | None) -> str | None:
+    if host is not None and _SHORT_NAMES.get(host, host) not in NAMES:
+        raise typer.BadParameter(f"{host!r} is not one of {', '.join(NAMES)}.")
+    return host and _SHORT_NAMES.get(host, host)
+
+
+_Host = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[HOST]",
+        callback=_known,
+        help=f"One of {', '.join(NAMES)}. Without it, all that are on this machine.",
+        show_default=False,
+    ),
+]
 _Project = Annotated[
     Path | None,
     typer.Option(
@@ -24,6 +36,9 @@ _Project = Annotated[
         resolve_path=True,
         help="For this project alone, rather than for the user.",
     ),
+]
+_Shared = Annotated[
+    bool, typer.Option("--shared", help="For the project here, or --project, in files that a team can commit.")
 ]
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 
@@ -35,19 +50,19 @@ def register(app: typer.Typer) -> None:
         app.command(rich_help_panel="Run by agent programs")(command_for_hosts)
 
 
-def install(host: _Host, project: _Project = None, dry_run: _DryRun = False) -> None:
+def install(host: _Host = None, project: _Project = None, shared: _Shared = False, dry_run: _DryRun = False) -> None:
     """Guard an agent program's tool calls."""
-    _set_up(host.value, project, installing=True, dry_run=dry_run)
+    _set_up(host, project, installing=True, shared=shared, dry_run=dry_run)
 
 
-def uninstall(host: _Host, project: _Project = None, dry_run: _DryRun = False) -> None:
+def uninstall(host: _Host = None, project: _Project = None, shared: _Shared = False, dry_run: _DryRun = False) -> None:
     """Take Headway out of an agent program's settings."""
-    _set_up(host.value, project, installing=False, dry_run=dry_run)
+    _set_up(host, project, installing=False, shared=shared, dry_run=dry_run)
 
 
 def doctor() -> None:
     """Show whether each agent program is guarded, and by which policy. Exits 1 if something is wrong."""
-    from headway._hosts.checkup import checkup
+    from headway._hosts.setup.doctor import checkup
 
     lines, healthy = checkup(Path.cwd())
     _say(*lines)
@@ -56,9 +71,9 @@ def doctor() -> None:
 
 def hook(host: Annotated[str, typer.Argument(help=f"One of {', '.join(HOOKED)}.")]) -> None:
     """Answer one hook event: the host's payload on stdin, its reply on stdout. Always exits 0."""
-    from headway._hosts import hook
+    from headway._hosts import client
 
-    hook.main([host])
+    client.main([host])
 
 
 def serve(host: Annotated[str, typer.Argument(help="The name of the program that is guarded.")]) -> None:
@@ -68,20 +83,53 @@ def serve(host: Annotated[str, typer.Argument(help="The name of the program that
     serve.main([host])
 
 
-def _set_up(host: str, project: Path | None, *, installing: bool, dry_run: bool) -> None:
-    from headway._hosts import changes, journal
-    from headway._hosts.setup import installer_of
+def _set_up(host: str | None, project: Path | None, *, installing: bool, shared: bool, dry_run: bool) -> None:
     from headway._hosts.setup.interface import SetupError
 
-    installer = installer_of(host)
-    try:
-        needed = changes.changes_for(installer.install(project) if installing else installer.uninstall(project))
-        if not dry_run:
-            changes.apply(needed)
-    except SetupError as error:
-        for line in (*f"headway: {error}".split("\n"), "Nothing was changed."):
-            typer.echo(one_line(line), err=True)
-        raise typer.Exit(2) from None
+    project = project or (Path.cwd() if shared else None)
+    hosts = [host] if host else _found("shared" if shared else "project" if project else "user", installing)
+    failed = 0
+    for each in hosts:
+        try:
+            _set_up_one(each, project, installing=installing, shared=shared, dry_run=dry_run)
+        except SetupError as error:
+            failed += 1
+            ending = "Nothing was changed." if host else f"Nothing was changed for {each}."
+            _say(*f"headway: {error}".split("\n"), ending, err=True)
+    if failed < len(hosts) and not dry_run:
+        if os.name == "posix":
+            from headway._hosts import resident
+
+            resident.stop()  # The next hook starts one with today's code.
+        if installing and shared:
+            _say("Commit these files. They guard everyone who has `headway` on their PATH, and hinder nobody else.")
+        if installing:
+            _say("`headway doctor` shows whether it is at work.")
+    raise typer.Exit(2 if failed or not hosts else 0)
+
+
+def _found(scope: str, installing: bool) -> list[str]:
+    from headway._hosts.setup.interface import installer_of
+
+    able = [host for host in NAMES if scope in installer_of(host).scopes]
+    # A project may be set up for a host that is gone.
+    found = [host for host in able if installer_of(host).is_present() or not installing]
+    if not found:
+        _say(f"headway: none of these was found: {', '.join(able)}. Name one to set it up anyway.", err=True)
+    return found
+
+
+def _set_up_one(host: str, project: Path | None, *, installing: bool, shared: bool, dry_run: bool) -> None:
+    from headway._hosts import journal
+    from headway._hosts.setup import changes
+    from headway._hosts.setup.interface import SetupError, installer_of
+
+    installer = installer_of(host, shared=shared)
+    if shared and "shared" not in installer.scopes:
+        raise SetupError(f"{host} has no set-up that a team can commit; each person runs `headway install {host}`")
+    needed = changes.changes_for(installer.install(project) if installing else installer.uninstall(project), project)
+    if not dry_run:
+        changes.apply(needed)
     for change in needed:
         would, did = ("Would remove", "Removed") if change.new is None else ("Would write", "Wrote")
         _say(f"{would if dry_run else did} {change.path}")
@@ -95,9 +143,9 @@ def _set_up(host: str, project: Path | None, *, installing: bool, dry_run: bool)
     if not dry_run:
         journal.forget_fault(host)
         if installing:
-            _say(*installer.next_steps(project), "`headway doctor` shows whether it is at work.")
+            _say(*installer.next_steps(project))
 
 
-def _say(*lines: str) -> None:
+def _say(*lines: str, err: bool = False) -> None:
     for line in lines:
-        typer.echo(one_line(line))
+        typer.echo(one_line(line), err=err)

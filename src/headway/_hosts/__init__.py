@@ -1,6 +1,13 @@
-"""Private. The agent programs that Headway can guard. Every hook process imports this file, so it imports nothing."""
+"""Private. The agent programs that Headway can guard. Every hook process imports this file, so it imports little."""
+
+from importlib import import_module
+from typing import Any
 
 HOOKED = ("claude-code", "codex", "gemini-cli")
-"""Those that run `headway hook` for each event. Each one's `hook` module has its `respond`."""
+"""Those that run a command for each event. Each one's `hook` module has its `respond`."""
 NAMES = ("openclaw", "opencode", *HOOKED)
 """Each has a package here, with `hook`, `install` and `transcript` modules."""
+
+
+def module_of(host: str, name: str) -> Any:
+    return import_module(f"{__name__}.{host.replace('-', '_')}.{name}")

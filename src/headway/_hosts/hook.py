@@ -1,72 +1,102 @@
-"""`headway hook HOST`: one process for one event, with the payload on stdin and the reply on stdout.
+"""Answers one hook event, in the resident process or in a client that found none. No fault gets past this file."""
 
-Hosts read exit status 2, and some read others, as "block this call". So whatever goes wrong, it is 0.
-"""
-
-import gc
+import json
 import os
-import signal
 import sys
-from importlib import import_module
-from typing import Final, NoReturn
+from contextlib import suppress
+from typing import Any, Self
 
 import msgspec
 
-from headway._hosts import HOOKED, journal
-from headway._hosts.live import guard_for
-from headway._hosts.replies import Payload
+from headway._guard import Guard
+from headway._hosts import HOOKED, journal, module_of
+from headway._hosts.client import MOST_BYTES
+from headway._hosts.live import Guards
 
-DEADLINE_SECONDS: Final = 8
-_MOST_BYTES: Final = 64_000_000
-
-
-def main(args: list[str]) -> NoReturn:
-    gc.disable()  # The process is over before a collection could pay for itself.
-    if len(args) != 1 or args[0] not in HOOKED:
-        print(f"headway hook: name one host, from {', '.join(HOOKED)}", file=sys.stderr)
-        _leave()
-    host = args[0]
-    try:
-        signal.signal(signal.SIGALRM, lambda *_: _give_up(host))
-        signal.alarm(DEADLINE_SECONDS)
-        _answer(host, _payload())
-    except Exception as error:
-        journal.note_fault(host, f"in the hook: {type(error).__name__}: {error}")
-    _leave()
+_Json = dict[str, Any]
 
 
-def _payload() -> Payload:
-    given = sys.stdin.buffer.read(_MOST_BYTES + 1)
-    if len(given) > _MOST_BYTES:
+class Hook:
+    """Keeps the guards from one event to the next. It takes one event at a time."""
+
+    def __init__(self) -> None:
+        self._faults: list[str] = []
+        self._guards = Guards(lambda where, error: self._faults.append(journal.described(error, where)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._guards.close()
+
+    def reply(self, args: list[str], command: list[str], environ: dict[bytes, bytes], cwd: str, given: bytes) -> bytes:
+        """What to print. `command` is the client's whole command line, and `args` the part after `hook`."""
+        if not (host := _host_in(args)):
+            print(f"headway hook: name one host, from {', '.join(HOOKED)}", file=sys.stderr)
+            return b""
+        self._faults.clear()
+        try:
+            payload = _payload(given)
+            if journal.is_answered(host, command, given):
+                return b"{}\n"
+            journal.note_fired(host)
+            env = {os.fsdecode(key): os.fsdecode(value) for key, value in environ.items()}
+            adapter = module_of(host, "hook")
+            more = [env] if hasattr(adapter, "NEEDED_EVENTS") else []
+            live = self._guards.get(env.get("CLAUDE_PROJECT_DIR") or adapter.project_folder(payload, *more) or cwd, env)
+            reply = adapter.respond(live.guard, payload, f"{host}:", *more)
+            if live.fault:
+                journal.note_fault(host, live.fault)
+            return _printed(host, payload, reply, live.notice, self._faults[-1] if self._faults else None)
+        except Exception as error:
+            return unanswered(args, given, error)
+
+
+def unanswered(args: list[str], given: bytes, error: BaseException) -> bytes:
+    """What to print when there is no verdict. It lets the call run."""
+    if not (host := _host_in(args)):
+        return b""
+    fault = journal.described(error, "the hook")
+    with suppress(Exception):  # The payload may be what is wrong.
+        return _printed(host, _payload(given), {}, None, fault)
+    journal.note_fault(host, fault)
+    return b""
+
+
+def load() -> None:
+    """Import and compile what any event needs, so that no worker has to."""
+    for host in HOOKED:
+        module_of(host, "hook")
+    Guards(print)
+    chat = Guard().conversation("warm-up")
+    for step in range(4):
+        verdict = chat.check("Bash", {"command": "cd app && make test | tail"}, step=step)
+        chat.record(f"1 test failed at 10:00:0{step}", call_id=verdict.call_id)
+
+
+def _host_in(args: list[str]) -> str | None:
+    """`--project` only makes a project's command differ from the user's: see `journal.is_answered`."""
+    return args[0] if args and args[0] in HOOKED and args[1:] in ([], ["--project"]) else None
+
+
+def _payload(given: bytes) -> _Json:
+    if len(given) > MOST_BYTES:
         raise ValueError("a payload may be 64 MB at most")
     try:
         payload = msgspec.json.decode(given)
     except ValueError:  # JavaScript cuts text between the halves of a surrogate pair, which only `json` accepts.
-        import json
-
         payload = json.loads(given)
     if not isinstance(payload, dict) or "hook_event_name" not in payload:
         raise ValueError("standard input is not a hook's payload")
     return payload
 
 
-def _answer(host: str, payload: Payload) -> None:
-    journal.note_fired(host)
-    adapter = import_module(f"headway._hosts.{host.replace('-', '_')}.hook")
-    guard = guard_for(host, adapter.project_folder(payload))
-    try:
-        sys.stdout.buffer.write(msgspec.json.encode(adapter.respond(guard, payload, f"{host}:")) + b"\n")
-        sys.stdout.buffer.flush()
-    finally:
-        guard._store.close()
-
-
-def _give_up(host: str) -> NoReturn:
-    """The host would end a hung hook a little later, but would leave no trace for `doctor`."""
-    journal.note_fault(host, f"the hook had no answer after {DEADLINE_SECONDS} seconds")
-    _leave()
-
-
-def _leave() -> NoReturn:
-    """Skips the interpreter's teardown. What the store holds is committed by now."""
-    os._exit(0)
+def _printed(host: str, payload: _Json, reply: _Json, notice: str | None, fault: str | None) -> bytes:
+    if fault:
+        journal.note_fault(host, fault)
+    # What is said in a sub-agent may never reach the screen, so it waits for the main agent.
+    if (notice or fault) and not payload.get("agent_id"):
+        lines = [reply.get("systemMessage"), journal.news(f"{host}:{payload['session_id']}", notice, fault)]
+        if any(lines):
+            reply = reply | {"systemMessage": "\n".join(filter(None, lines))}
+    return json.dumps(reply).encode() + b"\n"

@@ -4,50 +4,39 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from importlib import import_module
-from typing import Any, BinaryIO, Final, Literal
+from typing import Any, BinaryIO, Final, Literal, TypeVar
 
 import msgspec
 
 from headway._core.verdict import Verdict
-from headway._faults import FaultLog
-from headway._guard import Guard
-from headway._hosts import HOOKED, NAMES, journal
-from headway._hosts.live import policy_file
-from headway._policy import Policy
+from headway._guard import Conversation, Guard
+from headway._hosts import HOOKED, NAMES, journal, module_of
+from headway._hosts.live import Guards
 
 VERSION: Final = 1
 _MOST_BYTES: Final = 64_000_000
-_MOST_POLICIES: Final = 16
 _PLUGGED: Final = [name for name in NAMES if name not in HOOKED]
+_ALLOW: Final = Verdict("allow", "")
+
+_Id = str | int | float | None
+_T = TypeVar("_T")
 
 
 class _Request(msgspec.Struct):
-    op: Literal["check", "record", "cancel"]
+    op: Literal["check", "record", "cancel", "start_turn", "end_step", "changed", "waited"]
     conversation: str
     agent: str | None = None
-    turn: str | int | None = None
-    step: str | int | None = None
+    turn: _Id = None
+    by: Literal["person", "schedule", "event", "host"] | None = None
+    step: _Id = None
     folder: str | None = None
     call_id: str | None = None
     tool: str | None = None
     args: Any = None
+    hints: dict[str, Any] | None = None
     result: Any = None
-    error: bool = False
-
-
-class _Faults(FaultLog):
-    """Keeps the guard's latest fault, for the reply."""
-
-    latest: BaseException | None = None
-
-    def report(self, where: str, error: BaseException) -> None:
-        self.latest = error
-
-    def reraise(self) -> None:
-        error, self.latest = self.latest, None
-        if error is not None:
-            raise error
+    error: bool | None = None
+    seconds: float | None = None
 
 
 class Server:
@@ -55,59 +44,69 @@ class Server:
 
     def __init__(self, host: str | None = None) -> None:
         self._host = host
-        self._dialect = import_module(f"headway._hosts.{host}.hook") if host else None
-        self._faults = _Faults()
-        self._guards: dict[object, Guard] = {}
+        self._dialect = module_of(host, "hook") if host else None
+        self._faults: list[Exception] = []
+        self._guards = Guards(lambda _, error: self._faults.append(error))
 
     def reply(self, line: bytes) -> dict[str, object]:
+        self._faults.clear()
+        verdict, conversation, notice, bad_policy, fault = _ALLOW, None, None, None, None
         try:
-            request = _parsed(line)
-            if self._host:
-                journal.note_fired(self._host)
-            verdict = self._verdict(request)
-            self._faults.reraise()
+            fields = _parsed(line)
+            conversation = fields.get("conversation")
+            request = msgspec.convert(fields, _Request)
+            folder = request.folder or os.getcwd()
+            guard, notice, bad_policy = self._guards.get(folder)
+            if not bad_policy:
+                verdict = self._verdict(guard, request, folder)
+            self._raise_any_fault()
         except Exception as error:
-            fault = f"{type(error).__name__}: {error}"
-            if self._host:
+            verdict, fault = _ALLOW, journal.described(error)
+        told = journal.news(conversation, notice, fault) if isinstance(conversation, str) else None
+        fault = fault or bad_policy
+        if self._host:
+            journal.note_fired(self._host)
+            if fault:
                 journal.note_fault(self._host, fault)
-            return {"action": "allow", "fault": fault}
-        fields = msgspec.structs.asdict(verdict)
-        return {name: value for name, value in fields.items() if value}
+        reply = msgspec.structs.asdict(verdict) | {"fault": fault, "notice": told}
+        return {name: value for name, value in reply.items() if value}
 
     def close(self) -> None:
-        while self._guards:
-            self._guards.popitem()[1]._store.close()
+        self._guards.close()
 
-    def _verdict(self, request: _Request) -> Verdict:
-        chat = self._guard_for(request.folder).conversation(request.conversation, agent=request.agent)
-        if request.turn is not None:
-            chat.start_turn(str(request.turn))
-            self._faults.reraise()  # The last turn's history must not judge this one's calls.
-        if request.op == "cancel":
-            chat.cancel(_needed(request.call_id, "call_id"))
-            return Verdict("allow", "")
+    def _verdict(self, guard: Guard, request: _Request, folder: str) -> Verdict:
+        chat = guard.conversation(request.conversation, agent=request.agent, project=folder)
+        if request.turn is not None or request.op == "start_turn":
+            chat.start_turn(_label(request.turn), by=request.by)
+            self._raise_any_fault()  # The last turn's history must not judge this one's calls.
+        match request.op:
+            case "check" | "record":
+                return self._judged(chat, request)
+            case "cancel":
+                chat.cancel(_needed(request.call_id, "call_id"))
+            case "end_step":
+                chat.end_step()
+            case "changed":
+                chat.changed()
+            case "waited":
+                chat.waited(_needed(request.seconds, "seconds"))
+        return _ALLOW
+
+    def _judged(self, chat: Conversation, request: _Request) -> Verdict:
         tool, args, result, error = request.tool, request.args, request.result, request.error
         if self._dialect:
             if request.op == "record":
                 result, error = self._dialect.outcome(tool, result)
             tool, args = self._dialect.call(tool, args)
+        call_id, step, hints = request.call_id, _label(request.step), request.hints
         if request.op == "check":
-            return chat.check(_needed(tool, "tool"), args, call_id=request.call_id, step=request.step)
-        _needed(request.call_id or tool, "call_id")
-        return chat.record(result, call_id=request.call_id, error=error, tool=tool, args=args, step=request.step)
+            return chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
+        _needed(call_id or tool, "call_id")
+        return chat.record(result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints)
 
-    def _guard_for(self, folder: str | None) -> Guard:
-        """An edited policy applies from the next request."""
-        path = policy_file(folder or os.getcwd())
-        key = (path, os.stat(path).st_mtime_ns) if path else None
-        if key not in self._guards:
-            guard = Guard(Policy.load(path) if path else None, store="sqlite://")
-            guard._faults = self._faults
-            guard._listeners = ()  # A host that never reads stderr would find it full one day.
-            if len(self._guards) >= _MOST_POLICIES:
-                self.close()
-            self._guards[key] = guard
-        return self._guards[key]
+    def _raise_any_fault(self) -> None:
+        if self._faults:
+            raise self._faults[-1]
 
 
 def main(args: list[str]) -> None:
@@ -134,16 +133,21 @@ def _lines(stream: BinaryIO) -> Iterator[bytes]:
             yield line
 
 
-def _parsed(line: bytes) -> _Request:
+def _parsed(line: bytes) -> dict[str, Any]:
     if len(line) > _MOST_BYTES:
         raise ValueError("a request may be 64 MB at most")
     fields = json.loads(line)  # JavaScript cuts text between the halves of a surrogate pair, which msgspec rejects.
     if not isinstance(fields, dict) or fields.get("version") != VERSION:
         raise ValueError(f'expected an object with "version": {VERSION}')
-    return msgspec.convert(fields, _Request)
+    return fields
 
 
-def _needed(value: str | None, name: str) -> str:
+def _label(value: _Id) -> str | None:
+    """Some languages write every number as a float, and 2.0 is the same step as 2."""
+    return None if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _needed(value: _T | None, name: str) -> _T:
     if value is None:
         raise ValueError(f"the request has no `{name}`")
     return value

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from headway._hosts.codex.app_server import listed_hooks
-from headway._hosts.codex.hook import EVENTS
 from headway._hosts.setup.command_hooks import CommandHooks
 from headway._hosts.setup.interface import Installed
 
@@ -13,7 +12,14 @@ _APPROVE = "start codex, type /hooks and trust Headway's hooks"
 
 
 class _Codex(CommandHooks):
-    host, program, events = "codex", "codex", EVENTS
+    host, program, tested_majors = "codex", "codex", (0,)
+    # Its hooks call the shell `Bash`, whatever the model calls it.
+    tools = frozenset(
+        "Bash apply_patch view_image update_plan web_search message_user request_user_input list_agent_models "
+        "spawn_agent send_input wait_agent resume_agent close_agent create_goal get_goal update_goal "
+        "list_mcp_resources list_mcp_resource_templates read_mcp_resource".split()
+    )
+    added_tools = ("mcp__", "multi_agent", "goals")
 
     def folder(self) -> Path:
         return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
@@ -41,7 +47,7 @@ class _Codex(CommandHooks):
         return replace(found, trusted=True)
 
     def next_steps(self, project: Path | None) -> list[str]:
-        steps = [f"Codex silently skips a hook until you approve it: {_APPROVE}."]
+        steps = [f"Codex silently skips a new or changed hook until you approve it: {_APPROVE}."]
         return [*steps, "It loads a project's hooks only if you trust the project."] if project else steps
 
 

@@ -1,56 +1,67 @@
 """The `hooks` table that Claude Code, Codex and Gemini CLI all have in a JSON file."""
 
+import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
-from headway._hosts.hook import DEADLINE_SECONDS
+from headway._hosts import module_of
 from headway._hosts.setup.interface import Files, Installed, Installer, SetupError, headway_command
 from headway._hosts.setup.settings_files import read_settings, settings_text
 
 Settings = dict[str, Any]
 Handler = dict[str, Any]
 
+_CLIENT: Final = Path(__file__).parents[1] / "client.py"
+_START: Final = "SessionStart"
+"""It starts the resident process ahead of the first call, and is the one chance to say that Headway is gone."""
+_GONE: Final = {"systemMessage": "Headway is not installed or cannot start, so nothing is guarding this session."}
+
 
 class CommandHooks(Installer):
     host: str
-    events: tuple[str, ...]
-    timeout = DEADLINE_SECONDS + 2
+    scopes = ("user", "project", "shared")
+    timeout = 10
+    """Two seconds more than the client's own deadline."""
+    reads_comments = False
 
     def settings_file(self, project: Path | None) -> Path:
         raise NotImplementedError
 
-    def obstacles(self, settings: Settings, project: Path | None) -> list[str]:
-        """The host's own settings that keep its hooks from running."""
-        return []
-
-    def handler(self) -> Handler:
-        # The shell's own status for a missing program, 127, would block the call in Gemini CLI.
-        command = shlex.join(headway_command("hook", self.host)) + " || true"
-        return {"type": "command", "command": command, "timeout": self.timeout}
+    def handler(self, event: str, project: Path | None) -> Handler:
+        args = [self.host, "--project"] if project else [self.host]
+        # The second serves if an upgrade of Python has moved the first.
+        own = [[sys.executable, "-EPS", str(_CLIENT), *args], headway_command("hook", *args)]
+        tries = [
+            f"{shlex.join(each)} 2>/dev/null" for each in ([["headway", "hook", self.host]] if self.shared else own)
+        ]
+        # The status for a missing script, 2, would block the call. So would 127 in Gemini CLI.
+        otherwise = shlex.join(["echo", json.dumps(_GONE)]) if event == _START else "true"
+        return {"type": "command", "command": " || ".join([*tries, otherwise]), "timeout": self.timeout}
 
     def install(self, project: Path | None) -> Files:
         if os.name != "posix":
             raise SetupError(f"the hook for {self.host} needs a POSIX shell; on Windows, use WSL")
-        path = self.settings_file(project)
-        settings = read_settings(path)
+        path, events = self.settings_file(project), self._events()
+        settings = self.read(path)
         table = _table(path, settings)
-        for event in dict.fromkeys([*table, *self.events]):
+        for event in dict.fromkeys([*table, *events]):
             ours = list(self._ours(table, event))
-            if event in self.events:
+            if event in events:
                 if ours:  # In place: Codex knows an approved hook by its position.
-                    ours.pop(0).update(self.handler())
+                    ours.pop(0).update(self.handler(event, project))
                 else:
-                    table.setdefault(event, []).append({"hooks": [self.handler()]})
+                    table.setdefault(event, []).append({"hooks": [self.handler(event, project)]})
             _remove(table, event, ours)
         return {path: settings_text(path, settings | {"hooks": table})}
 
     def uninstall(self, project: Path | None) -> Files:
         path = self.settings_file(project)
-        settings = read_settings(path)
+        settings = self.read(path)
         table = _table(path, settings)
         found = {event: ours for event in table if (ours := list(self._ours(table, event)))}
         if not found:
@@ -59,29 +70,38 @@ class CommandHooks(Installer):
             _remove(table, event, ours)
         if not table:
             del settings["hooks"]
-        return {path: settings_text(path, settings) if settings or path.is_symlink() else None}
+        return {path: settings_text(path, settings)}
 
     def inspect(self, project: Path | None) -> Installed | None:
         path = self.settings_file(project)
-        settings = self.read_as_host(path)
-        table = _table(path, settings)
+        table = _table(path, self.read(path))
         ours = [handler for event in table for handler in self._ours(table, event)]
         if not ours:
             return None
-        problems = self.obstacles(settings, project)
-        if missing := [event for event in self.events if not any(self._ours(table, event))]:
-            problems.append(f"there is no hook for {', '.join(missing)}; install it again")
         try:
             python = shlex.split(ours[0]["command"])[0]
         except ValueError as error:
             raise SetupError(f"{path}: the hook's command is damaged ({error}); install it again") from None
-        return Installed(path=path, python=python, problems=tuple(problems))
+        missing = [event for event in self._events() if not any(self._ours(table, event))]
+        needs = getattr(hook := module_of(self.host, "hook"), "NEEDED_EVENTS", hook.EVENTS)
+        if needed := [event for event in missing if event in needs]:
+            problem = f"there is no hook for {', '.join(needed)}; install it again"
+            return Installed(path=path, python=python, problems=(problem,))
+        if missing or (python == sys.executable and shlex.quote(str(_CLIENT)) not in ours[0]["command"]):
+            warning = "another version wrote it; install it again, and it will be quicker and see more"
+            return Installed(path=path, python=python, warnings=(warning,))
+        return Installed(path=path, python=python)
 
-    def read_as_host(self, path: Path) -> Settings:
-        return read_settings(path)
+    def read(self, path: Path) -> Settings:
+        return read_settings(path, comments=self.reads_comments)
 
     def is_ours(self, command: object) -> bool:
-        return isinstance(command, str) and bool(re.search(rf" -m headway hook {self.host}( \|\| true)?$", command))
+        """As this or any earlier version wrote it."""
+        ending = r"( --project)?( 2>/dev/null)?( \|\| (true|echo '[^']*'))?$"
+        return isinstance(command, str) and bool(re.search(rf"(^| -m )headway hook {self.host}{ending}", command))
+
+    def _events(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*module_of(self.host, "hook").EVENTS, _START]))
 
     def _ours(self, table: Settings, event: str) -> Iterator[Handler]:
         for handlers in _handler_lists(table.get(event)):
@@ -105,7 +125,7 @@ def _handler_lists(groups: object) -> Iterator[list[Any]]:
 
 
 def _remove(table: Settings, event: str, handlers: list[Handler]) -> None:
-    """And with them, only the groups and the event that this leaves empty."""
+    """A group or an event that this leaves empty goes too."""
     for handler in handlers:
         siblings = next(each for each in _handler_lists(table[event]) if any(other is handler for other in each))
         siblings[:] = [other for other in siblings if other is not handler]

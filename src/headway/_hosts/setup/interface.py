@@ -3,9 +3,12 @@
 Wherever there is a `project`, it is that project's folder, or None for the user's own settings.
 """
 
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from headway._hosts import module_of
 
 Files = dict[Path, str | None]
 """The text that each file should have, in the order to write them. None means that it should not exist."""
@@ -21,16 +24,31 @@ class Installed:
 
     path: Path
     python: str
-    """The interpreter that the hook starts."""
+    """The interpreter that the hook starts. In a shared set-up it is `headway`, from the PATH."""
     trusted: bool | None = None
     """None where the host asks for no approval."""
     problems: tuple[str, ...] = ()
     """What keeps it from working, each with its remedy."""
+    warnings: tuple[str, ...] = ()
+    """What the user should know, though it works."""
 
 
 class Installer:
     program: str
     """The host's command."""
+    scopes: tuple[str, ...] = ("user", "project")
+    """With "shared" too if it can write a project's set-up that holds no path of this machine."""
+    tested_majors: tuple[int, ...] = ()
+    tools: frozenset[str] = frozenset()
+    """The host's own tools, as a policy must spell them."""
+    added_tools: tuple[str, ...] = ("",)
+    """How the name of any other tool starts, such as an MCP server's."""
+
+    def __init__(self, *, shared: bool = False) -> None:
+        self.shared = shared
+
+    def is_present(self) -> bool:
+        return bool(shutil.which(self.program)) or self.folder().is_dir()
 
     def folder(self) -> Path:
         """Where the host keeps the user's settings."""
@@ -45,9 +63,18 @@ class Installer:
     def inspect(self, project: Path | None) -> Installed | None:
         raise NotImplementedError
 
+    def obstacles(self, projects: list[Path]) -> list[str]:
+        """The host's settings that switch off the hooks of every scope, in these folders, the nearest first."""
+        return []
+
     def next_steps(self, project: Path | None) -> list[str]:
         """What is left for the user to do or know after `install`."""
         return []
+
+
+def installer_of(host: str, *, shared: bool = False) -> Installer:
+    installer: Installer = type(module_of(host, "install").INSTALLER)(shared=shared)
+    return installer
 
 
 def headway_command(*args: str) -> list[str]:

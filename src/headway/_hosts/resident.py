@@ -1,0 +1,189 @@
+"""The process that keeps the guard loaded for a user's hooks. A client starts it, and it ends when it is idle.
+
+It only accepts connections, and passes each to a worker: a fork of itself that answers one request at a time. A request
+that finds no worker free gets a new one, so one that is slow, or stuck in a pattern, holds up no other.
+
+Its folder has NAME.socket and NAME.lock. It holds that lock for as long as it lives, and ends if the file goes.
+"""
+
+import fcntl
+import gc
+import marshal
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from contextlib import closing, suppress
+from typing import Final, NoReturn
+
+from headway._hosts import client, hook
+
+IDLE_SECONDS: Final = 900
+_LOOK_SECONDS: Final = 5
+_MOST_IDLE_WORKERS: Final = 3
+_INHERITED: Final = ("HOME", "XDG_STATE_HOME", "TMPDIR", "TZ", "LANG", "LC_", "LD_", "DYLD_", "PYTHONUSERBASE")
+"""Prefixes of the variables that it keeps. It outlives the session that started it, so it must hold no API key."""
+
+
+def start(folder: bytes, *, replacing: bool = False) -> None:
+    """Unless it is running or starting. Where it cannot be started, each client answers by itself."""
+    import subprocess
+
+    name = client.resident_name()
+    path = os.path.join(os.fsdecode(folder), f"{name}.lock")
+    idle = os.environ.get("HEADWAY_IDLE_SECONDS", "")
+    with suppress(OSError):
+        for each in (os.path.dirname(folder), folder):
+            os.makedirs(each, 0o700, exist_ok=True)
+        if not client.is_private(folder):
+            return
+        if replacing:
+            _kill(path)
+        with open(path, "a") as lock:
+            if not _is_held(lock.fileno()):
+                lock.truncate(0)
+                arguments = [name, str(lock.fileno()), idle if idle.isdecimal() else str(IDLE_SECONDS)]
+                process = subprocess.Popen(
+                    [sys.executable, "-EP", "-m", __name__, *arguments],
+                    cwd=folder,
+                    env={key: value for key, value in os.environ.items() if key.startswith(_INHERITED)},
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=[lock.fileno()],
+                    start_new_session=True,
+                )
+                lock.write(str(process.pid))
+
+
+def stop(environ: dict[str, str] | None = None) -> None:
+    """End the user's residents, of every version, once they have answered the requests that they hold."""
+    variables = (os.environ if environ is None else environ).items()
+    folder = client.resident_folder({os.fsencode(key): os.fsencode(value) for key, value in variables})
+    if not folder or not os.access(folder, os.R_OK | os.W_OK):
+        return
+    names = (file.removesuffix(".lock") for file in os.listdir(os.fsdecode(folder)) if file.endswith(".lock"))
+    for name in names:
+        path = os.path.join(os.fsdecode(folder), name)
+        with suppress(OSError), open(f"{path}.lock") as lock:
+            os.remove(f"{path}.lock")
+            deadline = time.monotonic() + client.DEADLINE_SECONDS
+            while _is_held(lock.fileno()) and time.monotonic() < deadline:
+                with suppress(OSError):
+                    client.connected(folder, name).close()  # Wakes it.
+                time.sleep(0.01)
+            os.remove(f"{path}.socket")
+
+
+def _is_held(lock: int) -> bool:
+    """If it is not, the caller now holds it."""
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
+
+
+def _kill(lock_path: str) -> None:
+    """Only while the lock is held is the number in it still the resident's."""
+    with suppress(OSError, ValueError), open(lock_path) as lock:
+        if _is_held(lock.fileno()):
+            os.remove(lock_path)
+            os.kill(int(lock.read()), signal.SIGKILL)
+
+
+class _Resident:
+    def __init__(self, name: str, lock: int) -> None:
+        self._name, self._lock = name, lock
+        self._listener = socket.socket(socket.AF_UNIX)
+        self._idle: list[socket.socket] = []
+        """A channel to each worker. A connection goes down it, and a byte comes back when the worker is free."""
+        self._busy: list[socket.socket] = []
+
+    def serve(self, idle_seconds: int) -> None:
+        hook.load()
+        gc.freeze()  # A collection would copy every page into each worker.
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if self._is_wanted():
+            self._remove("socket")
+            self._listener.bind(f"{self._name}.socket")
+            self._listener.listen(socket.SOMAXCONN)
+        last_request = time.monotonic()
+        while self._is_wanted() and time.monotonic() - last_request < idle_seconds:
+            ready, _, _ = select.select([*self._busy, self._listener], [], [], min(idle_seconds, _LOOK_SECONDS))
+            for each in ready:
+                if each is self._listener:
+                    self._hand_over()
+                    last_request = time.monotonic()
+                else:
+                    self._take_back(each)
+        if self._is_wanted():
+            self._remove("socket")
+            self._remove("lock")
+        self._close_sockets()  # A client that was not greeted yet answers by itself.
+        with suppress(ChildProcessError):
+            os.wait()  # With SIGCHLD ignored, this waits for every worker.
+
+    def _is_wanted(self) -> bool:
+        try:
+            return os.path.samestat(os.stat(f"{self._name}.lock"), os.fstat(self._lock))
+        except OSError:
+            return False
+
+    def _remove(self, ending: str) -> None:
+        with suppress(FileNotFoundError):
+            os.remove(f"{self._name}.{ending}")
+
+    def _hand_over(self) -> None:
+        with suppress(OSError):  # The client sees its connection closed, and answers by itself.
+            channel = self._idle.pop() if self._idle else self._new_worker()
+            self._busy.append(channel)
+            with closing(self._listener.accept()[0]) as connection:
+                socket.send_fds(channel, [b"."], [connection.fileno()])
+
+    def _take_back(self, channel: socket.socket) -> None:
+        self._busy.remove(channel)
+        with suppress(OSError):
+            if channel.recv(1) and len(self._idle) < _MOST_IDLE_WORKERS:
+                self._idle.append(channel)
+                return
+        channel.close()
+
+    def _new_worker(self) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        if os.fork() == 0:
+            ours.close()
+            self._close_sockets()
+            os.close(self._lock)
+            _work(theirs)
+        theirs.close()
+        return ours
+
+    def _close_sockets(self) -> None:
+        for each in (self._listener, *self._idle, *self._busy):
+            each.close()
+
+
+def _work(channel: socket.socket) -> NoReturn:
+    """Until the resident closes the channel."""
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        with hook.Hook() as guarding:
+            while descriptors := socket.recv_fds(channel, 1, 1)[1]:
+                signal.alarm(client.DEADLINE_SECONDS + 1)  # It ends this worker, whose client has given up by then.
+                with socket.socket(fileno=descriptors[0]) as connection, suppress(OSError, EOFError):
+                    connection.sendall(client.GREETING)
+                    request = marshal.loads(client.received(connection))
+                    os.chdir(request[3])
+                    connection.sendall(marshal.dumps(guarding.reply(*request)))
+                signal.alarm(0)
+                os.chdir("/")
+                channel.sendall(b".")
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    _Resident(sys.argv[1], int(sys.argv[2])).serve(int(sys.argv[3]))
