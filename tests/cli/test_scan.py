@@ -65,6 +65,7 @@ def test_json_has_a_line_for_every_run(runs):
     assert (large["first_advice"], large["first_refusal"], large["first_stop"]) == (2, 3, 5)
     assert small == {
         **{"id": "small", "parent": None, "file": "runs.jsonl", "format": "openai-chat", "calls": 6},
+        "unanswered": 0,
         **{"policy": "default", "first_advice": 4, "first_refusal": 5, "first_stop": None, "rule": "generic_repeat"},
         **{"wasted_calls": 2, "wasted_tokens": None},
         "loops": [
@@ -340,3 +341,32 @@ def test_the_page_comes_as_well_as_the_other_output(runs):
     assert (with_page.out, with_page.err) == (scan("--json", runs).out, "headway: wrote report.html\n")
     about = re.findall(r'class="run-data"[^>]*>(.*)</script>', Path("report.html").read_text("utf-8"))
     assert [json.loads(each)["id"] for each in about] == ["small", "large"]
+
+
+@posix_only
+@pytest.mark.parametrize("was_there", [False, True])
+def test_only_its_owner_can_read_the_page(runs, was_there):
+    if was_there:
+        Path("report.html").touch()
+        Path("report.html").chmod(0o644)
+    scan("--html", "report.html", runs)
+    assert Path("report.html").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("args", [["missing.jsonl"], ["empty.jsonl"], []])
+def test_a_scan_that_read_nothing_leaves_the_last_page(runs, home, args):
+    Path("empty.jsonl").touch()
+    scan("--html", "report.html", runs)
+    before = Path("report.html").read_bytes()
+    assert "read no runs, so report.html is left as it is" in scan("--html", "report.html", *args).err
+    assert Path("report.html").read_bytes() == before
+
+
+def test_a_run_whose_calls_have_no_results_does_not_look_clean():
+    bare = [call._replace(result=None) for call in work(6)]
+    runs = write_runs(Path("runs.jsonl"), {"bare": bare, "interrupted": [*work(4), bare[0], bare[1:]]})
+    warning = "In 1 run, most calls have no recorded result"
+    report, as_json = scan(runs), scan("--json", runs)
+    assert warning in report.out and "run bare: 5 of 6 calls" in report.out and "No loops" not in report.out
+    assert warning in as_json.err
+    assert (report.status, [row["unanswered"] for row in as_json.rows]) == (0, [5, 1])

@@ -68,7 +68,8 @@ def messages_of(steps):
         ]
         messages.append({"role": "assistant", "content": None, "tool_calls": asked})
         for id, call in calls.items():
-            messages.append({"role": "tool", "tool_call_id": id, "content": call.result, "is_error": call.error})
+            if call.result is not None:
+                messages.append({"role": "tool", "tool_call_id": id, "content": call.result, "is_error": call.error})
     return messages
 
 

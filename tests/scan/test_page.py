@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests import needs
-from tests.driving import Call, drive, token
+from tests.driving import Call, drive, shell, token
 from tests.scan.recordings import (
     CYCLE,
     ESCAPES,
@@ -44,7 +44,7 @@ def report(browser, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
     address, trouble = (tmp_path / "report.html").as_uri(), []
-    page.on("request", lambda request: request.url == address or trouble.append(request.url))
+    page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("pageerror", lambda error: trouble.append(error))
 
@@ -152,7 +152,7 @@ def test_two_presets_side_by_side(report):
 
 def test_thousands_of_runs_are_drawn_a_screenful_at_a_time(report):
     page = report({f"run-{n:04}": [MAKE] * (9 if n == 2345 else 3) for n in range(3000)})
-    expect(page.get_by_role("status")).to_have_text("Showing 20 of 3,000 runs")
+    expect(page.get_by_role("status")).to_have_text("Showing 20 of 3,000 runs, which have 3,000 loops")
     expect(page.locator(".run h2").first).to_have_text("run-2345")
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".run")).to_have_count(40)
@@ -188,9 +188,159 @@ def test_markup_and_escapes_stay_text(report):
 def test_a_narrow_window_needs_no_sideways_scrolling(report):
     page = report({"x" * 200: [MAKE._replace(result="y" * 2000)] * 5})
     page.set_viewport_size({"width": 360, "height": 700})
-    page.locator(".loop button").click()
+    page.locator(".loop button").first.click()
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_a_scan_without_loops_says_so(report):
     expect(report({"clean": work(5)}).locator("main")).to_have_text("No loops: the guard would have refused nothing.")
+
+
+def test_the_filter_by_policy_finds_loops_as_the_terminal_does(report):
+    runs = {"mixed": [*[MAKE] * 4, NEW_TURN, *rate_limited(6)], "make": RUNS["make"], "login": RUNS["login"]}
+    both = ("--preset", "default", "--preset", "redcode")
+    page = report(runs, *both)
+    marks = run_named(page, "mixed").locator(".refusers")
+    expect(marks).to_have_text(["Only default refuses", "Both refuse"])
+    terminal = scan("runs.jsonl", *both).out
+    assert "2 loops that only default refuses" in terminal and "2 loops that both refuse" in terminal
+    for choice, mark in [("Only by default", "Only default refuses"), ("By both", "Both refuse")]:
+        page.get_by_label("Refused by").select_option(label=choice)
+        expect(page.locator(".refusers")).to_have_text([mark] * 2)
+        expect(marks).to_have_count(1)
+        expect(page.get_by_role("status")).to_have_text("Showing 2 of 2 runs, which have 2 loops")
+
+
+def test_search_finds_every_row_that_is_shown(report):
+    page = report(RUNS)
+    for row in ("exec pytest tests/test_login.py", "read login.py", "grep session"):
+        page.get_by_label("Search").fill("no such thing")
+        expect(page.locator(".run")).to_have_count(0)
+        page.get_by_label("Search").fill(row)
+        expect(page.locator(".run h2")).to_have_text(["login"])
+
+
+def test_the_rule_filter_knows_every_rule_of_a_loop(report):
+    dodged = [call for n in range(12) for call in (MAKE, shell(f"echo {n}", str(n)))]
+    page = report({"dodged": [MAKE, *dodged, *[[MAKE] * 7]], "login": RUNS["login"]})
+    rules = run_named(page, "dodged").locator(".loop code").first.inner_text().split(", ")
+    assert len(rules) > 1
+    page.get_by_label("Rule").select_option(rules[-1])
+    expect(page.locator(".run h2")).to_have_text(["dodged"])
+
+
+def test_reload_and_back_keep_the_search_filters_order_and_open_call(report):
+    page = report(RUNS, "--preset", "default", "--preset", "redcode")
+    page.get_by_label("Search").press_sequentially("exec")
+    for label, value in [("Rule", "generic_repeat"), ("Refused by", "By both"), ("Order", "As read")]:
+        page.get_by_label(label).select_option(label=value)
+    expect(page.locator(".run h2")).to_have_text(["make"])
+    page.get_by_role("button", name="Calls 3 to 6").click()
+    page.get_by_role("button", name="Next").click()
+    page.reload()
+    expect(page.locator("h3:visible")).to_have_text("Call 6 of 6: exec")
+    fields = [page.get_by_label(label).input_value() for label in ("Search", "Rule", "Refused by", "Order")]
+    assert fields == ["exec", "generic_repeat", "0,1", "read"]
+    page.go_back()
+    expect(page.locator(".call")).to_be_hidden()
+    page.go_forward()
+    expect(page.locator("h3:visible")).to_have_text("Call 6 of 6: exec")
+    for _ in range(4):
+        page.go_back()
+    expect(page.locator(".run h2")).to_have_text(["login", "make"])
+    page.go_back()
+    expect(page.get_by_label("Search")).to_have_value("")
+    expect(page.locator(".run")).to_have_count(3)
+
+
+def test_a_link_opens_a_call_far_down_the_list_even_if_its_id_is_not_unique(report):
+    other = write_runs(Path("other.jsonl"), {"run & #44": rate_limited(3)})
+    page = report({f"run & #{n}": [MAKE] * 4 for n in range(45)}, other)
+    for shown in (40, 46):
+        page.get_by_role("button", name="Show more").click()
+        expect(page.locator(".run")).to_have_count(shown)
+    page.locator(".run").last.get_by_role("button", name="Calls 1 to 3").click()
+    link = page.url
+    page.goto("about:blank")
+    page.goto(link)
+    expect(page.locator("h3:visible")).to_have_text("Call 3 of 3: fetch")
+    expect(page.locator("h3:visible")).to_be_in_viewport()
+
+
+def test_a_link_that_fits_nothing_shows_the_whole_list(report):
+    page = report(RUNS)
+    page.goto(page.url + "#rule=gone&order=%3Cb%3E&run=make&call=900")
+    page.reload()
+    expect(page.locator(".run h2")).to_have_text(["invoices", "login", "make"])
+    expect(page.locator(".call:visible")).to_have_count(0)
+
+
+def test_what_differed_shows_the_arguments_and_keeps_a_windows_path_whole(report):
+    path = "C:\\new_project\\notes.txt"
+    steps = [
+        Call("bash", {"command": "make", "description": f"try {name}"}, f"cannot open {path} request_id: {token(n)}")
+        for n, name in enumerate(["once", "twice", "thrice"])
+    ]
+    page = report({"run": steps})
+    page.get_by_role("button", name="Calls 1 to 3").click()
+    expect(page.locator(".of-args div")).to_have_text(["- description: try twice", "+ description: try thrice"])
+    expect(page.locator(".of-result div")).to_contain_text([f"- cannot open {path} ", f"+ cannot open {path} "])
+
+
+def test_spaces_persian_and_joined_emoji_are_shown_as_they_are(report):
+    text = "10\u00a0km می\u200cخواهم 👩\u200d👩\u200d👧"  # noqa: RUF001
+    page = report({text: [Call("say", {"text": text}, text)] * 3})
+    page.get_by_role("button", name="Calls 1 to 3").click()
+    for part in ("h2", ".args", ".result"):
+        assert text in page.locator(part).text_content(), part
+
+
+@pytest.mark.parametrize("width", [360, 900, 1200])
+def test_rows_with_a_long_common_start_can_be_told_apart(report, width):
+    folder = "/srv/" + "deeply/nested/" * 40
+    cycle = [
+        Call("read", {"path": f"{folder}{part}/{folder}{name}.py"}, f"the text of {name} in {part}")
+        for part in ("api", "web")
+        for name in ("login", "logout")
+    ]
+    page = report({"run": cycle * 4})
+    page.set_viewport_size({"width": width, "height": 700})
+    expect(page.locator(".labels div")).to_have_count(5)
+    in_sight = page.locator(".labels div[title]").evaluate_all(
+        "rows => rows.map(r => r.textContent.slice(0, r.textContent.length * r.clientWidth / r.scrollWidth - 2))"
+    )
+    assert len(set(in_sight)) == 4
+
+
+def test_next_keeps_the_focus_and_escape_closes(report):
+    run = run_named(report(RUNS), "invoices")
+    keyboard = run.page.keyboard
+    run.get_by_role("button", name="Calls 11 to 22").press("Enter")
+    keyboard.press("Tab")
+    keyboard.press("Tab")
+    for number in (14, 15):
+        keyboard.press("Enter")
+        expect(run.locator("h3")).to_contain_text(f"Call {number} of 24")
+        expect(run.get_by_role("button", name="Next")).to_be_focused()
+    keyboard.press("Escape")
+    expect(run.locator(".call")).to_be_hidden()
+    expect(run.locator(".plot")).to_be_focused()
+
+
+def test_in_a_narrow_window_the_panel_opens_in_sight(report):
+    page = report({"many": [step for _ in range(12) for step in (*[MAKE] * 4, NEW_TURN)], **RUNS})
+    page.set_viewport_size({"width": 360, "height": 640})
+    run = run_named(page, "many")
+    run.get_by_text("9 more loops").click()
+    run.get_by_role("button", name="Calls 45 to 48").click()
+    expect(run.locator("h3")).to_be_in_viewport(ratio=1)
+    run = run_named(page, "login")
+    run.locator(".plot").evaluate("plot => plot.scrollIntoView(false)")
+    run.locator(".plot").press("n")
+    expect(run.locator(".args")).to_be_in_viewport(ratio=1)
+
+
+def test_a_run_whose_calls_have_no_results_does_not_look_clean(report):
+    page = report({"bare": [call._replace(result=None) for call in work(6)]})
+    expect(page.get_by_role("alert")).to_contain_text("runs.jsonl, run bare: 5 of 6 calls")
+    expect(page.locator("main")).not_to_contain_text("No loops")

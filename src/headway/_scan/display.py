@@ -2,12 +2,20 @@
 
 import json
 import re
+import unicodedata
 
 from headway._core.canonical import text_bytes
 from headway._wire.events import Called
 
-_NOT_PLAIN = re.compile(r"[^ -~]")
-_NOT_PLAIN_OR_LAYOUT = re.compile(r"[^ -~\n\t]")
+# Persian, the Indic scripts and many emoji need joiners and marks of direction. Among ASCII they would only hide
+# something. The flags of England, Scotland and Wales are spelled in invisible tags.
+_NEEDED = (
+    r"(?P<needed>(?<=[^\x00-\x9f])[\u200b-\u200f\u061c]|[\u200c-\u200f\u061c](?=[^\x00-\x9f])"
+    r"|\U0001f3f4[\U000e0061-\U000e007a]{5}\U000e007f)"
+)
+_NOT_PLAIN = re.compile(_NEEDED + r"|[^ -~]")
+_NOT_PLAIN_OR_LAYOUT = re.compile(_NEEDED + r"|[^ -~\n\t]")
+_UNSAFE_CATEGORIES = ("Cc", "Cf", "Cs", "Zl", "Zp")  # Controls, invisible formats, surrogates and line breaks.
 
 
 def one_line(text: str, most: int | None = None) -> str:
@@ -61,4 +69,6 @@ def _text(value: object) -> str:
 
 
 def _spelled(match: re.Match[str]) -> str:
-    return match[0] if match[0].isprintable() else match[0].encode("unicode_escape").decode()
+    if match["needed"] or unicodedata.category(match[0]) not in _UNSAFE_CATEGORIES:
+        return match[0]
+    return match[0].encode("unicode_escape").decode()

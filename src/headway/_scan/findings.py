@@ -1,7 +1,7 @@
 """One run's findings under each policy of a scan."""
 
-from bisect import bisect_left
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from itertools import count, takewhile
 
 from msgspec import Struct
@@ -9,7 +9,7 @@ from msgspec import Struct
 from headway._core.referee import Referee
 from headway._core.settings import Settings
 from headway._scan.display import counted
-from headway._scan.history import RecordedCall, calls_of
+from headway._scan.history import RecordedCall, calls_of, count_unanswered
 from headway._scan.loops import Loop, loops_of
 from headway._scan.replay import Fate, Mark, marks_of, replay
 from headway._wire.events import Run
@@ -47,10 +47,10 @@ class Finding(Struct):
         recorded = [loop.tokens for loop in self.loops if loop.tokens is not None]
         return sum(recorded) if recorded else None
 
-    def loop_over(self, other: Loop) -> Loop | None:
-        """The first of these loops that overlaps one found by another policy."""
-        index = bisect_left(self.loops, other.first, key=lambda loop: loop.last)
-        return self.loops[index] if index < len(self.loops) and self.loops[index].first <= other.last else None
+    def loops_over(self, other: Loop) -> list[Loop]:
+        """Those of these loops that share a call with one found by any policy."""
+        start = bisect_left(self.loops, other.first, key=lambda loop: loop.last)
+        return self.loops[start : bisect_right(self.loops, other.last, key=lambda loop: loop.first)]
 
     def response_to(self, loop: Loop) -> str:
         """What the guard would have done about it, in a few words."""
@@ -72,14 +72,33 @@ class AuditedRun(Struct):
     calls: list[RecordedCall]
     """Empty unless some rule fired."""
     findings: list[Finding]
+    unanswered: int = 0
+    """How many calls have no recorded result."""
 
     @property
     def looped(self) -> bool:
         return any(finding.loops for finding in self.findings)
 
 
+class Listed(Struct):
+    """A loop as the reports list it: once, even if both policies refuse it."""
+
+    finding: Finding
+    loop: Loop
+    overlaps: list[list[Loop]]
+    """For each policy, its loops over the same calls. Empty where it refuses none."""
+
+
+def listed(findings: list[Finding]) -> Iterator[Listed]:
+    for position, finding in enumerate(findings):
+        for loop in finding.loops:
+            overlaps = [each.loops_over(loop) for each in findings]
+            if not any(overlaps[:position]):
+                yield Listed(finding, loop, overlaps)
+
+
 def audit(auditors: Sequence[Auditor], run: Run) -> AuditedRun:
-    audited = AuditedRun(run, 0, [], [])
+    audited = AuditedRun(run, 0, [], [], count_unanswered(run.events))
     for auditor in auditors:
         audited.call_count, objections = replay(auditor.referee, run.events)
         finding = Finding(auditor, {}, [])

@@ -41,6 +41,13 @@ def calls_of(events: Iterable[Event]) -> list[RecordedCall]:
     return calls
 
 
+def count_unanswered(events: list[Event]) -> int:
+    """Calls with no recorded result. The last step's are left out, as the session may be live or interrupted."""
+    calls = calls_of(events)
+    last_step = (calls[-1].turn, calls[-1].called.step) if calls else None
+    return sum(call.returned is None and (call.turn, call.called.step) != last_step for call in calls)
+
+
 def tokens_of(calls: list[RecordedCall]) -> list[float] | None:
     """Each call's equal share of its response's tokens, or None if the transcript records no usage."""
     if all(call.called.tokens is None for call in calls):

@@ -13,6 +13,7 @@ def line_of(audited: AuditedRun) -> str:
         "file": audited.run.source,
         "format": audited.run.format,
         "calls": audited.call_count,
+        "unanswered": audited.unanswered,
     }
     row |= first
     if others:

@@ -78,9 +78,10 @@ def _report(request: Request, files: list[Path], status: Status) -> Summary:
                     break
         if terminal is not None:
             stdout.write(terminal.render(summary, offer_page=page is None))
+        elif warning := summary.about_missing_results():
+            status.note(warning)
         if page is not None:
-            page.write(summary)
-            status.note(f"wrote {request.html}")
+            status.note(page.write(summary))
     return summary
 
 

@@ -1,6 +1,5 @@
 """The totals of a scan."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct, field
@@ -10,6 +9,7 @@ from headway._scan.findings import AuditedRun, Finding
 from headway._wire.events import Problem
 
 _PROBLEMS_KEPT = 50
+_FEWEST_UNANSWERED = 3  # One or two are what an interruption leaves.
 
 
 class Totals(Struct):
@@ -25,7 +25,6 @@ class Totals(Struct):
     only_advised: int = 0
     wasted_calls: int = 0
     wasted_tokens: int | None = None
-    loops_by_rule: Counter[str] = field(default_factory=Counter)
 
     def add(self, finding: Finding, others: list[int | None]) -> None:
         refusal = finding.first_refusal
@@ -39,7 +38,6 @@ class Totals(Struct):
         self.wasted_calls += finding.wasted_calls
         if (tokens := finding.wasted_tokens) is not None:
             self.wasted_tokens = (self.wasted_tokens or 0) + tokens
-        self.loops_by_rule.update(loop.verdict.rule or "" for loop in finding.loops)
 
 
 class Summary(Struct):
@@ -50,6 +48,9 @@ class Summary(Struct):
     formats: set[str] = field(default_factory=set)
     problems: int = 0
     first_problems: list[str] = field(default_factory=list)
+    runs_without_results: int = 0
+    """Runs in which at least half the calls have no result. That is a misreading or a poor record, not a clean run."""
+    first_without_results: str = ""
 
     def add_problem(self, problem: Problem) -> None:
         self.problems += 1
@@ -60,6 +61,12 @@ class Summary(Struct):
         self.runs += 1
         self.formats.add(audited.run.format)
         self.calls += audited.call_count
+        if audited.unanswered >= max(_FEWEST_UNANSWERED, audited.call_count / 2):
+            self.runs_without_results += 1
+            self.first_without_results = self.first_without_results or (
+                f"{one_line(audited.run.source)}, run {one_line(audited.run.id, 200)}: "
+                f"{audited.unanswered:,} of {counted(audited.call_count, 'call')}"
+            )
         if audited.calls:
             for totals, finding in zip(self.totals, audited.findings, strict=True):
                 totals.add(finding, [other.first_refusal for other in audited.findings if other is not finding])
@@ -71,6 +78,14 @@ class Summary(Struct):
     def what_was_read(self) -> str:
         read = f"{counted(self.runs, 'run')} with {counted(self.calls, 'call')} in {counted(self.files, 'file')}"
         return f"{read} ({', '.join(sorted(self.formats))})" if self.formats else read
+
+    def about_missing_results(self) -> str | None:
+        if not self.runs_without_results:
+            return None
+        return (
+            f"In {counted(self.runs_without_results, 'run')}, most calls have no recorded result, so loops may have "
+            f"been missed (as in {self.first_without_results})."
+        )
 
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         """A table for people, with a column for each policy."""

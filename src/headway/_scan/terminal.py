@@ -14,8 +14,7 @@ from rich.text import Text
 
 from headway._scan.allowance import Allowance
 from headway._scan.display import counted, headline, one_line
-from headway._scan.findings import AuditedRun, Finding
-from headway._scan.loops import Loop
+from headway._scan.findings import AuditedRun, Listed, listed
 from headway._scan.summary import Summary
 
 
@@ -36,12 +35,13 @@ class TerminalReport:
         self._order = count(0, -1)  # Of equal loops, the one read first wins.
 
     def add(self, audited: AuditedRun) -> None:
-        for section, finding, loop in _sectioned(audited.findings):
+        for item in listed(audited.findings):
+            section, finding, loop = _section(item), item.finding, item.loop
             self._found[section] = self._found.get(section, 0) + 1
             worst = self._worst.setdefault(section, [])
             if len(worst) < self._top or loop.cost > worst[0].cost:
                 keep = heapq.heappush if len(worst) < self._top else heapq.heapreplace
-                description = list(_described(audited, finding, loop))
+                description = list(_described(audited, item))
                 keep(worst, _Entry(loop.cost, next(self._order), description, Allowance(audited, finding, loop)))
 
     def render(self, summary: Summary, *, offer_page: bool) -> str:
@@ -56,6 +56,8 @@ class TerminalReport:
                     # Wrapping would break policy lines that are meant to be pasted.
                     console.print(*_lines(rank, entry), "", sep="\n", soft_wrap=True)
             console.print(Text(_scanned(summary), "bold"), soft_wrap=True)
+            if warning := summary.about_missing_results():
+                console.print(Text(warning, "yellow"), soft_wrap=True)
             if summary.looped or any(totals.only_advised for totals in summary.totals):
                 console.print(_totals(summary))
             if summary.looped and offer_page:
@@ -63,16 +65,11 @@ class TerminalReport:
         return "".join(line.rstrip(" ") + "\n" for line in capture.get().splitlines())
 
 
-def _sectioned(findings: list[Finding]) -> Iterator[tuple[str, Finding, Loop]]:
-    """Each loop with the end of its heading. A loop that both policies find is given once."""
-    for finding in findings:
-        for loop in finding.loops:
-            if len(findings) == 1:
-                yield "", finding, loop
-            elif not all(other.loop_over(loop) for other in findings):
-                yield f" that only {one_line(finding.auditor.name)} refuses", finding, loop
-            elif finding is findings[0]:
-                yield " that both refuse", finding, loop
+def _section(item: Listed) -> str:
+    """The end of the heading that a loop comes under."""
+    if len(item.overlaps) == 1:
+        return ""
+    return " that both refuse" if all(item.overlaps) else f" that only {one_line(item.finding.auditor.name)} refuses"
 
 
 def _lines(rank: int, entry: _Entry) -> Iterator[Text]:
@@ -84,7 +81,8 @@ def _lines(rank: int, entry: _Entry) -> Iterator[Text]:
         yield _field("", Text(line, "dim"))
 
 
-def _described(audited: AuditedRun, finding: Finding, loop: Loop) -> Iterator[Text]:
+def _described(audited: AuditedRun, item: Listed) -> Iterator[Text]:
+    loop = item.loop
     tokens = "" if loop.tokens is None else f" and {counted(loop.tokens, 'token')}"
     cost = f"{counted(len(loop.wasted), 'call')}{tokens} wasted"
     yield Text.assemble((cost, "bold red"), "  ", (loop.verdict.rule or "", "yellow"))
@@ -94,10 +92,10 @@ def _described(audited: AuditedRun, finding: Finding, loop: Loop) -> Iterator[Te
     parent = "" if audited.run.parent is None else f", a sub-agent of {one_line(audited.run.parent, 200)}"
     yield _field("Run", Text(f"{one_line(audited.run.id, 200)}{parent}, calls {loop.first:,} to {loop.last:,}"))
     yield _field("File", Text(one_line(audited.run.source)))
-    for each in audited.findings:
-        if theirs := loop if each is finding else each.loop_over(loop):
+    for each, theirs in zip(audited.findings, item.overlaps, strict=True):
+        if theirs:
             name = f"{one_line(each.auditor.name)}: " if len(audited.findings) > 1 else ""
-            yield _field("Guard", Text(name + each.response_to(theirs)))
+            yield _field("Guard", Text(name + each.response_to(theirs[0])))
 
 
 def _field(label: str, value: Text) -> Text:
@@ -105,7 +103,7 @@ def _field(label: str, value: Text) -> Text:
 
 
 def _scanned(summary: Summary) -> str:
-    clean = "" if summary.looped or not summary.runs else " No loops."
+    clean = "" if summary.looped or not summary.runs or summary.runs_without_results else " No loops."
     unread = f" Some input could not be read: {counted(summary.problems, 'problem')}." if summary.problems else ""
     return f"Read {summary.what_was_read()}.{clean}{unread}"
 

@@ -1,122 +1,145 @@
 """What the page's script is given about a run that looped. Every string is shown as text."""
 
-from collections import Counter
+from collections.abc import Iterator
 from typing import Final
 
-from headway._scan.allowance import Allowance
-from headway._scan.difference import difference
-from headway._scan.display import arguments, block, headline, one_line
-from headway._scan.findings import AuditedRun, Finding
-from headway._scan.loops import Loop, keys_of
+from msgspec import Struct
 
-_MOST_LANES: Final = 6
+from headway._scan.allowance import Allowance
+from headway._scan.display import arguments, block, headline, one_line
+from headway._scan.findings import AuditedRun, Finding, Listed, listed
+from headway._scan.history import RecordedCall
+from headway._scan.loops import keys_of
+from headway._scan.page.difference import difference
+from headway._scan.page.lanes import lanes_of
+
 _CHARS_IN_A_LOOP: Final = 1500
 _CHARS_ELSEWHERE: Final = 300
+_SEARCHED_CALLS: Final = 50  # Of a loop's different calls.
+
+Json = dict[str, object]
 
 
-def overview(audited: AuditedRun) -> dict[str, object]:
-    """What sorting and searching need."""
-    return {
-        "id": one_line(audited.run.id, 300),
-        "parent": audited.run.parent and one_line(audited.run.parent, 300),
-        "file": one_line(audited.run.source),
-        "calls": audited.call_count,
-        "findings": [
-            {
-                "wasted": finding.wasted_calls,
-                "tokens": finding.wasted_tokens,
-                "rules": sorted({loop.verdict.rule or "" for loop in finding.loops}),
-                "repeated": sorted({headline(loop.call.called, 100) for loop in finding.loops}),
-            }
-            for finding in audited.findings
-        ],
+class LoopOverview(Struct):
+    rules: list[str]
+    refusers: list[int]
+    """The positions of the policies that refuse it."""
+
+
+class Overview(Struct):
+    """What sorting, filtering and searching need. The browser reads this for every run, and the rest on demand."""
+
+    id: str
+    parent: str | None
+    file: str
+    calls: int
+    costs: list[Json]
+    """Under each policy."""
+    loops: list[LoopOverview]
+    words: list[str]
+
+
+def describe(audited: AuditedRun) -> tuple[Overview, Json]:
+    """The overview, and what the timeline and a click need. Both list the same loops in the same order."""
+    items = list(listed(audited.findings))
+    keys = keys_of(audited.findings[0].auditor.referee.profiles, audited.calls)
+    spans = [(loop.first, loop.last) for finding in audited.findings for loop in finding.loops]
+    looping = {number for first, last in spans for number in range(first, last + 1)}
+    lanes, lane_of_call = lanes_of(audited, keys, looping)
+    words = [text for lane in lanes for text in (lane.label, lane.title)]
+    for item in items:
+        different = {keys[call.number - 1]: call.called for call in item.loop.wasted}
+        words += [headline(called, 100) for called in list(different.values())[:_SEARCHED_CALLS]]
+    overview = Overview(
+        id=one_line(audited.run.id, 300),
+        parent=audited.run.parent and one_line(audited.run.parent, 300),
+        file=one_line(audited.run.source),
+        calls=audited.call_count,
+        costs=[{"wasted": finding.wasted_calls, "tokens": finding.wasted_tokens} for finding in audited.findings],
+        loops=[_loop_overview(audited, item) for item in items],
+        words=list(dict.fromkeys(words)),
+    )
+    return overview, {
+        "lanes": lanes,
+        "spans": spans,
+        "calls": [row | {"lane": lane} for row, lane in zip(_calls(audited, keys, looping), lane_of_call, strict=True)],
+        "marks": [_marks(finding) for finding in audited.findings],
+        "loops": [_loop(audited, item) for item in items],
     }
 
 
-def details(audited: AuditedRun) -> dict[str, object]:
-    """What the timeline and a click need."""
-    calls = audited.calls
-    keys = keys_of(audited.findings[0].auditor.referee.profiles, calls)
-    looping = {n for finding in audited.findings for loop in finding.loops for n in range(loop.first, loop.last + 1)}
-    labels, lanes = _lanes(audited, keys, looping)
-    rows = []
-    latest: dict[tuple[int, int | str], tuple[int, str]] = {}
-    for call, key, lane in zip(calls, keys, lanes, strict=True):
-        most = _CHARS_IN_A_LOOP if call.number in looping else _CHARS_ELSEWHERE
+def _loop_overview(audited: AuditedRun, item: Listed) -> LoopOverview:
+    verdicts = (
+        finding.marks[call.number].verdict
+        for finding, loops in zip(audited.findings, item.overlaps, strict=True)
+        for loop in loops
+        for call in loop.wasted
+    )
+    rules = dict.fromkeys(verdict.rule for verdict in verdicts if verdict and verdict.rule)
+    return LoopOverview(list(rules), [position for position, loops in enumerate(item.overlaps) if loops])
+
+
+def _loop(audited: AuditedRun, item: Listed) -> Json:
+    loop = item.loop
+    return {
+        "first": loop.first,
+        "last": loop.last,
+        "refusal": loop.call.number,
+        "reason": one_line(loop.verdict.reason or ""),
+        "responses": [
+            finding.response_to(loops[0]) if loops else None
+            for finding, loops in zip(audited.findings, item.overlaps, strict=True)
+        ],
+        "wasted": len(loop.wasted),
+        "tokens": loop.tokens,
+        "allow": Allowance(audited, item.finding, loop).lines(),
+        "where": "Add them to headway.toml.",
+    }
+
+
+def _calls(audited: AuditedRun, keys: list[int], looping: set[int]) -> Iterator[Json]:
+    """Each call, compared with the last time it was made. In a loop, failing that, with the tool's last call."""
+    latest: dict[tuple[int, int | str], RecordedCall] = {}
+    for call, key in zip(audited.calls, keys, strict=True):
+        in_loop = call.number in looping
+        most = _CHARS_IN_A_LOOP if in_loop else _CHARS_ELSEWHERE
         result = call.result()
-        row: dict[str, object] = {
-            "lane": lane,
+        row: Json = {
             "turn": call.turn,
             "tool": one_line(call.called.tool, 200),
             "args": block(arguments(call.called), most),
             "result": None if result is None else block(result, most),
             "error": call.returned is not None and call.returned.error,
         }
-        if result is not None:
-            same_call = latest.get((call.turn, key))
-            earlier = same_call or (latest.get((call.turn, call.called.tool)) if call.number in looping else None)
-            if earlier is not None:
-                row["since"] = {"call": earlier[0], "sameCall": same_call is not None, "same": earlier[1] == result}
-                if earlier[1] != result and (call.number in looping or _is_advised(audited, call.number)):
-                    row["difference"] = difference(earlier[1], result)
-            latest[call.turn, key] = latest[call.turn, call.called.tool] = (call.number, result)
-        rows.append(row)
-    return {"lanes": labels, "calls": rows, "findings": [_finding(audited, finding) for finding in audited.findings]}
+        same_call = latest.get((call.turn, key))
+        if earlier := same_call or (latest.get((call.turn, call.called.tool)) if in_loop else None):
+            in_detail = in_loop or _is_advised(audited, call.number)
+            row["since"] = {
+                "call": earlier.number,
+                "sameCall": same_call is not None,
+                "args": _compared(arguments(earlier.called), arguments(call.called), in_detail),
+                "result": _compared(earlier.result(), result, in_detail),
+            }
+        latest[call.turn, key] = latest[call.turn, call.called.tool] = call
+        yield row
+
+
+def _compared(before: str | None, after: str | None, in_detail: bool) -> object:
+    if before is None or after is None:
+        return None
+    return "same" if before == after else difference(before, after) if in_detail else "different"
 
 
 def _is_advised(audited: AuditedRun, number: int) -> bool:
     return any(number in finding.marks and finding.marks[number].fate == "advice" for finding in audited.findings)
 
 
-def _lanes(audited: AuditedRun, keys: list[int], looping: set[int]) -> tuple[list[str], list[int]]:
-    """The timeline's rows, and each call's. A row is one repeated call, or one tool's other calls in loops."""
-    calls = audited.calls
-    times = Counter(keys[number - 1] for number in sorted(looping))
-    repeated = {key for key, count in times.most_common(_MOST_LANES - 1) if count > 2}
-    wasting = {
-        call.called.tool
-        for finding in audited.findings
-        for loop in finding.loops
-        for call in loop.wasted
-        if keys[call.number - 1] not in repeated
-    }
-    labels: dict[int | str, str] = {}
-    chosen: list[int | str | None] = []
-    for call, key in zip(calls, keys, strict=True):
-        tool = call.called.tool
-        if key in repeated:
-            if key not in labels:
-                labels[key] = headline(call.called, 100)
-            chosen.append(key)
-        elif call.number in looping and tool in wasting and (tool in labels or len(labels) < _MOST_LANES):
-            labels[tool] = f"{one_line(tool, 60)}, with varied arguments"
-            chosen.append(tool)
-        else:
-            chosen.append(None)
-    index: dict[int | str | None, int] = {lane: position for position, lane in enumerate(labels)}
-    return list(labels.values()), [index.get(lane, len(labels)) for lane in chosen]
-
-
-def _finding(audited: AuditedRun, finding: Finding) -> dict[str, object]:
-    marks: dict[int, dict[str, object]] = {}
+def _marks(finding: Finding) -> dict[int, Json]:
+    marks: dict[int, Json] = {}
     for number, mark in finding.marks.items():
         marks[number] = {"fate": mark.fate}
         if mark.verdict is not None:
             marks[number]["rule"] = mark.verdict.rule
             if mark.fate != "overrun":
                 marks[number]["message"] = block(mark.verdict.message or "", 4 * _CHARS_IN_A_LOOP)
-    return {"marks": marks, "loops": [_loop(audited, finding, loop) for loop in finding.loops]}
-
-
-def _loop(audited: AuditedRun, finding: Finding, loop: Loop) -> dict[str, object]:
-    return {
-        "first": loop.first,
-        "last": loop.last,
-        "refusal": loop.call.number,
-        "rule": loop.verdict.rule,
-        "reason": one_line(loop.verdict.reason or ""),
-        "response": finding.response_to(loop),
-        "wasted": len(loop.wasted),
-        "tokens": loop.tokens,
-        "allow": Allowance(audited, finding, loop).lines(),
-    }
+    return marks

@@ -45,9 +45,9 @@ async function unpack(packed) {
 // The timeline. Calls run from left to right, and each repeated call has a row, so a loop is a bar or a zigzag.
 
 class Timeline {
-  constructor(run, onSelect) {
+  constructor(run, onChoose) {
     this.run = run;
-    this.onSelect = onSelect;
+    this.onChoose = onChoose;
     this.selected = null;
     [this.from, this.to] = [1, run.calls.length];
     const rest = run.calls.some((call) => call.lane === run.lanes.length) ? ["other calls"] : [];
@@ -55,20 +55,21 @@ class Timeline {
     this.plot = make("div", {
       class: "plot", tabindex: 0, role: "slider", "aria-label": "Calls of this run",
       "aria-valuemin": 1, "aria-valuemax": run.calls.length, "aria-valuenow": 1,
-      click: (event) => this.select(this.callAt(event)),
+      click: (event) => this.choose(this.callAt(event)),
       mousemove: (event) => (this.plot.title = this.describe(this.callAt(event))),
       keydown: (event) => this.press(event),
     });
     const labels = [
-      ...run.lanes.map((label) => make("div", { title: label }, label)),
+      ...run.lanes.map(({ label, title }) => make("div", { title }, label)),
       ...[...rest, ...POLICIES.map((name) => (COMPARING ? name : "guard"))].map((label) => make("div", { class: "quiet" }, label)),
     ];
-    this.node = make("div", { class: "timeline" }, make("div", { class: "labels" }, labels), this.plot);
+    this.labels = make("div", { class: "labels" }, labels);
+    this.node = make("div", { class: "timeline" }, this.labels, this.plot);
     new ResizeObserver(() => this.draw()).observe(this.plot);
   }
 
   fates(number) {
-    return this.run.findings.map((finding) => finding.marks[number]?.fate ?? "ran");
+    return this.run.marks.map((marks) => marks[number]?.fate ?? "ran");
   }
 
   gravest(number) {
@@ -96,18 +97,22 @@ class Timeline {
     const target = {
       ArrowLeft: () => at - 1, ArrowRight: () => at + 1, Home: () => 1, End: () => this.run.calls.length,
       n: () => this.nextIntervention(1), p: () => this.nextIntervention(-1),
-      Enter: () => this.selected ?? this.nextIntervention(1), Escape: () => null,
+      Enter: () => this.selected ?? this.nextIntervention(1),
     }[event.key];
     if (!target || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
-    this.select(target());
+    this.choose(target());
+  }
+
+  choose(number) {
+    if (number !== null) this.onChoose(clamp(number, 1, this.run.calls.length));
   }
 
   // In a long run a call is too thin to aim at, so a selection zooms in until it is closed.
   select(number) {
     const [total, width] = [this.run.calls.length, this.plot.clientWidth];
     const span = Math.max(1, Math.floor(width / ZOOMED_CALL));
-    this.selected = number === null ? null : clamp(number, 1, total);
+    this.selected = number;
     if (this.selected === null || total * THINNEST_CALL <= width) {
       [this.from, this.to] = [1, total];
     } else if (this.to - this.from >= span || this.selected < this.from || this.selected > this.to) {
@@ -119,7 +124,6 @@ class Timeline {
       this.plot.setAttribute("aria-valuetext", this.describe(this.selected));
     }
     this.draw();
-    this.onSelect(this.selected);
   }
 
   draw() {
@@ -129,20 +133,22 @@ class Timeline {
     const left = (number) => (number - from) * cell;
     const middle = (number) => left(number) + cell / 2;
     const box = (x, y, width, height) => `M${x} ${y}h${width}v${height}h${-width}z`;
-    const height = (this.lanes + POLICIES.length) * ROW;
+    const pitch = this.labels.firstChild.offsetHeight; // More than ROW in a narrow window.
+    const rail = (row) => (row + 1) * pitch - ROW / 2;
+    const height = (this.lanes + POLICIES.length) * pitch;
     const bar = Math.max(1.5, cell - (cell > 8 ? 2 : cell > 3 ? 1 : 0));
     const paths = Object.fromEntries(["band", "rail", "turn", ...GRAVITY, "cursor"].map((name) => [name, ""]));
-    for (const loop of run.findings.flatMap((finding) => finding.loops)) {
-      const [first, last] = [Math.max(from, loop.first), Math.min(to, loop.last)];
+    for (const span of run.spans) {
+      const [first, last] = [Math.max(from, span[0]), Math.min(to, span[1])];
       if (first <= last) paths.band += box(left(first), 0, left(last + 1) - left(first), height);
     }
-    for (let row = 0.5; row * ROW < height; row++) paths.rail += `M0 ${row * ROW}H${left(to + 1)}`;
+    for (let row = 0; rail(row) < height; row++) paths.rail += `M0 ${rail(row)}H${left(to + 1)}`;
     for (let number = from; number <= to; number++) {
       const call = run.calls[number - 1];
       if (number > from && call.turn !== run.calls[number - 2].turn) paths.turn += `M${left(number)} 0V${height}`;
-      paths[this.gravest(number)] += box(middle(number) - bar / 2, call.lane * ROW + 3, bar, ROW - 6);
+      paths[this.gravest(number)] += box(middle(number) - bar / 2, rail(call.lane) - ROW / 2 + 3, bar, ROW - 6);
       this.fates(number).forEach((fate, policy) => {
-        const [x, y] = [middle(number), (this.lanes + policy + 0.5) * ROW];
+        const [x, y] = [middle(number), rail(this.lanes + policy)];
         if (fate === "advice") paths.advice += `M${x} ${y - 5}l5 10h-10z`;
         else if (fate === "refusal") paths.refusal += `M${x} ${y - 6}l5 6l-5 6l-5 -6z`;
         else if (fate === "stop") paths.stop += box(x - 4, y - 6, 8, 12);
@@ -168,15 +174,22 @@ function changedLine(sign, tag, pieces) {
   return pieces.length > 0 && make("div", {}, `${sign} `, marked);
 }
 
-function whatDiffered({ since, difference }) {
-  if (!since) return [];
-  const title = `Against call ${figure(since.call)}, ${since.sameCall ? "the same call" : "which had other arguments"}`;
-  const note = (text) => make("p", {}, text);
-  if (!difference) return titled(title, note(since.same ? "The result is identical." : "The result differs."));
-  if (!difference.lines.length) return titled(title, note("The same lines, in another order or number."));
+function differenceView(name, subject, difference) {
+  if (difference === null) return [];
+  const note = (text) => make("p", {}, `${subject} ${text}`);
+  if (difference === "same") return note("identical.");
+  if (difference === "different") return note("different.");
+  if (!difference.lines.length) return note("the same lines, in another order or number.");
   const lines = difference.lines.flatMap(([old, now]) => [changedLine("-", "del", old), changedLine("+", "ins", now)]);
   const more = difference.more > 0 && make("div", { class: "quiet" }, `and ${counted(difference.more, "more line")}`);
-  return titled(title, make("pre", { class: "difference" }, lines, more));
+  return [note("different:"), make("pre", { class: `difference of-${name}` }, lines, more)];
+}
+
+function whatDiffered({ since }) {
+  if (!since) return [];
+  const title = `Against call ${figure(since.call)}, ${since.sameCall ? "the same call" : "which had other arguments"}`;
+  const views = [differenceView("args", "The arguments are", since.args), differenceView("result", "The result is", since.result)];
+  return titled(title, ...views.flat());
 }
 
 function whatTheGuardDoes(mark = { fate: "ran" }, policy) {
@@ -192,86 +205,194 @@ function callView(run, number) {
   return [
     make("div", {}, titled("Arguments", make("pre", { class: "args" }, call.args || "(none)")),
       titled(call.error ? "Recorded error" : "Recorded result", result), whatDiffered(call)),
-    make("div", {}, run.findings.flatMap((finding, policy) => whatTheGuardDoes(finding.marks[number], policy))),
+    make("div", {}, run.marks.flatMap((marks, policy) => whatTheGuardDoes(marks[number], policy))),
   ];
 }
 
 // One run.
 
-function loopView(loop, policy, open) {
-  return make("div", { class: "loop" },
-    make("p", {},
-      make("button", { click: () => open(loop.refusal) }, `Calls ${figure(loop.first)} to ${figure(loop.last)}`),
-      ` ${under(policy)}`, make("code", {}, loop.rule), ` · ${loop.reason}.`),
-    make("p", { class: "quiet" }, `${cost(loop)}; ${loop.response}.`),
-    make("details", {}, make("summary", {}, "Not a loop? These policy lines allow it"), make("pre", { class: "allow" }, loop.allow)));
+function allowanceView({ allow, where }) {
+  const lines = make("pre", { class: "allow" }, allow);
+  const outcome = make("span", { class: "quiet", "aria-live": "polite" });
+  const copy = async () => {
+    try {
+      await navigator.clipboard.writeText(`\n${allow}\n`); // The breaks keep two pastes apart.
+      outcome.textContent = "Copied.";
+    } catch {
+      getSelection().selectAllChildren(lines);
+      outcome.textContent = "Selected: now copy with the keyboard.";
+    }
+  };
+  return make("details", {}, make("summary", {}, "Not a loop? These policy lines allow it"),
+    lines, make("p", { class: "where" }, make("button", { click: copy }, "Copy"), ` ${where} `, outcome));
 }
 
-function runView(about, run) {
-  const [title, columns] = [make("h3"), make("div", { class: "columns" })];
-  const timeline = new Timeline(run, (number) => {
+function loopView(loop, open) {
+  const refusers = loop.refusers.length > 1 ? "Both refuse" : `Only ${POLICIES[loop.refusers[0]]} refuses`;
+  const responses = loop.refusers.map((policy) => under(policy) + loop.responses[policy]);
+  return make("div", { class: "loop" },
+    make("p", {},
+      COMPARING && make("span", { class: "refusers" }, refusers),
+      make("button", { click: () => open(loop.refusal) }, `Calls ${figure(loop.first)} to ${figure(loop.last)}`),
+      " ", make("code", {}, loop.rules.join(", ")), ` · ${loop.reason}.`),
+    make("p", { class: "quiet" }, `${[cost(loop), ...responses].join("; ")}.`),
+    allowanceView(loop));
+}
+
+class RunView {
+  constructor({ about, key }, run, wanted) {
+    this.key = key;
+    this.run = run;
+    this.timeline = new Timeline(run, (number) => openCall(this, number));
+    this.title = make("h3", { "aria-live": "polite" });
+    this.columns = make("div", { class: "columns" });
+    const button = (label, click) => [" ", make("button", { class: "small", click }, label)];
+    const step = (by) => () => this.timeline.choose(this.timeline.selected + by);
+    this.panel = make("section", { class: "call", hidden: "" },
+      make("div", { class: "heading" }, this.title,
+        make("div", {}, button("Previous", step(-1)), button("Next", step(1)), button("Close", closeCall))),
+      this.columns);
+    const open = (number) => {
+      this.timeline.choose(number);
+      this.timeline.plot.focus({ preventScroll: true });
+    };
+    const loops = run.loops
+      .map((loop, index) => ({ ...loop, ...about.loops[index] }))
+      .filter(wanted)
+      .sort((a, b) => b.wasted - a.wasted)
+      .map((loop) => loopView(loop, open));
+    const others = loops.splice(LOOPS_AT_ONCE);
+    const costs = about.costs.map((each, policy) => under(policy) + (each.wasted ? cost(each) : "no loop"));
+    this.node = make("article", { class: "run", tabindex: -1 },
+      make("div", { class: "heading" }, make("h2", {}, about.id), make("span", { class: "cost" }, costs.join(" · "))),
+      make("p", { class: "source" }, `${counted(about.calls, "call")} in ${about.file}`, about.parent && `, a sub-agent of ${about.parent}`),
+      this.timeline.node, this.panel, loops,
+      others.length > 0 && make("details", { class: "others" }, make("summary", {}, counted(others.length, "more loop")), others));
+  }
+
+  // Open one call, or none.
+  show(number) {
+    const { run, panel, timeline } = this;
+    if (number === null && panel.contains(document.activeElement)) timeline.plot.focus();
     panel.hidden = number === null;
-    if (number === null) return;
-    title.textContent = `Call ${figure(number)} of ${figure(run.calls.length)}: ${run.calls[number - 1].tool}`;
-    columns.replaceChildren(...callView(run, number));
-  });
-  const open = (number) => {
     timeline.select(number);
-    timeline.plot.focus();
-  };
-  const button = (label, target) => [" ", make("button", { class: "small", click: () => open(target()) }, label)];
-  const panel = make("section", { class: "call", hidden: "" },
-    make("div", { class: "heading" }, title, make("div", {},
-      button("Previous", () => timeline.selected - 1), button("Next", () => timeline.selected + 1), button("Close", () => null))),
-    columns);
-  const loops = run.findings
-    .flatMap((finding, policy) => finding.loops.map((loop) => ({ loop, policy })))
-    .sort((a, b) => b.loop.wasted - a.loop.wasted)
-    .map(({ loop, policy }) => loopView(loop, policy, open));
-  const others = loops.splice(LOOPS_AT_ONCE);
-  const costs = about.findings.map((finding, policy) => under(policy) + (finding.wasted ? cost(finding) : "no loop"));
-  return make("article", { class: "run" },
-    make("div", { class: "heading" }, make("h2", {}, about.id), make("span", { class: "cost" }, costs.join(" · "))),
-    make("p", { class: "source" }, `${counted(about.calls, "call")} in ${about.file}`, about.parent && `, a sub-agent of ${about.parent}`),
-    timeline.node, panel, loops,
-    others.length > 0 && make("details", { class: "others" }, make("summary", {}, counted(others.length, "more loop")), others));
+    if (number === null) return;
+    this.title.textContent = `Call ${figure(number)} of ${figure(run.calls.length)}: ${run.calls[number - 1].tool}`;
+    this.columns.replaceChildren(...callView(run, number));
+    // Scroll no further than it takes to show the panel's start, so that the timeline stays in sight if it can.
+    const { top, height } = panel.getBoundingClientRect();
+    const hidden = top + Math.min(height, innerHeight / 2) - innerHeight;
+    if (top < 0) panel.scrollIntoView();
+    else if (hidden > 0) scrollBy(0, hidden);
+  }
 }
 
 // The list. Only the runs on show are unpacked and drawn.
 
 const [filters, list, shown, more] = ["filters", "runs", "shown", "more"].map((id) => document.getElementById(id));
+const timesSeen = new Map();
 const everyRun = Array.from(document.querySelectorAll(".run-data"), (node) => {
   const about = JSON.parse(node.textContent);
-  const most = (field) => Math.max(...about.findings.map((finding) => finding[field] ?? 0));
-  const rules = about.findings.flatMap((finding) => finding.rules);
-  const words = [about.id, about.parent, about.file, rules, about.findings.map((finding) => finding.repeated)].join("\n");
-  const refusers = about.findings.map((finding) => (finding.wasted ? 1 : 0)).join("");
-  return { about, node, rules, refusers, words: words.toLowerCase(), wasted: most("wasted"), tokens: most("tokens"), read: 0 };
+  const most = (field) => Math.max(...about.costs.map((each) => each[field] ?? 0));
+  const words = [about.id, about.parent, about.file, ...about.loops.flatMap((loop) => loop.rules), ...about.words].join("\n");
+  const times = (timesSeen.get(about.id) ?? 0) + 1; // Runs in different files may have one id.
+  timesSeen.set(about.id, times);
+  const key = times > 1 ? `${about.id}~${times}` : about.id;
+  return { about, key, node, words: words.toLowerCase(), wasted: most("wasted"), tokens: most("tokens"), read: 0 };
 });
-let request = 0;
+let [matching, views, opened, request] = [[], [], null, 0];
 
-function matching() {
-  const { words, rule, refusers, order } = Object.fromEntries(new FormData(filters));
-  const wanted = words.toLowerCase().split(/\s+/);
-  return everyRun
-    .filter((run) => wanted.every((word) => run.words.includes(word)))
-    .filter((run) => (!rule || run.rules.includes(rule)) && (!refusers || run.refusers === refusers))
+function isWanted(loop) {
+  const [rule, by] = [filters.elements.rule.value, filters.elements.by?.value];
+  return (!rule || loop.rules.includes(rule)) && (!by || loop.refusers.join() === by);
+}
+
+// `linked` names a run that must be on show. If it is far down the list, it is moved to the top.
+function search(linked) {
+  const wanted = filters.elements.search.value.toLowerCase().split(/\s+/);
+  const order = filters.elements.order.value;
+  matching = everyRun
+    .filter((run) => wanted.every((word) => run.words.includes(word)) && run.about.loops.some(isWanted))
     .sort((a, b) => b[order] - a[order]);
+  const position = matching.findIndex((run) => run.key === linked);
+  if (position >= RUNS_AT_ONCE) matching.unshift(...matching.splice(position, 1));
+  return showFrom(0);
 }
 
-async function show(start) {
-  const [mine, runs] = [++request, matching()];
-  const views = await Promise.all(
-    runs.slice(start, start + RUNS_AT_ONCE).map(async ({ about, node }) => runView(about, await unpack(node.dataset.packed))));
+async function showFrom(start) {
+  const mine = ++request;
+  const added = await Promise.all(
+    matching.slice(start, start + RUNS_AT_ONCE).map(async (run) => new RunView(run, await unpack(run.node.dataset.packed), isWanted)));
   if (mine !== request) return; // The filters changed meanwhile.
-  if (start === 0) list.replaceChildren();
-  list.append(...views);
-  if (start > 0) views[0]?.querySelector(".plot").focus();
-  shown.textContent = runs.length ? `Showing ${figure(list.children.length)} of ${counted(runs.length, "run")}` : "No run matches.";
-  more.hidden = list.children.length >= runs.length;
+  if (start === 0) {
+    [views, opened] = [[], null];
+    list.replaceChildren();
+  }
+  views.push(...added);
+  list.append(...added.map((view) => view.node));
+  if (start > 0) added[0]?.node.focus();
+  const loops = matching.reduce((sum, run) => sum + run.about.loops.filter(isWanted).length, 0);
+  shown.textContent = matching.length
+    ? `Showing ${figure(views.length)} of ${counted(matching.length, "run")}, which have ${counted(loops, "loop")}`
+    : "No run matches.";
+  more.hidden = views.length >= matching.length;
 }
 
-filters.addEventListener("input", () => show(0));
+// The address holds the filters and the open call, so that Reload, Back and a link all give the same view.
+
+let lastChange = null;
+
+// Changes of one kind in a row, such as the letters of a search, make one entry in the history.
+function remember(change, call = null) {
+  const chosen = [...new FormData(filters)].filter(([name, value]) => value && value !== defaultOf(name));
+  const address = `#${new URLSearchParams([...chosen, ...Object.entries(call ?? {})])}`;
+  if (change !== null && change === lastChange) history.replaceState(null, "", address);
+  else history.pushState(null, "", address);
+  lastChange = change;
+}
+
+const defaultOf = (name) => filters.elements[name].options?.[0].value ?? "";
+
+function showCall(view, number) {
+  if (opened !== view) opened?.show(null);
+  opened = view;
+  view?.show(number);
+}
+
+function openCall(view, number) {
+  showCall(view, number);
+  remember(view, { run: view.key, call: number });
+}
+
+function closeCall() {
+  if (!opened) return;
+  showCall(null);
+  remember(null);
+}
+
+async function restore() {
+  const saved = new URLSearchParams(location.hash.slice(1));
+  let changed = views.length === 0;
+  for (const field of filters.elements) {
+    const before = field.value;
+    field.value = saved.get(field.name) ?? defaultOf(field.name);
+    if (field.selectedIndex === -1) field.selectedIndex = 0; // A link made for another scan.
+    changed ||= field.value !== before;
+  }
+  lastChange = null;
+  const linked = () => views.find((view) => view.key === saved.get("run"));
+  if (changed || (saved.has("run") && !linked())) await search(saved.get("run"));
+  const number = Number(saved.get("call"));
+  showCall(linked()?.run.calls[number - 1] ? linked() : null, number);
+}
+
+filters.addEventListener("input", ({ target }) => {
+  search();
+  remember(target.name === "search" ? "search" : null);
+});
 filters.addEventListener("submit", (event) => event.preventDefault());
-more.addEventListener("click", () => show(list.children.length));
-show(0);
+more.addEventListener("click", () => showFrom(views.length));
+document.addEventListener("keydown", (event) => event.key === "Escape" && !filters.contains(event.target) && closeCall());
+addEventListener("popstate", restore);
+history.scrollRestoration = "manual"; // The open call decides where the page is.
+restore();

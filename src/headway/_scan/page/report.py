@@ -7,6 +7,7 @@ The browser unpacks only those that it shows.
 import base64
 import hashlib
 import json
+import os
 import zlib
 from collections import Counter
 from importlib.resources import files
@@ -18,7 +19,7 @@ from jinja2 import Environment, StrictUndefined
 
 from headway._scan.display import counted, one_line
 from headway._scan.findings import AuditedRun
-from headway._scan.page.details import details, overview
+from headway._scan.page.details import describe
 from headway._scan.summary import Summary
 from headway._version import __version__
 
@@ -27,13 +28,19 @@ class PageReport:
     def __init__(self, path: Path, spool: IO[bytes]) -> None:
         self._path = path
         self._spool = spool
+        self._rules = Counter[str]()
 
     def add(self, audited: AuditedRun) -> None:
         if audited.looped:
-            packed = base64.b64encode(zlib.compress(msgspec.json.encode(details(audited))))
-            self._spool.write(b"%b %b\n" % (packed, json.dumps(overview(audited)).encode()))
+            overview, details = describe(audited)
+            self._rules.update(rule for loop in overview.loops for rule in loop.rules)
+            packed = base64.b64encode(zlib.compress(msgspec.json.encode(details)))
+            self._spool.write(b"%b %b\n" % (packed, msgspec.json.encode(overview)))
 
-    def write(self, summary: Summary) -> None:
+    def write(self, summary: Summary) -> str:
+        """Returns a note on what was done."""
+        if not summary.runs and self._path.is_file():
+            return f"read no runs, so {self._path} is left as it is"
         template, style, script = (
             files(__package__).joinpath(name).read_text("utf-8") for name in ("page.html", "page.css", "page.js")
         )
@@ -41,17 +48,24 @@ class PageReport:
         environment.filters["counted"] = counted
         self._spool.seek(0)
         runs = (line.decode().split(" ", 1) for line in self._spool)
-        rules = sum((totals.loops_by_rule for totals in summary.totals), Counter[str]())
         chunks = environment.from_string(template).generate(
             version=__version__,
             summary=summary,
             policies=[one_line(totals.name) for totals in summary.totals],
-            rules=[rule for rule, _ in rules.most_common()],
+            rules=[rule for rule, _ in self._rules.most_common()],
             problems=summary.first_problems,
             runs=((json.loads(about), packed) for packed, about in runs),
             style=style,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
-        with self._path.open("w", encoding="utf-8", newline="\n") as page:
+        with open(self._path, "w", encoding="utf-8", newline="\n", opener=_for_the_owner_alone) as page:
             page.writelines(chunks)
+        return f"wrote {self._path}"
+
+
+def _for_the_owner_alone(path: str, flags: int) -> int:
+    """The page quotes calls and results, and so whatever secrets they hold."""
+    if os.path.isfile(path):
+        os.chmod(path, 0o600)
+    return os.open(path, flags, 0o600)

@@ -1,10 +1,13 @@
 """Recorded text made fit to show, and what differed between two results."""
 
+import json
+import re
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headway._scan.difference import difference
 from headway._scan.display import arguments, block, headline, one_line
+from headway._scan.page.difference import difference
 from headway._wire.events import Called
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -21,9 +24,18 @@ def test_controls_are_spelled_out_and_other_scripts_are_kept():
 
 @quick
 @given(st.text(st.characters(exclude_categories=())))
-def test_no_text_stays_unprintable(text):
-    assert one_line(text).isprintable()
-    assert block(text, 20).replace("\n", "").replace("\t", "").isprintable()
+def test_no_control_or_override_gets_through(text):
+    unsafe = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+    assert not unsafe.search(one_line(text + "\u202e"))
+    assert not unsafe.search(block(text, 20).replace("\n", "").replace("\t", ""))
+
+
+def test_invisible_characters_are_kept_only_where_a_script_needs_them():
+    scotland = "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
+    persian = "می\u200cخواهم\u200f"  # noqa: RUF001
+    for text in ("1\u202f000\u00a0km", "全\u3000角", persian, "🧑\u200d💻 ❤\ufe0f\u200d🔥", scotland):
+        assert one_line(text) == block(text, 100) == text
+    assert one_line("rm\u200d -\u200brf\U000e0067") == r"rm\u200d -\u200brf\U000e0067"
 
 
 def test_a_long_block_keeps_both_ends_and_says_what_is_missing():
@@ -61,6 +73,15 @@ def test_lines_that_came_went_or_moved():
     assert difference("a", "a\nb").lines == [([], ["", "b"])]
     assert difference("a\nb", "a").lines == [(["", "b"], [])]
     assert difference("a\nb", "b\na").lines == []
+
+
+def test_an_escaped_line_break_ends_a_line_only_in_json():
+    def changed_line(form):
+        before, after = (form(f"start\nC:\\new\\notes.txt has {count} lines\nend") for count in ("two", "ten"))
+        return "".join(difference(before, after).lines[0][1])
+
+    assert changed_line(str) == r"C:\new\notes.txt has ten lines"
+    assert changed_line(lambda text: json.dumps({"out": text})) == r"C:\\new\\notes.txt has ten lines"
 
 
 def test_a_wholly_new_result_is_cut_short():

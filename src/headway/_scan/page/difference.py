@@ -1,18 +1,19 @@
-"""What differed between two results of a call, in bounded time and space."""
+"""What differed between the arguments or the results of two calls, in bounded time and space."""
 
 import re
 from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Final
 
-from msgspec import Struct
+from msgspec import DecodeError, Raw, Struct, json
 
 from headway._scan.display import one_line
 
 _MOST_LINES: Final = 5
 _LINE_CHARS: Final = 240
 _LEAD_CHARS: Final = 60
-_LINE_BREAK = re.compile(r"\r?\n|\\n")  # Text inside JSON has lines too.
+_LINE_BREAK = re.compile(r"\r?\n")
+_JSON_ESCAPE = re.compile(r"\\.")
 _WORD = re.compile(r"\w+|\W+")
 
 Pieces = list[str]
@@ -27,9 +28,24 @@ class Difference(Struct):
 
 
 def difference(before: str, after: str) -> Difference:
-    old, new = dict.fromkeys(_LINE_BREAK.split(before)), dict.fromkeys(_LINE_BREAK.split(after))
+    old, new = dict.fromkeys(_lines(before)), dict.fromkeys(_lines(after))
     pairs = list(zip_longest((line for line in old if line not in new), (line for line in new if line not in old)))
     return Difference([_compared(*pair) for pair in pairs[:_MOST_LINES]], max(0, len(pairs) - _MOST_LINES))
+
+
+def _lines(text: str) -> list[str]:
+    """In JSON, `\\n` ends a line too. Anywhere else it may be part of a path."""
+    if "\\n" in text and _is_json(text):
+        text = _JSON_ESCAPE.sub(lambda escape: "\n" if escape[0] == "\\n" else escape[0], text)
+    return _LINE_BREAK.split(text)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.decode(text, type=Raw)
+    except (DecodeError, UnicodeError, RecursionError):
+        return False
+    return True
 
 
 def _compared(old: str | None, new: str | None) -> tuple[Pieces, Pieces]:
