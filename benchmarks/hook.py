@@ -1,8 +1,11 @@
-"""What one hook process costs, beside a Python that only imports Headway's libraries. The target is twice that.
+"""What the guard adds to a tool call in each agent program.
 
-    python benchmarks/hook.py [ROUNDS]
+    python benchmarks/hook.py [ROUNDS]              the installed hook alone, beside `python -I -S -c pass`
+    python benchmarks/hook.py --programs [HOST...]  the real programs, with and without it (see tests/e2e/install-hosts)
 
-Each round is a turn that goes on to a refusal, in a project with a policy file, a transcript and a full ledger.
+Alone, each round is a turn that goes on to a refusal, in a project with a policy file, a transcript and a full history.
+The hook's time includes the shell that a host starts for it, and its CPU time the resident's (read from Linux's /proc).
+The target is twice the floor.
 """
 
 import json
@@ -13,15 +16,17 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from headway._hosts import HOOKED
-from headway._hosts.setup.interface import headway_command
+from headway._hosts import HOOKED, NAMES, resident
+from headway._hosts.setup.interface import installer_of
 
-FLOOR = [sys.executable, "-c", "import msgspec, xxhash, sqlite3"]
+FLOOR = [sys.executable, "-I", "-S", "-c", "pass"]
 OUTPUT = "".join(f"tests/test_{name}.py ........ passed in 0.{size}s\n" for size, name in enumerate("abcdefgh" * 5))
 EARLIER_CALLS = 80
+REAL_CALLS, REAL_ROUNDS = 30, 3
 
 
 def claude_code(call_id, args):
@@ -59,6 +64,8 @@ class Session:
         (home / "headway.toml").write_text('[tools.deploy]\nkind = "change"\n')
         self.common = {"session_id": "s", "cwd": str(home), "transcript_path": str(self.transcript)}
         self.times = defaultdict(list)
+        self.command = ["/bin/sh", "-c", installer_of(host).handler("any event", None)["command"]]
+        self.state = home / ".local/state/headway"
 
     def call(self, command, before_label=None, after_label=None):
         """Says whether the call was refused."""
@@ -78,37 +85,43 @@ class Session:
     def hook(self, label, payload):
         if label:  # Side by side, so that both meet the same load.
             self.timed("floor", FLOOR, "")
-        return self.timed(label, headway_command("hook", self.host), json.dumps(self.common | payload))
+        return self.timed(label, self.command, json.dumps(self.common | payload))
 
     def timed(self, label, command, given):
-        cpu, wall = children_cpu(), time.perf_counter()
+        cpu, start = self.cpu(), time.perf_counter()
         done = subprocess.run(command, input=given, env=self.env, capture_output=True, text=True, check=True)
-        self.times[label].append((time.perf_counter() - wall, children_cpu() - cpu))
+        wall = time.perf_counter() - start
+        self.times[label].append((wall, self.cpu() - cpu))
         return done.stdout
 
-
-def children_cpu():
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    def cpu(self):
+        """Of the finished children, the resident and its workers."""
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        pids = [lock.read_text() for lock in self.state.glob("resident/*.lock")]
+        pids += [worker for pid in pids for worker in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        nanoseconds = sum(int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) for pid in pids)
+        return usage.ru_utime + usage.ru_stime + nanoseconds / 1e9
 
 
 def measure(host, rounds):
     with tempfile.TemporaryDirectory() as home:
         session = Session(host, Path(home))
-        for number in range(EARLIER_CALLS):
-            session.call(f"sed -i s/a/b/ file{number}")
-        for number in range(rounds):
-            session.call(f"sed -i s/a/b/ other{number}")
-            command = f"pytest tests/part{number}"
-            session.call(command, "before a call", "after a call")
-            session.call(command, None, "after, with advice")
-            assert session.call(command, "before, refusing"), "the hook is not at work"
+        try:
+            for number in range(EARLIER_CALLS):
+                session.call(f"sed -i s/a/b/ file{number}")
+            for number in range(rounds):
+                session.call(f"sed -i s/a/b/ other{number}")
+                command = f"pytest tests/part{number}"
+                session.call(command, "before a call", "after a call")
+                session.call(command, None, "after, with advice")
+                assert session.call(command, "before, refusing"), "the hook is not at work"
+        finally:
+            resident.stop(session.env)
         assert not list(Path(home).rglob("*.fault")), "the hook met a fault"
     return {label: [median(column) for column in zip(*times, strict=True)] for label, times in session.times.items()}
 
 
-def main():
-    rounds = int(sys.argv[1]) if len(sys.argv) > 1 else 15
+def alone(rounds):
     print(f"{'host':12} {'process':20} {'wall ms':>8} {'x floor':>8} {'CPU ms':>8} {'x floor':>8}")
     for host in HOOKED:
         medians = measure(host, rounds)
@@ -119,5 +132,45 @@ def main():
                 print(f"{host:12} {label:20} {figures}")
 
 
+def step_times(host, guarded):
+    """The seconds from each request that a scripted model gets to the next, with one short shell call between."""
+    from tests.e2e.programs import PROGRAMS
+    from tests.scripted import ScriptedModel
+
+    asked_at = []
+
+    def step(request):
+        asked_at.append(time.perf_counter())
+        return program.shell(f"touch file{len(asked_at)} && ls")
+
+    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
+        program = PROGRAMS[host](Path(folder), model)
+        try:
+            if guarded:
+                program.install()
+            program.turn(model.script(*[step] * REAL_CALLS))
+        finally:
+            program.close()
+            resident.stop(program.env)
+        assert len(list(program.project.glob("file*"))) == REAL_CALLS, "not every call ran"
+        notes = {path.suffix for path in program.home.glob(".local/state/headway/hosts/*")}
+        assert (".fired" in notes, ".fault" in notes) == (guarded, False), "the guard is not at work"
+    return [later - earlier for earlier, later in pairwise(asked_at)]
+
+
+def in_programs(hosts):
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    print(f"{'host':12} {'a step, ms':>10} {'guarded':>8} {'added':>8}")
+    for host in hosts:
+        times = {False: [], True: []}
+        for guarded in [False, True] * REAL_ROUNDS:
+            times[guarded] += step_times(host, guarded)
+        bare, guarded = (median(each) * 1000 for each in times.values())
+        print(f"{host:12} {bare:10.0f} {guarded:8.0f} {guarded - bare:8.0f}", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:2] == ["--programs"]:
+        in_programs(sys.argv[2:] or NAMES)
+    else:
+        alone(int(sys.argv[1]) if len(sys.argv) > 1 else 15)

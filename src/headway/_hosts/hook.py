@@ -42,9 +42,8 @@ class Hook:
             journal.note_fired(host)
             env = {os.fsdecode(key): os.fsdecode(value) for key, value in environ.items()}
             adapter = module_of(host, "hook")
-            more = [env] if hasattr(adapter, "NEEDED_EVENTS") else []
-            live = self._guards.get(env.get("CLAUDE_PROJECT_DIR") or adapter.project_folder(payload, *more) or cwd, env)
-            reply = adapter.respond(live.guard, payload, f"{host}:", *more)
+            live = self._guards.get(adapter.project_folder(payload, env) or cwd, env)
+            reply = adapter.respond(live.guard, payload, f"{host}:", env)
             if live.fault:
                 journal.note_fault(host, live.fault)
             return _printed(host, payload, reply, live.notice, self._faults[-1] if self._faults else None)

@@ -9,17 +9,19 @@ from typing import Any, BinaryIO, Final, Literal, TypeVar
 import msgspec
 
 from headway._core.verdict import Verdict
-from headway._guard import Conversation, Guard
-from headway._hosts import HOOKED, NAMES, journal, module_of
+from headway._guard import Conversation
+from headway._hosts import HOOKED, NAMES, journal, module_of, screen
 from headway._hosts.live import Guards
+from headway._hosts.tails import only_seen
 
 VERSION: Final = 1
 _MOST_BYTES: Final = 64_000_000
 _PLUGGED: Final = [name for name in NAMES if name not in HOOKED]
-_ALLOW: Final = Verdict("allow", "")
 
+_Reply = dict[str, object]
 _Id = str | int | float | None
 _T = TypeVar("_T")
+_ALLOW: Final[_Reply] = {"action": "allow"}
 
 
 class _Request(msgspec.Struct):
@@ -36,6 +38,7 @@ class _Request(msgspec.Struct):
     hints: dict[str, Any] | None = None
     result: Any = None
     error: bool | None = None
+    unseen: bool | None = None
     seconds: float | None = None
 
 
@@ -48,40 +51,38 @@ class Server:
         self._faults: list[Exception] = []
         self._guards = Guards(lambda _, error: self._faults.append(error))
 
-    def reply(self, line: bytes) -> dict[str, object]:
+    def reply(self, line: bytes) -> _Reply:
         self._faults.clear()
-        verdict, conversation, notice, bad_policy, fault = _ALLOW, None, None, None, None
+        conversation = notice = bad_policy = fault = None
         try:
             fields = _parsed(line)
             conversation = fields.get("conversation")
             request = msgspec.convert(fields, _Request)
             folder = request.folder or os.getcwd()
             guard, notice, bad_policy = self._guards.get(folder)
-            if not bad_policy:
-                verdict = self._verdict(guard, request, folder)
+            reply = self._done(guard.conversation(request.conversation, agent=request.agent, project=folder), request)
             self._raise_any_fault()
         except Exception as error:
-            verdict, fault = _ALLOW, journal.described(error)
+            reply, fault = _ALLOW, journal.described(error)
         told = journal.news(conversation, notice, fault) if isinstance(conversation, str) else None
-        fault = fault or bad_policy
+        if bad_policy:
+            reply, fault = _ALLOW, bad_policy
         if self._host:
             journal.note_fired(self._host)
             if fault:
                 journal.note_fault(self._host, fault)
-        reply = msgspec.structs.asdict(verdict) | {"fault": fault, "notice": told}
-        return {name: value for name, value in reply.items() if value}
+        return {name: value for name, value in (reply | {"fault": fault, "notice": told}).items() if value}
 
     def close(self) -> None:
         self._guards.close()
 
-    def _verdict(self, guard: Guard, request: _Request, folder: str) -> Verdict:
-        chat = guard.conversation(request.conversation, agent=request.agent, project=folder)
+    def _done(self, chat: Conversation, request: _Request) -> _Reply:
         if request.turn is not None or request.op == "start_turn":
             chat.start_turn(_label(request.turn), by=request.by)
             self._raise_any_fault()  # The last turn's history must not judge this one's calls.
         match request.op:
             case "check" | "record":
-                return self._judged(chat, request)
+                return self._on_call(chat, request)
             case "cancel":
                 chat.cancel(_needed(request.call_id, "call_id"))
             case "end_step":
@@ -92,7 +93,7 @@ class Server:
                 chat.waited(_needed(request.seconds, "seconds"))
         return _ALLOW
 
-    def _judged(self, chat: Conversation, request: _Request) -> Verdict:
+    def _on_call(self, chat: Conversation, request: _Request) -> _Reply:
         tool, args, result, error = request.tool, request.args, request.result, request.error
         if self._dialect:
             if request.op == "record":
@@ -100,9 +101,13 @@ class Server:
             tool, args = self._dialect.call(tool, args)
         call_id, step, hints = request.call_id, _label(request.step), request.hints
         if request.op == "check":
-            return chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
-        _needed(call_id or tool, "call_id")
-        return chat.record(result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints)
+            verdict = chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
+        else:
+            _needed(call_id or tool, "call_id")
+            verdict = chat.record(
+                result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints
+            )
+        return _reply_with(verdict, request, tool, args)
 
     def _raise_any_fault(self) -> None:
         if self._faults:
@@ -140,6 +145,14 @@ def _parsed(line: bytes) -> dict[str, Any]:
     if not isinstance(fields, dict) or fields.get("version") != VERSION:
         raise ValueError(f'expected an object with "version": {VERSION}')
     return fields
+
+
+def _reply_with(verdict: Verdict, request: _Request, tool: str | None = None, args: object = None) -> _Reply:
+    return {
+        **{name: getattr(verdict, name) for name in ("action", "call_id", "rule", "count", "reason", "would")},
+        "message": only_seen(verdict, ()) if request.unseen else verdict.message,
+        "line": None if verdict.action == "allow" else screen.line(verdict, tool, args),
+    }
 
 
 def _label(value: _Id) -> str | None:

@@ -83,8 +83,7 @@ class CommandHooks(Installer):
         except ValueError as error:
             raise SetupError(f"{path}: the hook's command is damaged ({error}); install it again") from None
         missing = [event for event in self._events() if not any(self._ours(table, event))]
-        needs = getattr(hook := module_of(self.host, "hook"), "NEEDED_EVENTS", hook.EVENTS)
-        if needed := [event for event in missing if event in needs]:
+        if needed := [event for event in missing if event in module_of(self.host, "hook").NEEDED_EVENTS]:
             problem = f"there is no hook for {', '.join(needed)}; install it again"
             return Installed(path=path, python=python, problems=(problem,))
         if missing or (python == sys.executable and shlex.quote(str(_CLIENT)) not in ours[0]["command"]):
