@@ -29,9 +29,10 @@ def test_it_says_when_where_which_rule_and_why():
     repeat(Guard(store="sqlite://").conversation("chat-42", agent="scout"), 5)
     result = log()
     lines = result.stdout.splitlines()
-    assert (result.exit_code, len(lines)) == (0, 8)
-    assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d  stop +generic_repeat  in chat-42 \(agent scout\)", lines[6])
-    assert lines[7].startswith("    The turn was ended: exec was called 5 times")
+    assert result.exit_code == 0
+    assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d  stop +generic_repeat  in chat-42 \(agent scout\)", lines[0])
+    assert lines[-4].startswith("    exec was called 5 times")
+    assert lines[-3] == "    Advised 1 time. Refused 2 times. The turn was ended."
 
 
 def test_json(database):
@@ -40,7 +41,7 @@ def test_json(database):
     assert abs(datetime.fromisoformat(refusal.pop("time")) - datetime.now(UTC)) < timedelta(minutes=1)
     assert advice["kind"] == "advice"
     assert refusal.pop("observed") is False
-    assert refusal == {
+    released = {
         "kind": "refusal",
         "conversation": "chat",
         "agent": None,
@@ -50,11 +51,12 @@ def test_json(database):
         "count": 3,
         "reason": "exec was called 3 times with the same arguments, and the answer did not change",
     }
+    assert refusal.items() >= released.items()
 
 
 def test_an_observed_stop_is_not_called_an_end():
     repeat(Guard(Policy(mode="observe"), store="sqlite://").conversation("chat"), 5)
-    assert log("-n", 1).stdout.splitlines()[1].startswith("    Observed only: exec")
+    assert log("-n", 1).stdout.splitlines()[-3].startswith("    Observed only")
 
 
 def test_choosing_what_is_shown(tmp_path):
@@ -72,9 +74,9 @@ def test_text_from_a_model_stays_text(database):
     chat = database.guard().conversation(hostile, agent=hostile)
     for _ in range(3):
         chat.record("same", call_id=chat.check(hostile).call_id)
-    for output, lines in ((log().stdout, 4), (log("--json").stdout, 2)):
+    for output, lines in ((log().stdout, 5), (log("--json").stdout, 2)):
         assert output.count("\n") == lines and output.replace("\n", "").isprintable()
-    assert log().stdout.count(r"\x1b]0;title\x07\x1b[2J\x9b1m\r\n[bold]\u202e\ud800é") == 6
+    assert log().stdout.count(r"\x1b]0;title\x07\x1b[2J\x9b1m\r\n[bold]\u202e\ud800é") == 3
 
 
 @pytest.mark.parametrize("empty_file", [False, True])
@@ -97,7 +99,8 @@ def test_before_any_hook_has_fired(database, empty_file):
         ("headway", "headway: unable to open"),
         ("sqlite://", "a newer Headway"),
         ("sqlite://a.db", "name a file"),
-        ("redis://:hunter2@127.0.0.1", "only a SQLite store keeps a log"),
+        ("memory://", "keeps no log"),
+        ("redis://:hunter2@127.0.0.1/a", "must have the form"),
     ],
 )
 def test_a_store_that_cannot_be_read(store, cause, database, tmp_path, monkeypatch):
@@ -105,7 +108,7 @@ def test_a_store_that_cannot_be_read(store, cause, database, tmp_path, monkeypat
     (tmp_path / "notes.txt").write_text("some notes\n" * 100)
     Sqlite(tmp_path / "other.db").sql("CREATE TABLE other (a)")
     repeat(database.chat(), 3)
-    database.sql("PRAGMA user_version = 2")
+    database.sql("PRAGMA user_version = 99")
     result = log("--store", store)
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr and "hunter2" not in result.stderr

@@ -11,6 +11,9 @@ _numbers = itertools.count()
 
 class Backend:
     def url_with(self, option):
+        """A busy machine must not pass for an outage, so the timeout is long unless a test sets it."""
+        if "timeout" not in option and self.url != "memory://":
+            option += "&timeout=30"
         return f"{self.url}{'&' if '?' in self.url else '?'}{option}"
 
     def guard(self, option="", **settings):
@@ -50,14 +53,16 @@ class Redis(Backend):
         self.url = f"{server.url}?prefix={self.prefix}"
 
     def stored_keys(self):
-        return self.server.ask("KEYS", self.prefix + "*")
+        """Each conversation's key, with the server that holds it."""
+        return [(node, key) for node in self.server.primaries() for key in node.ask("KEYS", self.prefix + "[0-9]*")]
 
     def states(self):
-        return [self.server.ask("GET", key) for key in self.stored_keys()]
+        return [node.ask("GET", key) for node, key in self.stored_keys()]
 
     def overwrite(self, state):
-        for key in self.stored_keys():
-            self.server.ask("SET", key, state)
+        for node, key in self.stored_keys():
+            node.ask("SET", key, state)
 
     def everything(self):
-        return b"".join(self.stored_keys() + self.states())
+        log = self.server.primary_of(self.prefix + "log:1").ask("ZRANGE", self.prefix + "log:1", 0, -1)
+        return b"".join([key for _, key in self.stored_keys()] + self.states() + log)

@@ -1,19 +1,39 @@
+import asyncio
 import logging
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+from headway._stores.missed import BACKLOGS
 from tests.stores.backends import Memory, Redis, Sqlite
-from tests.stores.servers import RedisServer
+from tests.stores.repeating import arepeat, repeat
+from tests.stores.servers import ClusterGroup, RedisServer, SentinelGroup, valkey
+
+SERVERS = {
+    "redis": RedisServer,
+    "valkey": lambda folder: RedisServer(folder, program=valkey()),
+    "sentinel": SentinelGroup,
+    "cluster": ClusterGroup,
+}
 
 
 @pytest.fixture(scope="session")
-def redis_server(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
-        yield server
+def running(tmp_path_factory):
+    """Starts each kind of server when a test first needs it."""
+    with ExitStack() as stack:
+        yield cache(lambda kind: stack.enter_context(SERVERS[kind](tmp_path_factory.mktemp(kind))))
+
+
+@pytest.fixture(autouse=True)
+def nothing_owed_afterwards():
+    """Or a later test, whose server got the same port, would be sent this one's missed updates."""
+    yield
+    while BACKLOGS:
+        BACKLOGS.popitem()[1]._owed.clear()
 
 
 @pytest.fixture
@@ -34,18 +54,25 @@ def sqlite(tmp_path):
 
 
 @pytest.fixture
-def redis(redis_server):
-    return Redis(redis_server)
+def redis(running):
+    return Redis(running("redis"))
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
-def store(request):
-    return request.getfixturevalue(request.param)
+@pytest.fixture(params=["memory", "sqlite", *SERVERS])
+def store(request, running):
+    return Redis(running(request.param)) if request.param in SERVERS else request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-def shared(request):
-    return request.getfixturevalue(request.param)
+@pytest.fixture(params=["sqlite", *SERVERS])
+def shared(request, running):
+    return Redis(running(request.param)) if request.param in SERVERS else request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["sync", "async"])
+def calls(request):
+    """`repeat`, through the blocking methods or the async ones."""
+    with asyncio.Runner() as runner:
+        yield repeat if request.param == "sync" else lambda *args: runner.run(arepeat(*args))
 
 
 @pytest.fixture

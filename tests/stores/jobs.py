@@ -8,8 +8,10 @@ import signal
 import sqlite3
 import sys
 import tempfile
+import threading
 
 from headway import Guard
+from headway._core.turn import start_turn
 from tests.stores.repeating import repeat
 
 
@@ -29,14 +31,22 @@ def write(url, worker, calls, *conversations):
     print(json.dumps(ids))
 
 
+def all_at_once(workers):
+    """Starts processes that run `write`, and gives their reports."""
+    assert [worker.stdout.readline() for worker in workers] == ["ready\n"] * len(workers)
+    for worker in workers:
+        print(file=worker.stdin, flush=True)
+    return [json.loads(worker.stdout.read()) for worker in workers]
+
+
 def write_for_ever(url, worker):
     for call_id in read_files(Guard(store=url).conversation("chat"), worker, itertools.count()):
         print(call_id, flush=True)
 
 
 def halt_in_mid_update(url, signal_name):
-    def change(ledger):
-        ledger.start_turn(None)
+    def change(state):
+        start_turn(state, None)
         print("updating", flush=True)
         os.kill(os.getpid(), getattr(signal, signal_name))
 
@@ -69,7 +79,25 @@ def meet_read_only(what):
         os.chmod(target, 0o500)
         during = repeat(chat, 20)
         os.chmod(target, 0o700)
-        print(json.dumps([before, during, repeat(chat, 3), faults]))
+        print(json.dumps([before, during, repeat(chat, 5), faults]))
+
+
+def start_a_turn_and_stay(url):
+    chat = Guard(store=url).conversation("chat")
+    print("ready", flush=True)
+    input()
+    chat.start_turn()
+    print("tried", flush=True)
+    input()
+
+
+def guard_after_the_main_thread_has_ended(url):
+    def late():
+        threading.main_thread().join()
+        print(*repeat(chat, 5))
+
+    (chat := Guard(store=url).conversation("chat")).start_turn()
+    threading.Thread(target=late).start()
 
 
 if __name__ == "__main__":

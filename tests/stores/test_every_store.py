@@ -5,10 +5,13 @@ import pickle
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from headway import Guard
+from headway._stores import read_log
+from headway._stores.notes import open_notes
 from tests.stores.jobs import read_files
 from tests.stores.repeating import LOOP, arepeat, repeat
 
@@ -89,7 +92,7 @@ def test_hundreds_of_conversations_at_once(store, faults):
 
 def test_a_listener_that_raises_hinders_nothing(store, faults):
     heard = []
-    chat = Guard(store=store.url, listeners=[lambda event: 1 / 0, heard.append]).conversation("chat")
+    chat = Guard(store=store.url_with(""), listeners=[lambda event: 1 / 0, heard.append]).conversation("chat")
     assert repeat(chat, 5) == LOOP
     assert [event.kind for event in heard] == ["advice", "refusal", "refusal", "stop"]
     assert len(faults()) == 1 and "ZeroDivisionError" in faults()[0]
@@ -119,7 +122,7 @@ def test_stored_text_is_clipped(shared):
 def test_state_from_a_newer_version_is_left_untouched(shared, faults):
     chat = shared.chat()
     repeat(chat, 2)
-    newer = b"\x02" + shared.states()[0][1:]
+    newer = b"\x63" + shared.states()[0][1:]
     shared.overwrite(newer)
     chat.start_turn()
     assert repeat(chat, 5) == asyncio.run(arepeat(chat, 5)) == ["allow"] * 5
@@ -127,18 +130,36 @@ def test_state_from_a_newer_version_is_left_untouched(shared, faults):
     chat.forget()
     assert chat.stopped is None
     assert shared.states() == [newer]
-    assert faults() and all("format 2" in fault for fault in faults())
+    assert faults() and all("format 99" in fault for fault in faults())
     assert repeat(shared.guard().conversation("another"), 5) == LOOP
 
 
 @pytest.mark.parametrize("damage", [b"", b"\x01", b"\x01\x9a\x93", b"\x01\xa3abc", b"\x01\x91\x07", "\x01text"])
-@pytest.mark.parametrize("calls", [repeat, lambda *args: asyncio.run(arepeat(*args))], ids=["sync", "async"])
 def test_damaged_state_costs_one_call(shared, damage, calls, faults):
     chat = shared.chat()
     repeat(chat, 2)
     shared.overwrite(damage)
     assert calls(chat, 4) == ["allow", *LOOP[:3]]
     assert len(faults()) == 1 and "starts afresh" in faults()[0]
+
+
+def test_the_log_has_each_intervention_in_order_until_it_expires(shared, calls, faults):
+    calls(shared.guard("log_ttl=0.001").conversation("brief"), 3)
+    calls(shared.guard().conversation("chat", agent="scout", project="/src/shop"), 5)
+    entries = read_log(shared.url)
+    assert [entry.kind for entry in entries] == ["advice", "refusal", "refusal", "stop"]
+    assert {(entry.conversation, entry.agent, entry.tool) for entry in entries} == {("chat", "scout", "exec")}
+    assert not faults()
+
+
+def test_notes_are_kept_beside_the_conversations(store):
+    async def use(notes):
+        before = await notes.get("proxy/a")
+        await asyncio.gather(*(notes.put("proxy/a", data) for data in (b"first", b"\x00\xff")))
+        return before, await notes.get("proxy/a"), await notes.get("proxy/b")
+
+    with closing(open_notes(store.url_with(""))) as notes:
+        assert asyncio.run(use(notes)) == (None, b"\x00\xff", None)
 
 
 def test_an_idle_conversation_expires(shared):
@@ -176,6 +197,12 @@ def test_an_idle_conversation_expires(shared):
         ("redis://:hunter2@127.0.0.1?decode_responses=1", "no option 'decode_responses'"),
         ("redis://:hunter2@127.0.0.1?ssl_ca_certs=ca.pem", "no option 'ssl_ca_certs'"),
         ("rediss://:hunter2@127.0.0.1?ssl_typo=1", "ssl_typo"),
+        ("redis://:hunter2@127.0.0.1:1,127.0.0.1:2", "must have the form"),
+        ("redis+sentinel://:hunter2@127.0.0.1:1", "/SERVICE"),
+        ("redis+sentinel://user:12/hunter2@127.0.0.1", "percent-encoded"),
+        ("redis+sentinel://:hunter2@127.0.0.1:1,/fleet", "must have the form"),
+        ("redis+cluster://:hunter2@127.0.0.1:1/2", r"form redis\+cluster://"),
+        ("redis+cluster://127.0.0.1:1?sentinel_password=hunter2", "no option 'sentinel_password'"),
     ],
 )
 def test_a_url_that_cannot_work_fails_at_once_without_its_password(url, cause):

@@ -9,10 +9,14 @@ from contextlib import closing, contextmanager
 import pytest
 
 from headway import Guard
+from headway._stores.missed import backlog_of
+from tests.driving import drive, edit
 from tests.stores.backends import Redis
-from tests.stores.repeating import LOOP, arepeat, repeat
+from tests.stores.repeating import LOOP, repeat
+from tests.stores.servers import until
 
 ABOUT_A_SECOND = 2  # With room for a busy machine. The libraries' own timeouts are 5 seconds or more.
+BRIEF = "timeout=0.7"
 
 
 @contextmanager
@@ -27,11 +31,15 @@ def corrupt(sqlite, keep=0):
     sqlite.sql("PRAGMA wal_checkpoint(TRUNCATE)")
     whole = sqlite.path.read_bytes()
     damaged = whole[:keep] + b"\xa5" * (len(whole) - keep)
-    sqlite.path.with_name("damaged").write_bytes(damaged)
-    sqlite.path.with_name("damaged").replace(sqlite.path)
+    put_in_place(sqlite.path, damaged)
     yield
     assert sqlite.path.read_bytes() == damaged
-    sqlite.path.write_bytes(whole)
+    put_in_place(sqlite.path, whole)
+
+
+def put_in_place(path, content):
+    path.with_name("new").write_bytes(content)
+    path.with_name("new").replace(path)
 
 
 def corrupt_past_its_header(sqlite):
@@ -82,12 +90,6 @@ def backend(outage, request):
     return Redis(request.getfixturevalue("own_server")) if on_redis else request.getfixturevalue("sqlite")
 
 
-@pytest.fixture(params=["sync", "async"])
-def calls(request):
-    with asyncio.Runner() as runner:
-        yield repeat if request.param == "sync" else lambda *args: runner.run(arepeat(*args))
-
-
 @contextmanager
 def within(seconds):
     start = time.monotonic()
@@ -96,20 +98,19 @@ def within(seconds):
 
 
 def test_calls_run_during_an_outage_and_are_guarded_right_after(outage, backend, calls, faults):
-    chat = backend.chat()
-    before = calls(chat, 2)
+    chat = backend.chat(BRIEF)
+    calls(chat, 2)
     with outage(backend):
         with within(ABOUT_A_SECOND):
             assert calls(chat, 1) == ["allow"]
         with within(ABOUT_A_SECOND):  # Not the full wait each time.
             assert calls(chat, 4) == ["allow"] * 4
-    # A stalled server gets round to the write that it was sent, and so counts the first of those calls.
-    assert before + calls(chat, 3) in ([LOOP, [*LOOP[:2], *LOOP[3:], "stop"]] if outage is stalled else [LOOP])
+    assert calls(chat, 5) == LOOP  # From the start, as any of the missed calls may have been an edit.
     assert 1 <= len(faults()) <= 2 and CAUSES[outage] in faults()[0]
 
 
 def test_a_crowd_of_tasks_shares_one_wait_and_the_loop_runs_on(outage, backend):
-    guard = backend.guard()
+    guard = backend.guard(BRIEF)
     repeat(guard.conversation("0"), 2)
 
     async def crowd():
@@ -127,7 +128,7 @@ def test_a_crowd_of_tasks_shares_one_wait_and_the_loop_runs_on(outage, backend):
 
 
 def test_a_stop_does_not_outlive_a_turn_whose_start_was_missed(outage, backend, calls):
-    chat = backend.chat()
+    chat = backend.chat(BRIEF)
     assert calls(chat, 5) == LOOP
     with outage(backend):
         chat.start_turn() if calls is repeat else asyncio.run(chat.astart_turn())
@@ -135,12 +136,51 @@ def test_a_stop_does_not_outlive_a_turn_whose_start_was_missed(outage, backend, 
     assert calls(chat, 5) == LOOP
 
 
+def test_nor_on_a_worker_in_another_process(outage, backend, spawn):
+    other = backend.chat()
+    assert repeat(other, 5) == LOOP
+    worker = spawn("start_a_turn_and_stay", backend.url_with("timeout=0.2"))
+    assert worker.stdout.readline() == "ready\n"
+    with outage(backend):
+        print(file=worker.stdin, flush=True)
+        assert worker.stdout.readline() == "tried\n"
+    until(lambda: other.stopped is None)
+    assert repeat(other, 2) == LOOP[:2]
+
+
+def test_nor_on_another_guard_of_this_process(outage, backend):
+    assert repeat(backend.chat(), 5) == LOOP
+    with outage(backend):
+        chat = backend.chat("timeout=0.1")
+        chat.start_turn("typed", by="person")
+        chat.start_turn("continued", by="host")
+    assert repeat(backend.chat(), 2) == LOOP[:2]
+    assert backend.chat().status().turn == "continued"
+
+
+def test_an_edit_that_was_missed_leads_to_no_refusal(outage, backend):
+    chat = backend.chat()
+    repeat(chat, 2)
+    with outage(backend):
+        drive([edit("a", "b")], chat=backend.chat("timeout=0.1"))
+    assert repeat(chat, 1) == ["allow"]
+
+
+def test_a_deleted_database_is_not_brought_back_for_what_it_missed(sqlite):
+    repeat(chat := sqlite.chat("timeout=0.01"), 1)
+    with locked(sqlite):
+        chat.start_turn()
+        sqlite.path.parent.rename(sqlite.path.parent.with_name("gone"))
+    until(lambda: not backlog_of(str(sqlite.path)).get(chat._key))
+    assert not sqlite.path.parent.exists()
+
+
 def test_a_guard_made_during_an_outage_works_after_it(outage, backend):
-    before = repeat(backend.chat(), 2)
+    repeat(backend.chat(BRIEF), 2)
     with outage(backend):
         chat = backend.chat("timeout=0.4")
         assert repeat(chat, 1) == ["allow"]
-    assert before + repeat(chat, 3) == LOOP
+    assert repeat(chat, 5) == LOOP
 
 
 def test_a_restart_between_calls_costs_only_what_redis_forgot(own_server, calls, faults):
@@ -153,12 +193,12 @@ def test_a_restart_between_calls_costs_only_what_redis_forgot(own_server, calls,
 
 
 def test_a_writer_killed_in_a_transaction_leaves_no_trace(sqlite, spawn, faults):
-    chat = sqlite.chat()
+    chat = sqlite.chat(BRIEF)
     before = repeat(chat, 2)
     writer = spawn("hold_a_transaction", sqlite.path)
     assert writer.stdout.readline() == "holding\n"
     with within(ABOUT_A_SECOND):
-        assert chat.check("read").action == "allow"
+        assert sqlite.guard(BRIEF).conversation("another").check("read").action == "allow"
     writer.kill()
     writer.wait()
     assert before + repeat(chat, 3) == LOOP
@@ -170,5 +210,5 @@ def test_a_writer_killed_in_a_transaction_leaves_no_trace(sqlite, spawn, faults)
 def test_a_read_only_database(spawn, what):
     before, during, after, faults = json.loads(spawn("meet_read_only", what).stdout.read())
     assert during == ["allow"] * 20
-    assert before + after == LOOP
+    assert (before, after) == (LOOP[:2], LOOP)
     assert len(faults) == 2 and "only" in faults[0]

@@ -1,6 +1,5 @@
 """Real processes on one store: in contest, forked, halted and killed."""
 
-import json
 import multiprocessing
 import random
 import signal
@@ -9,41 +8,38 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.stores.jobs import read_files
+from headway._core.turn import start_turn
+from tests.stores.jobs import all_at_once, read_files
 from tests.stores.repeating import LOOP, repeat
 
 
-def ledger_of(guard, name="chat"):
-    return guard._store.read(guard.conversation(name)._key)
-
-
-def all_at_once(workers):
-    assert [worker.stdout.readline() for worker in workers] == ["ready\n"] * len(workers)
-    for worker in workers:
-        print(file=worker.stdin, flush=True)
-    return [json.loads(worker.stdout.read()) for worker in workers]
+def calls_so_far(chat):
+    """The guard numbers the calls that come with no id."""
+    call_id = chat.check("read", {"path": "the count"}).call_id
+    chat.cancel(call_id)
+    return int(call_id.removeprefix("headway-")) - 1
 
 
 def assert_whole(guard, name, ids):
     """Each check took a number of its own, and each result was kept."""
-    ledger = ledger_of(guard, name)
+    chat = guard.conversation(name)
     assert sorted(ids) == sorted(f"headway-{n}" for n in range(1, len(ids) + 1))
-    assert ledger.calls == len(ids) == len(ledger.entries)
-    assert all(entry.reported for entry in ledger.entries)
+    assert chat.status().pending == {}
+    assert calls_so_far(chat) == len(ids)
 
 
 def test_eight_processes_on_their_own_conversations_lose_no_update(shared, spawn):
     names = [[f"{worker}-{n}" for n in range(2)] for worker in range(8)]
-    reports = all_at_once([spawn("write", shared.url, worker, 70, *names[worker]) for worker in range(8)])
+    reports = all_at_once([spawn("write", shared.url_with(""), worker, 15, *names[worker]) for worker in range(8)])
     for own, report in zip(names, reports, strict=True):
         for name in own:
-            assert len(report[name]) == 70
+            assert len(report[name]) == 15
             assert_whole(shared.guard(), name, report[name])
 
 
 def test_eight_processes_on_one_conversation_lose_no_update(shared, spawn):
-    names = [f"round-{n}" for n in range(12)]  # Each fits the ledger's window, where a lost result would show.
-    reports = all_at_once([spawn("write", shared.url, worker, 10, *names) for worker in range(8)])
+    names = [f"round-{n}" for n in range(3)]  # Each fits the window of calls, where a lost result would stay pending.
+    reports = all_at_once([spawn("write", shared.url_with(""), worker, 10, *names) for worker in range(8)])
     for name in names:
         assert_whole(shared.guard(), name, [call_id for report in reports for call_id in report[name]])
 
@@ -51,14 +47,14 @@ def test_eight_processes_on_one_conversation_lose_no_update(shared, spawn):
 def test_an_update_that_another_overtakes_is_made_again(shared):
     guard, rival, seen = shared.guard(), shared.chat(), []
 
-    def change(ledger):
-        seen.append(ledger.calls)
-        ledger.calls += 100
+    def change(state):
+        seen.append(state)
+        start_turn(state, f"try {len(seen)}", "host")
         if len(seen) <= 2:
             rival.check("read", {"path": len(seen)})
 
     guard._store.update(rival._key, change, ())
-    assert (seen, ledger_of(guard).calls) == ([0, 1, 2], 102)
+    assert (len(seen), rival.status().turn, calls_so_far(rival)) == (3, "try 3", 2)
 
 
 @pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGSTOP"])
@@ -73,14 +69,14 @@ def test_a_writer_halted_in_mid_update_holds_nobody_up(shared, spawn, signal_nam
 
 
 def test_writers_killed_at_any_moment_leave_whole_state(shared, spawn, faults):
-    dice, writers = random.Random(4), [spawn("write_for_ever", shared.url, worker) for worker in range(4)]
+    dice, writers = random.Random(4), [spawn("write_for_ever", shared.url_with(""), worker) for worker in range(4)]
     ids = [writer.stdout.readline() for writer in writers]
     for writer in writers:
         time.sleep(dice.uniform(0, 0.05))
         writer.kill()
         ids += writer.stdout.readlines()
     # Each may have died between a check and its report.
-    assert len(set(ids)) == len(ids) <= ledger_of(shared.guard()).calls <= len(ids) + len(writers)
+    assert len(set(ids)) == len(ids) <= calls_so_far(shared.chat()) <= len(ids) + len(writers)
     assert repeat(shared.chat(), 5) == LOOP
     assert not faults()
 
@@ -108,3 +104,7 @@ def test_a_guard_in_use_survives_a_fork(store, faults):
     assert [process.exitcode for process in children] == [0] * 6
     assert [bool(guard.conversation(str(n)).stopped) for n in range(6)] == [store.url != "memory://"] * 6
     assert not faults()
+
+
+def test_a_thread_that_outlives_the_main_one_is_guarded(shared, spawn):
+    assert spawn("guard_after_the_main_thread_has_ended", shared.url_with("")).stdout.read().split() == LOOP

@@ -23,7 +23,7 @@ def test_a_conversation_is_one_key_with_a_ttl_that_each_call_renews(own_server):
 def test_prefixes_and_databases_keep_fleets_apart(own_server):
     urls = [own_server.url + tail for tail in ("", "/1", "?prefix=a%26b:", "/?prefix=")]
     assert [repeat(Guard(store=url).conversation("chat"), 5) for url in urls] == [LOOP] * 4
-    assert sorted(own_server.ask("KEYS", "*")) == [b"4:chat", b"a&b:4:chat", b"headway:4:chat"]
+    assert sorted(own_server.ask("KEYS", "*chat")) == [b"4:chat", b"a&b:4:chat", b"headway:4:chat"]
     assert Guard(store=own_server.url.replace("redis", "valkey")).conversation("chat").stopped
 
 
@@ -40,11 +40,11 @@ def test_a_guard_for_each_request_opens_no_new_connection(redis):
 
 
 def test_the_async_methods_use_no_blocking_client(redis, monkeypatch):
-    monkeypatch.delattr("headway._stores.redis_clients.blocking")
+    monkeypatch.delattr("headway._stores.redis_clients.send")
     assert asyncio.run(arepeat(redis.chat(), 5)) == LOOP
 
 
-def test_a_user_with_only_the_documented_rights(own_server, caplog, faults):
+def test_a_user_with_only_the_rights_of_the_first_release(own_server, caplog, faults):
     own_server.ask("ACL", "SETUSER", "guard", "on", ">p@ss/word", "~headway:*", "+get", "+set", "+del", "+eval")
     chat = Guard(store=own_server.url.replace("//", "//guard:p%40ss%2Fword@")).conversation("chat")
     assert repeat(chat, 2) + asyncio.run(arepeat(chat, 3)) == LOOP
@@ -83,6 +83,7 @@ def test_tls(tmp_path, faults):
 
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
-    monkeypatch.delitem(sys.modules, "headway._stores.redis", raising=False)
+    for name in ("redis", "redis_url"):
+        monkeypatch.delitem(sys.modules, f"headway._stores.{name}", raising=False)
     with pytest.raises(ModuleNotFoundError, match="`redis` extra"):
         Guard(store=f"redis://127.0.0.1:{free_port()}")

@@ -85,7 +85,7 @@ def in_memory(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_guard_rebuilt_before_every_call_agrees_with_memory(shared, seed, faults):
     def rebuilt():
-        return Guard(policy_of(seed), store=shared.url).conversation("chat")
+        return Guard(policy_of(seed), store=shared.url_with("")).conversation("chat")
 
     (bystander := shared.chat()).forget()  # The last one to close a SQLite file syncs it, which is slow.
     assert asyncio.run(verdicts_of(seed, rebuilt, awaited=seed % 3 == 1)) == in_memory(seed)
@@ -95,7 +95,7 @@ def test_a_guard_rebuilt_before_every_call_agrees_with_memory(shared, seed, faul
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_conversation_that_moves_between_lasting_guards_agrees(shared, seed, faults):
-    chats = [Guard(policy_of(seed), store=shared.url).conversation("chat") for _ in range(2)]
+    chats = [Guard(policy_of(seed), store=shared.url_with("")).conversation("chat") for _ in range(2)]
     dice = random.Random(seed)
     assert asyncio.run(verdicts_of(seed, lambda: dice.choice(chats), awaited=seed % 3 == 2)) == in_memory(seed)
     assert not faults()

@@ -11,7 +11,8 @@ import pytest
 
 from headway import Guard
 from headway import _folders as folders
-from headway._stores import sqlite_log
+from headway._stores import read_log
+from headway._stores.log import MOST_ENTRIES
 from tests.stores.repeating import LOOP, repeat
 
 
@@ -73,7 +74,7 @@ def test_the_folders_follow_xdg(given, state, config, monkeypatch):
 
 def test_a_call_imports_nothing_costly(sqlite):
     code = (
-        "import sys, msgspec, xxhash, sqlite3, headway; before = set(sys.modules);"
+        "import sys, contextvars, msgspec, xxhash, sqlite3, headway; before = set(sys.modules);"
         "headway.Guard(store=sys.argv[1]).conversation('a').check('read'); print(*set(sys.modules) - before)"
     )
     sqlite.chat().start_turn()
@@ -89,7 +90,7 @@ def test_expired_rows_are_deleted_and_overwritten(sqlite):
         guard.conversation(f"old-{n}").start_turn()
     guard._store.close()
     time.sleep(0.5)
-    assert sqlite_log.recent(str(sqlite.path), 10) == []
+    assert read_log(sqlite.url) == []
     repeat(sqlite.chat(), 2)
     assert sqlite.sql("SELECT key FROM conversations") == [("4:chat",)]
     assert sqlite.sql("SELECT conversation FROM interventions") == [("chat",)]
@@ -101,23 +102,23 @@ def test_a_short_ttl_does_not_expire_what_others_wrote(sqlite):
     time.sleep(0.01)
     sqlite.guard("ttl=0.001&log_ttl=0.001").conversation("brief").start_turn()
     assert before + repeat(sqlite.chat(), 3) == LOOP
-    assert len(sqlite_log.recent(str(sqlite.path), 10)) == 4
+    assert len(read_log(sqlite.url)) == 4
 
 
-def test_the_log_is_bounded_and_quotes_nothing(sqlite):
+def test_the_log_is_bounded_and_quotes_no_result_or_key(sqlite):
     chat = sqlite.guard().conversation("c" * 10_000)
-    repeat(chat, 5, "cat SECRET", "SECRET")
-    sqlite.sql("UPDATE interventions SET id = ? WHERE id = 4", sqlite_log.MOST_ROWS + 1)
-    repeat(chat, 1, "cat SECRET")
+    repeat(chat, 4, "deploy --token SECRET", "SECRET")
+    sqlite.sql("UPDATE interventions SET id = ? WHERE id = 3", MOST_ENTRIES)
+    repeat(chat, 1, "deploy --token SECRET")
     rows = sqlite.sql("SELECT * FROM interventions")
-    assert [row[0] for row in rows] == [3, 10_001, 10_002]
+    assert [row[0] for row in rows] == [2, 10_000, 10_001]
     assert "SECRET" not in str(rows) and len(str(rows)) < 3000
 
 
 def test_a_newer_schema_is_left_untouched(sqlite, faults):
     running = sqlite.chat()
     repeat(running, 2)
-    sqlite.sql("PRAGMA user_version = 2")
+    sqlite.sql("PRAGMA user_version = 99")
 
     def contents():
         with closing(sqlite3.connect(sqlite.path)) as connection:

@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from headway import Guard
-from headway._stores.sqlite_log import recent
+from headway._stores import read_log
 from tests.driving import drive, shell
+from tests.stores.backends import Sqlite
+from tests.stores.jobs import all_at_once
 from tests.stores.repeating import repeat
 
 
@@ -46,6 +48,21 @@ def test_each_conversation_goes_on_where_it_was(path, stored, faults):
     assert not faults()
 
 
-def test_the_log_is_whole(path):
-    kinds = [entry.kind for entry in recent(str(path), 99, "stopped")]
+def test_the_log_is_whole_before_and_after_the_schema_is_upgraded(path, faults):
+    database, untouched = Sqlite(path), path.read_bytes()
+    before = read_log(database.url)
+    kinds = [entry.kind for entry in before if entry.conversation == "stopped"]
     assert kinds == ["advice", "refusal", "refusal", "stop"]
+    assert path.read_bytes() == untouched
+    repeat(database.guard().conversation("new"), 2)
+    assert database.sql("PRAGMA user_version") == [(2,)]
+    *old, new = read_log(database.url)
+    assert (old, new.conversation, len(database.states())) == (before, "new", 6)
+    assert not faults()
+
+
+def test_processes_that_upgrade_it_at_once_lose_nothing(path, spawn):
+    url = Sqlite(path).url_with("")
+    reports = all_at_once([spawn("write", url, worker, 3, "chat") for worker in range(4)])
+    assert sorted(each for report in reports for each in report["chat"]) == sorted(f"headway-{n}" for n in range(1, 13))
+    assert len(read_log(url)) == 6

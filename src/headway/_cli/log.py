@@ -1,13 +1,26 @@
 """`headway log`."""
 
 import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
 if TYPE_CHECKING:
-    from headway._stores.sqlite_log import Logged
+    from headway._control.incidents import Incident
+    from headway._stores.log import Logged
+
+_MOST_SHOWN: Final = 160
+_ENDINGS: Final = {
+    "advised": ("It went no further.", "ended at advice"),
+    "refused": ("It went no further.", "ended at a refusal"),
+    "stopped": ("The turn was ended.", "ended the turn"),
+    "allowed": ("You allowed it.", "allowed by you"),
+}
+"""For an entry, and for the totals."""
 
 
 def register(app: typer.Typer) -> None:
@@ -17,61 +30,118 @@ def register(app: typer.Typer) -> None:
 def log(
     store: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="A sqlite:/// URL or a file. Without it, the database that the hooks write."),
+        typer.Option(metavar="URL", help="A SQLite or Redis URL, or a file. By default, the hooks' database."),
     ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many to show.")] = 20,
     conversation: Annotated[str, typer.Option(metavar="TEXT", help="Only conversations whose id contains this.")] = "",
-    json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each.")] = False,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print a line of JSON for each advice, refusal and stop.")
+    ] = False,
 ) -> None:
-    """Show the latest advice, refusals and stops, oldest first."""
+    """Show the latest loops, oldest first, and how each ended."""
+    from headway._control.incidents import incidents_in
+    from headway._folders import default_database
+    from headway._scan.display import one_line
+    from headway._scan.streams import Stream
+
+    with clear_errors():
+        entries = entries_in(store, conversation)
+    if not entries:
+        among = f" for a conversation with {conversation!r} in its id" if conversation else ""
+        place = default_database() if store is None else "that store" if "://" in store else store
+        typer.echo(one_line(f"No interventions are logged in {place}{among}."), err=True)
+        return
+    incidents = incidents_in(entries)
+    if json:
+        endings = {id(entry): ending for each in incidents for ending in [each.ending] for entry in each.entries}
+        lines = [_as_json(entry, endings[id(entry)]) for entry in entries[-limit:]]
+    else:
+        lines = [*(line for each in incidents[-limit:] for line in _as_text(each)), "", _totals(incidents, limit)]
+    Stream(sys.stdout).write("".join(f"{one_line(line)}\n" for line in lines))
+
+
+def entries_in(store: str | None, conversation: str) -> "list[Logged]":
+    from headway._core.canonical import printable
+    from headway._stores import read_log
+    from headway._stores.sqlite import url_of
+
+    try:
+        entries = read_log("sqlite://" if store is None else store if "://" in store else url_of(store))
+    except FileNotFoundError:
+        if store is not None:
+            raise
+        return []  # No hook has fired yet.
+    return [entry for entry in entries if printable(conversation) in entry.conversation]
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """Ends the command with status 2 and one line on stderr."""
     import sqlite3
 
     from headway._core.state import NewerStateError
     from headway._scan.display import one_line
-    from headway._scan.streams import Stream
-    from headway._stores.sqlite_log import recent
 
     try:
-        path = _database(store)
-        try:
-            entries = recent(path, limit, conversation)
-        except FileNotFoundError:
-            if store is not None:
-                raise
-            entries = []  # No hook has fired yet.
-    except (OSError, ValueError, sqlite3.Error, NewerStateError) as error:
+        yield
+    except (OSError, ValueError, ModuleNotFoundError, sqlite3.Error, NewerStateError) as error:
         reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         typer.echo(f"headway: {one_line(reason)}", err=True)
         raise typer.Exit(2) from None
-    if not entries:
-        among = f" for a conversation with {conversation!r} in its id" if conversation else ""
-        typer.echo(one_line(f"No interventions are logged in {path}{among}."), err=True)
-    Stream(sys.stdout).write("".join(map(_as_json if json else _as_text, entries)))
 
 
-def _database(store: str | None) -> str:
-    from headway._stores.sqlite import located
+def call_in(entry: "Logged") -> str:
+    """The tool, and the start of its command if that was kept."""
+    from headway._scan.display import one_line
 
-    if store is not None and "://" not in store:
-        store = f"sqlite:///{store}?"
-    elif store is not None and not store.startswith("sqlite://"):
-        raise ValueError("only a SQLite store keeps a log; with another, use a listener")
-    return located(store or "sqlite://")[0]
+    return f"{entry.tool} `{one_line(entry.subject, _MOST_SHOWN)}`" if entry.subject else entry.tool
 
 
-def _as_json(entry: "Logged") -> str:
+def conversation_in(entry: "Logged") -> str:
+    return entry.conversation if entry.agent is None else f"{entry.conversation} (agent {entry.agent})"
+
+
+def time_of(entry: "Logged") -> str:
+    return datetime.fromtimestamp(entry.time).strftime("%Y-%m-%d %H:%M:%S")
+
+
+def _as_json(entry: "Logged", ending: str) -> str:
     import json
 
     from msgspec.structs import asdict
 
+    fields = {name: value for name, value in asdict(entry).items() if name not in ("command", "verbatim", "allowed")}
     time = datetime.fromtimestamp(entry.time, UTC).isoformat(timespec="milliseconds")
-    return json.dumps(asdict(entry) | {"time": time}) + "\n"
+    return json.dumps(fields | {"time": time, "ended": ending})
 
 
-def _as_text(entry: "Logged") -> str:
-    from headway._scan.display import one_line
+def _as_text(incident: "Incident") -> Iterator[str]:
+    from headway._scan.display import counted
 
-    time = datetime.fromtimestamp(entry.time).strftime("%Y-%m-%d %H:%M:%S")
-    where = entry.conversation if entry.agent is None else f"{entry.conversation} (agent {entry.agent})"
-    note = "Observed only: " if entry.observed else "The turn was ended: " if entry.kind == "stop" else ""
-    return one_line(f"{time}  {entry.kind:7}  {entry.rule}  in {where}") + f"\n    {note}{one_line(entry.reason)}\n"
+    last = incident.last
+    yield f"{time_of(last)}  {last.kind:7}  {last.rule}  in {conversation_in(last)}"
+    if last.project:
+        yield f"    Project: {last.project}"
+    if last.subject:
+        yield f"    Call: {call_in(last)}"
+    yield f"    {last.reason}"
+    counts = {"Advised": incident.count("advice"), "Refused": incident.count("refusal")}
+    course = [f"{verb} {counted(times, 'time')}." for verb, times in counts.items() if times]
+    course.append(_ENDINGS[incident.ending][0])
+    if last.turns > 1:
+        course.append(f"That is {last.turns} scheduled turns running.")
+    yield f"    {'Observed only, so none of this was done: ' if last.observed else ''}{' '.join(course)}"
+
+
+def _totals(incidents: "list[Incident]", limit: int) -> str:
+    from headway._scan.display import counted
+
+    endings = Counter("only observed" if each.last.observed else _ENDINGS[each.ending][1] for each in incidents)
+    refused = sum(each.count("refusal") for each in incidents if not each.last.observed)
+    since = time_of(min((each.entries[0] for each in incidents), key=lambda entry: entry.time))[:10]
+    return (
+        f"{counted(len(incidents), 'incident')} since {since}"
+        f"{f' (the last {limit} shown)' if limit < len(incidents) else ''}: "
+        f"{', '.join(f'{number:,} {ending}' for ending, number in endings.most_common())}. "
+        f"{counted(refused, 'refusal')} in all."
+    )

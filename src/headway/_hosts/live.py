@@ -11,6 +11,7 @@ from headway._folders import Environment, default_database
 from headway._guard import Guard
 from headway._hosts import journal
 from headway._policy import Policy
+from headway._stores.sqlite import url_of
 from headway.listeners._logging import keep_off_stderr
 
 ENVIRONMENT: Final = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HEADWAY_MODE")
@@ -40,7 +41,7 @@ class Guards:
         found, database = applying(folder, environ), default_database(environ)
         with self._lock:
             guard = self._guards.pop((found.policy, database), None)
-            guard = guard or Guard(found.policy, store=f"sqlite:///{database}?", on_fault=self._on_fault)
+            guard = guard or Guard(found.policy, store=url_of(database), on_fault=self._on_fault)
             self._guards[found.policy, database] = guard
             if len(self._guards) > _MOST_GUARDS:
                 self._guards.pop(next(iter(self._guards))).close()

@@ -1,22 +1,41 @@
-"""Private. Where ledgers live, chosen by URL."""
+"""Where conversations are kept, chosen by URL."""
 
 from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Final
 
 from headway._core.state import Codec
 from headway._stores.base import Store
 
-_MODULES = {
+if TYPE_CHECKING:
+    from headway._stores.log import Logged
+
+_REDIS_SCHEMES: Final = ("redis", "rediss", "valkey", "valkeys")
+_MODULES: Final = {
     "memory": "memory",
     "sqlite": "sqlite",
-    **dict.fromkeys(("redis", "rediss", "valkey", "valkeys"), "redis"),
+    **{scheme + layout: "redis" for layout in ("", "+sentinel", "+cluster") for scheme in _REDIS_SCHEMES},
 }
 
 
 def open_store(url: str | None, codec: Codec) -> Store:
     """Fails only on a URL that can never work. A store that is down is a fault of each call instead."""
     url = url or "memory://"
+    store: Store = _module_for(url).from_url(url, codec)
+    return store
+
+
+def read_log(url: str) -> "list[Logged]":
+    """A store's interventions, oldest first. It writes nothing."""
+    if url.startswith("memory://"):
+        raise ValueError("a store in memory keeps no log; use SQLite or Redis, or a listener")
+    entries: list[Logged] = _module_for(url).read_log(url)
+    return entries
+
+
+def _module_for(url: str) -> ModuleType:
     scheme, separator, _ = url.partition("://") if isinstance(url, str) else ("", "", "")
     if scheme not in _MODULES or not separator:
-        raise ValueError(f"store: the URL must start with one of {', '.join(f'{name}://' for name in _MODULES)}")
-    store: Store = import_module(f"headway._stores.{_MODULES[scheme]}").from_url(url, codec)
-    return store
+        plain = ", ".join(f"{name}://" for name in _MODULES if "+" not in name)
+        raise ValueError(f"store: the URL must start with one of {plain}, redis+sentinel:// or redis+cluster://")
+    return import_module(f"headway._stores.{_MODULES[scheme]}")

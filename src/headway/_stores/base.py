@@ -1,17 +1,20 @@
-"""What a store must do."""
+"""What every store has: its methods, and options in its URL."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, Final, TypeVar
 
 from headway._core.state import State
 from headway._core.verdict import Intervention
 
 T = TypeVar("T")
+DAY: Final = 86_400.0
+_LEAST: Final = 0.001
+_MOST: Final = 1e9
 
 
 class Store:
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        """Apply `change(ledger, *args)` to one ledger, atomically. It may be tried more than once."""
+        """Apply `change(state, *args)` to one conversation, atomically. It may be tried more than once."""
         raise NotImplementedError
 
     async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
@@ -32,3 +35,43 @@ class Store:
 
     def close(self) -> None:
         """Let go of files and sockets now, as a process must before `os._exit`. The next use opens them again."""
+
+
+class Options:
+    """From the query of a store's URL. Errors quote no URL, as it may hold a password."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.unread: dict[str, str] = {}
+        self._known: list[str] = []
+        for name, value in pairs:
+            if name in self.unread:
+                raise ValueError(f"store: the option {name!r} is given twice")
+            self.unread[name] = value
+
+    @classmethod
+    def of_query(cls, query: str) -> "Options":
+        """For options that are all numbers, and so need no unquoting: urllib is slow to import."""
+        return cls(pair.partition("=")[::2] for pair in query.split("&") if pair)
+
+    def text(self, name: str, default: str) -> str:
+        self._known.append(name)
+        return self.unread.pop(name, default)
+
+    def seconds(self, name: str, default: float) -> float:
+        given = self.text(name, str(default))
+        try:
+            if _LEAST <= float(given) <= _MOST:
+                return float(given)
+        except ValueError:
+            pass
+        raise ValueError(f"store: {name} must be a number of seconds from {_LEAST} to {_MOST:,.0f}, not {given!r}")
+
+    def count(self, name: str, default: int) -> int:
+        given = self.text(name, str(default))
+        if not (given.isdecimal() and 1 <= float(given) <= _MOST):
+            raise ValueError(f"store: {name} must be a whole number from 1 to {_MOST:,.0f}, not {given!r}")
+        return int(given)
+
+    def refuse_the_rest(self) -> None:
+        for name in self.unread:
+            raise ValueError(f"store: there is no option {name!r}; choose from {', '.join(self._known)}")

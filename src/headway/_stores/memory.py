@@ -1,4 +1,4 @@
-"""Ledgers in this process."""
+"""Conversations in this process."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -7,11 +7,10 @@ from typing import Any, Final
 
 from headway._core.state import Codec, State
 from headway._stores import forks
-from headway._stores.base import Store, T
-from headway._stores.options import Options
+from headway._stores.base import Options, Store, T
 
 MOST_UNPACKED: Final = 1000
-"""Ledgers that are ready for use hold their latest text. The idler ones are packed, at a fraction of the size."""
+"""A state in use holds its latest text. Past this many, the idlest is packed into a fraction of the space."""
 
 
 class MemoryStore(Store):
@@ -25,12 +24,12 @@ class MemoryStore(Store):
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self._lock:
-            ledger = self._ledgers.get(key)
-            if ledger is None:
-                ledger = self._bring_in(key)
+            state = self._ledgers.get(key)
+            if state is None:
+                state = self._bring_in(key)
             else:
                 self._ledgers.move_to_end(key)
-            return change(ledger, *args)
+            return change(state, *args)
 
     async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         return self.update(key, change, args)
@@ -54,33 +53,37 @@ class MemoryStore(Store):
 
     def _bring_in(self, key: str) -> State:
         packed = self._packed.pop(key, None)
-        ledger = self._ledgers[key] = State() if packed is None else self._codec.load(packed)
+        state = self._ledgers[key] = State() if packed is None else self._codec.load(packed)
         if len(self._ledgers) + len(self._packed) > self._most:
             (self._packed or self._ledgers).popitem(last=False)
         if len(self._ledgers) > MOST_UNPACKED:
             idle_key, idle = self._ledgers.popitem(last=False)
             self._packed[idle_key] = self._codec.dump(idle)
-        return ledger
+        return state
 
 
 class SealedMemoryStore(MemoryStore):
     """For a policy that keeps no excerpts: no text outlives the call that brought it."""
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        def change_and_seal(ledger: State) -> T:
+        def change_and_seal(state: State) -> T:
             try:
-                return change(ledger, *args)
+                return change(state, *args)
             finally:
-                self._codec.seal(ledger)
+                self._codec.seal(state)
 
         return super().update(key, change_and_seal, ())
 
 
 def from_url(url: str, codec: Codec) -> MemoryStore:
+    return (MemoryStore if codec.excerpts else SealedMemoryStore)(codec, capacity_in(url))
+
+
+def capacity_in(url: str) -> int:
     place, _, query = url.partition("?")
     if place != "memory://":
         raise ValueError("store: memory:// takes no name or path; each Guard has a memory of its own")
     options = Options.of_query(query)
     most = options.count("max_conversations", 10_000)
     options.refuse_the_rest()
-    return (MemoryStore if codec.excerpts else SealedMemoryStore)(codec, most)
+    return most

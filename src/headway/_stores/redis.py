@@ -1,116 +1,111 @@
-"""Ledgers in Redis or Valkey, for a fleet."""
+"""Conversations in Redis or Valkey, for a fleet."""
 
 import asyncio
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, time
 from typing import Any, Final
-from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import msgspec
 
 from headway._core.state import Codec
+from headway._core.verdict import Intervention
 from headway._stores.base import T
-from headway._stores.options import DAY, Options
-from headway._stores.shared import SharedStore, Update
+from headway._stores.log import MOST_ENTRIES, Logged, entry_of
+from headway._stores.shared import SharedStore, Steps, Stored, Swap
 
 try:
-    import redis
+    from headway._stores import redis_clients
+    from headway._stores.redis_url import Location, located
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError("store: Redis needs the package redis; install Headway's `redis` extra") from error
 
-from headway._stores import redis_clients
-
-# Sent whole each time: it is short, and a restarted server has forgotten its scripts.
-_SWAP: Final = b"""
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
-if ARGV[2] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
-return 1
+# The scripts are sent whole each time: they are short, and a restarted or promoted server has forgotten them.
+#
+# A replica or a snapshot may lack the last writes. So each value ends in a stamp: a marker with the stamp's version,
+# then 16 digits of the replication id, which changes at every promotion and restart. A value with another server's
+# stamp is stale. A user who may not run INFO neither writes nor checks stamps.
+_EXCHANGE: Final = rb"""
+local info = redis.pcall('INFO', 'replication')
+local server = type(info) == 'string' and info:match('master_replid:(%x+)')
+local stamp = server and '\0hdwy:1:' .. server:sub(1, 16) or ''
+local state, stale = redis.call('GET', KEYS[1]), '0'
+if state and state:sub(-24, -17) == '\0hdwy:1:' then
+  if server and state:sub(-24) ~= stamp then stale = '1' end
+  state = state:sub(1, -25)
+end
+if ARGV[1] ~= stale or ARGV[2] ~= (state or '') then return {stale, state} end
+if ARGV[3] == '' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[3] .. stamp, 'PX', ARGV[4]) end
 """
+# The log is a sorted set of JSON entries, scored by when they expire. A user who may not add to it keeps no log.
+_LOG: Final = b"""
+if type(redis.pcall('ZADD', KEYS[1], ARGV[1], ARGV[2])) == 'table' then return end
+redis.call('ZREMRANGEBYSCORE', KEYS[1], '-inf', ARGV[3])
+redis.call('ZREMRANGEBYRANK', KEYS[1], 0, ARGV[4])
+redis.call('PEXPIREAT', KEYS[1], redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2])
+"""
+_LOG_KEY: Final = "log:1"
+"""With its format's version. A conversation's key starts with a digit."""
+_READ_LOG_SECONDS: Final = 10
 
 
 class RedisStore(SharedStore):
-    def __init__(self, url: str, codec: Codec, *, timeout: float, ttl: float, prefix: str) -> None:
-        super().__init__(codec, timeout)
-        self._url, self._prefix, self._ttl_ms = url, prefix, round(ttl * 1000)
+    def __init__(self, location: Location, codec: Codec) -> None:
+        self._server, self._prefix, self._ttl, self._log_ttl = location
+        super().__init__(codec, self._server.timeout, (self._server._replace(timeout=0), self._prefix))
 
-    def fetch(self, key: str, wait: float) -> bytes | None:
-        with self._talking():
-            data: bytes | None = self._get(redis_clients.blocking(self._url, wait), key)
-        return data
+    def exchange(self, key: str, swap: Swap | None, deadline: float) -> Stored | None:
+        return _stored(redis_clients.send(self._server, self._exchange(key, swap), deadline))
 
-    def swap(self, key: str, old: bytes | None, new: bytes | None, wait: float) -> bool:
-        with self._talking():
-            swapped = self._swap(redis_clients.blocking(self._url, wait), key, old, new)
-        self.patience.answered()
-        return bool(swapped)
-
-    async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        queued_at, update = monotonic(), Update(self, key, change, args)
-        on_loop = await redis_clients.OnLoop.current()
-        async with on_loop.lane(self._url, key):
-            with update, self._talking():
-                if self.patience.worn and monotonic() - queued_at > self.patience.full / 2:
-                    raise redis.TimeoutError("the server did not answer the calls ahead of this one")
-                client = on_loop.client(self._url, self.patience.seconds())
-                try:
-                    if (guess := update.applied_to_last_written()) and await self._aswap(client, key, *guess):
-                        return update.result
-                    old = await self._get(client, key)
-                except redis.ConnectionError:  # The async pool may hand out a socket that the server has closed.
-                    old = await self._get(client, key)
-                    if guess and old == guess[1]:  # Only the reply was lost.
-                        return update.result
-                while (new := update.applied_to(old)) != old and not await self._aswap(client, key, old, new):
-                    await asyncio.sleep(update.pause())
-                    old = await self._get(client, key)
-                return update.result
-
-    async def _aswap(self, client: Any, key: str, old: bytes | None, new: bytes | None) -> bool:
-        swapped = await self._swap(client, key, old, new)
-        self.patience.answered()
-        return bool(swapped)
-
-    def _get(self, client: Any, key: str) -> Any:
-        return client.get(self._prefix + key)
-
-    def _swap(self, client: Any, key: str, old: bytes | None, new: bytes | None) -> Any:
-        return client.eval(_SWAP, 1, self._prefix + key, old or b"", new or b"", self._ttl_ms)
-
-    @contextmanager
-    def _talking(self) -> Iterator[None]:
-        """Notes a timeout. Errors are raised anew, as the repr of redis-py's leaves out their cause."""
+    async def arun(self, key: str, steps: Steps[T], deadline: float) -> T:
+        on_loop, reply = await redis_clients.OnLoop.current(), None
+        lane = on_loop.lane(self._server, key)
         try:
-            yield
-        except redis.RedisError as error:
-            cause = f"Redis at {urlsplit(self._url).netloc.rpartition('@')[2]}: {error}"
-            if isinstance(error, redis.TimeoutError):
-                self.patience.ran_out()
-                raise TimeoutError(cause) from None
-            raise (ConnectionError if isinstance(error, redis.ConnectionError) else OSError)(cause) from None
+            async with asyncio.timeout(deadline - monotonic()):
+                await lane.acquire()
+        except TimeoutError as error:
+            raise redis_clients.plain_error(self._server, error) from None
+        try:
+            while True:
+                request = steps.send(reply)
+                if isinstance(request, float):
+                    await asyncio.sleep(request)
+                else:
+                    reply = _stored(await on_loop.send(self._server, self._exchange(key, request), deadline))
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+        finally:
+            lane.release()
+
+    def log(self, event: Intervention) -> None:
+        redis_clients.send(self._server, self._log(event), self.log_deadline())
+
+    async def alog(self, event: Intervention) -> None:
+        on_loop = await redis_clients.OnLoop.current()
+        await on_loop.send(self._server, self._log(event), self.log_deadline())
+
+    def close(self) -> None:
+        redis_clients.close(self._server)
+
+    def _exchange(self, key: str, swap: Swap | None) -> redis_clients.Command:
+        args = (int(swap.old.stale), swap.old.data or b"", swap.new or b"", round(self._ttl * 1000)) if swap else ()
+        return "EVAL", _EXCHANGE, 1, self._prefix + key, *args
+
+    def _log(self, event: Intervention) -> redis_clients.Command:
+        entry = entry_of(event)
+        now, expires = round(entry.time * 1000), round((entry.time + self._log_ttl) * 1000)
+        return "EVAL", _LOG, 1, self._prefix + _LOG_KEY, expires, msgspec.json.encode(entry), now, -MOST_ENTRIES - 1
+
+
+def _stored(reply: Any) -> Stored | None:
+    return None if reply is None else Stored(reply[1], reply[0] == b"1")
 
 
 def from_url(url: str, codec: Codec) -> RedisStore:
-    try:
-        parts = urlsplit(url)
-        well_formed = parts.hostname and parts.port != 0 and re.fullmatch(r"(/\d*)?", parts.path)
-    except ValueError:  # Its message can quote a part of the password.
-        well_formed = False
-    if not well_formed or "#" in url or "@" in parts.query:
-        raise ValueError(
-            "store: the URL must have the form redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], "
-            "with any / ? # or @ in the password percent-encoded"
-        )
-    secure = parts.scheme in ("rediss", "valkeys")
-    pairs = parse_qsl(parts.query, keep_blank_values=True)
-    tls = {name: value for name, value in pairs if secure and name.startswith("ssl_")}
-    options = Options(pair for pair in pairs if pair[0] not in tls)
-    timeout, ttl = options.seconds("timeout", 0.5), options.seconds("ttl", DAY)
-    prefix = options.text("prefix", "headway:")
-    options.refuse_the_rest()
-    server = f"{'rediss' if secure else 'redis'}://{parts.netloc}{parts.path}?{urlencode(tls)}"
-    if tls:
-        try:
-            redis.ConnectionPool.from_url(server).make_connection()  # It does not connect yet.
-        except (TypeError, redis.RedisError) as error:
-            raise ValueError(f"store: redis-py refuses the ssl_ options: {error}") from None
-    return RedisStore(server, codec, timeout=timeout, ttl=ttl, prefix=prefix)
+    return RedisStore(located(url), codec)
+
+
+def read_log(url: str) -> list[Logged]:
+    server, prefix, *_ = located(url)
+    server = server._replace(timeout=max(server.timeout, _READ_LOG_SECONDS))
+    command = "ZRANGEBYSCORE", prefix + _LOG_KEY, round(time() * 1000), "+inf"
+    found = redis_clients.send(server, command, monotonic() + server.timeout)
+    return sorted((msgspec.json.decode(entry, type=Logged) for entry in found), key=lambda entry: entry.time)

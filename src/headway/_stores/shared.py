@@ -1,25 +1,46 @@
 """What the stores that processes share have in common.
 
-An update reads a ledger's bytes, changes a copy, and writes it only if the bytes are still the same; otherwise it
-starts again. No lock is held while Python runs, so a writer that stalls or dies holds nobody up.
+An update reads a conversation's bytes, changes a copy, and writes it only if the bytes are still the same; otherwise
+it starts again. No lock is held while Python runs, so a writer that stalls or dies holds nobody up.
 
 Mostly the last writer was this very store. So the first try supposes that, and skips the read and the decoding.
+
+The steps of an update are a generator with no I/O, so that blocking and async code run the same ones.
 """
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from time import monotonic, sleep
-from typing import Any, Final, Generic
+from typing import Any, Final, NamedTuple
 
-from headway._core.state import Codec, DamagedStateError, State
-from headway._core.turn import start_turn
+from headway._core.state import Codec, DamagedStateError, NewerStateError, State
+from headway._core.turn import changed, start_turn
 from headway._stores.base import Store, T
+from headway._stores.missed import Missed, backlog_of
 
-_CONTEST_SECONDS: Final = 5
 _FULL_WAIT_EVERY_SECONDS: Final = 5
-_MOST_MISSED_TURNS: Final = 10_000
 _MOST_REMEMBERED: Final = 256
+
+_unspent: Final[ContextVar[float]] = ContextVar("headway_unspent")
+"""What a call's update left of its timeout, for its entry in the log."""
+
+
+class Stored(NamedTuple):
+    data: bytes | None
+    stale: bool = False
+    """Another server wrote it, and later writes may have been lost with that server."""
+
+
+class Swap(NamedTuple):
+    old: Stored
+    new: bytes | None
+
+
+Steps = Generator[Swap | float | None, Any, T]
+"""Yields a swap to try, seconds to sleep, or None to read. It is sent what `exchange` gave."""
 
 
 def pauses(until: float) -> Iterator[float]:
@@ -31,7 +52,7 @@ def pauses(until: float) -> Iterator[float]:
 
 
 class Patience:
-    """How long to wait for a store. While it is not answering, most calls wait a tenth as long.
+    """How long a call may wait for a store. While it is not answering, most calls wait a tenth as long.
 
     Every call still tries, so the first one after the store is back is guarded.
     """
@@ -40,128 +61,146 @@ class Patience:
         self.full = seconds
         self._hasty_until: float | None = None
 
-    @property
-    def worn(self) -> bool:
-        return self._hasty_until is not None
-
-    def seconds(self) -> float:
-        hasty_until = self._hasty_until
-        if hasty_until is not None:
-            if monotonic() < hasty_until:
-                return self.full / 10
-            self._hasty_until = monotonic() + _FULL_WAIT_EVERY_SECONDS
-        return self.full
-
-    def ran_out(self) -> None:
-        if self._hasty_until is None:
-            self._hasty_until = monotonic() + _FULL_WAIT_EVERY_SECONDS
+    @contextmanager
+    def waiting(self) -> Iterator[float]:
+        """Gives one call's deadline, and notes if it passes."""
+        now, seconds = monotonic(), self.full
+        if (hasty_until := self._hasty_until) is not None:
+            if now < hasty_until:
+                seconds /= 10
+            else:
+                self._hasty_until = now + _FULL_WAIT_EVERY_SECONDS
+        try:
+            yield now + seconds
+        except TimeoutError:
+            self._hasty_until = self._hasty_until or monotonic() + _FULL_WAIT_EVERY_SECONDS
+            raise
 
     def answered(self) -> None:
         self._hasty_until = None
 
 
 class SharedStore(Store):
-    def __init__(self, codec: Codec, timeout: float) -> None:
-        self.codec = codec
+    outages: tuple[type[Exception], ...] = (OSError,)
+
+    def __init__(self, codec: Codec, timeout: float, database: object) -> None:
+        self._codec = codec
         self.patience = Patience(timeout)
-        self.last_written: OrderedDict[str, tuple[bytes, State]] = OrderedDict()
-        self.missed_turns: OrderedDict[str, tuple[Any, ...]] = OrderedDict()
-        """Turns whose start did not reach the store. Left so, the last turn's stop would hold through them."""
+        self._backlog = backlog_of(database)
+        self._last_written: OrderedDict[str, tuple[bytes, State]] = OrderedDict()
 
-    def fetch(self, key: str, wait: float) -> bytes | None:
+    def exchange(self, key: str, swap: Swap | None, deadline: float) -> Stored | None:
+        """Make the swap and give None, if its `old` is what is stored. Otherwise give what is stored."""
         raise NotImplementedError
 
-    def swap(self, key: str, old: bytes | None, new: bytes | None, wait: float) -> bool:
-        """Store `new` if `old` is still what is stored. None stands for nothing."""
+    async def arun(self, key: str, steps: Steps[T], deadline: float) -> T:
+        """As `run`, without blocking the event loop."""
         raise NotImplementedError
+
+    def run(self, key: str, steps: Steps[T], deadline: float) -> T:
+        reply = None
+        while True:
+            try:
+                request = steps.send(reply)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            if isinstance(request, float):
+                sleep(request)
+            else:
+                reply = self.exchange(key, request, deadline)
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        return Update(self, key, change, args).run(self.patience.seconds())
+        with self._updating(key, change, args) as deadline:
+            return self.run(key, self._update_steps(key, change, args, deadline), deadline)
+
+    async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
+        with self._updating(key, change, args) as deadline:
+            return await self.arun(key, self._update_steps(key, change, args, deadline), deadline)
 
     def read(self, key: str) -> State | None:
-        data = self.fetch(key, self.patience.seconds())
-        return None if data is None else self.ledger_of(key, data)
+        missed = self._backlog.get(key)
+        with self.patience.waiting() as deadline:
+            stored = self.exchange(key, None, deadline)
+        return None if stored is None or stored.data is None else self._decoded(stored, missed)
 
     def drop(self, key: str) -> None:
-        _Removal(self, key, start_turn, (None,)).run(self.patience.seconds())
+        """As an update, it leaves a newer Headway's state alone. If it is missed, a new turn makes up for it."""
+        with self._updating(key, start_turn, (None,)) as deadline:
+            self.run(key, self._update_steps(key, None, (), deadline), deadline)
 
-    def ledger_of(self, key: str, data: bytes | None) -> State:
-        ledger = State() if data is None else self.codec.load(data)
-        if key in self.missed_turns:
-            start_turn(ledger, *self.missed_turns.get(key, (None,)))
-        return ledger
+    def log_deadline(self) -> float:
+        return monotonic() + _unspent.get(self.patience.full)
 
+    def write_missed(self, key: str) -> None:
+        deadline = monotonic() + self.patience.full
+        with suppress(NewerStateError, DamagedStateError):  # No later try would do better.
+            self.run(key, self._correction_steps(key, deadline), deadline)
 
-class Update(Generic[T]):
-    """One change to one ledger, over as many tries as it takes. Only `run` does I/O, so async stores use the rest."""
-
-    def __init__(self, store: SharedStore, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> None:
-        self._store, self._key, self._change, self._args = store, key, change, args
-        self._damage: str | None = None
-        self._written: tuple[bytes, State] | None = None
-        self._pauses: Iterator[float] | None = None
-
-    def run(self, wait: float) -> T:
-        store, key = self._store, self._key
-        with self:
-            if (guess := self.applied_to_last_written()) and store.swap(key, *guess, wait):
-                return self.result
-            while True:
-                old = store.fetch(key, wait)
-                new = self.applied_to(old)
-                if new == old or store.swap(key, old, new, wait):
-                    return self.result
-                sleep(self.pause())
-
-    def applied_to(self, old: bytes | None) -> bytes | None:
+    @contextmanager
+    def _updating(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> Iterator[float]:
         try:
-            ledger, self._damage = self._store.ledger_of(self._key, old), None
-        except DamagedStateError as error:
-            ledger, self._damage = State(), str(error)
-        return self._applied(ledger)
+            with self.patience.waiting() as deadline:
+                yield deadline
+        except BaseException as error:
+            if isinstance(error, self.outages) or not isinstance(error, Exception):  # Or the task was cancelled.
+                self._backlog.add(key, (change, args) if change is start_turn else (changed, ()), self.write_missed)
+            raise
+        _unspent.set(deadline - monotonic())
 
-    def applied_to_last_written(self) -> tuple[bytes, bytes | None] | None:
-        """Old and new bytes, on a guess. The ledger is taken out, as it is of no use if the guess fails."""
-        last = self._store.last_written.pop(self._key, None)
-        if last is None or self._key in self._store.missed_turns:
-            return None
-        return last[0], self._applied(last[1])
+    def _update_steps(
+        self, key: str, change: Callable[..., T] | None, args: tuple[Any, ...], deadline: float
+    ) -> Steps[Any]:
+        """With no `change`, the conversation is removed."""
+        missed = self._backlog.get(key)
+        last = self._last_written.pop(key, None)  # Taken out, as `change` spoils it if the guess is wrong.
+        guessing = last is not None and missed is None
+        stored, state = (Stored(last[0]), last[1]) if last and guessing else ((yield None), None)
+        waits, damage = pauses(deadline), None
+        while True:
+            if state is None:
+                try:
+                    state, damage = self._decoded(stored, missed), None
+                except DamagedStateError as error:
+                    state, damage = State(), error
+            result, new = (change(state, *args), self._codec.dump(state)) if change else (None, None)
+            if missed:
+                missed.applied_in = new
+            if stored == Stored(new) and not guessing:
+                break
+            if (stored := (yield Swap(stored, new))) is None:
+                self.patience.answered()  # Only a write shows that: a locked database can still be read.
+                break
+            if not guessing:
+                yield next_pause(waits)
+                stored = yield None
+            state, guessing = None, False
+        if missed:
+            self._backlog.settle(key, missed)
+        if new is not None:
+            self._last_written[key] = new, state
+            if len(self._last_written) > _MOST_REMEMBERED:
+                self._last_written.popitem(last=False)
+        if damage:
+            raise DamagedStateError(f"{damage}; the conversation starts afresh")
+        return result
 
-    def _applied(self, ledger: State) -> bytes | None:
-        self.result = self._change(ledger, *self._args)
-        new = self._store.codec.dump(ledger)
-        self._written = new, ledger
-        return new
+    def _correction_steps(self, key: str, deadline: float) -> Steps[None]:
+        waits, stored = pauses(deadline), (yield None)
+        while stored and stored.data is not None and (missed := self._backlog.get(key)):
+            if stored := (yield Swap(stored, self._codec.dump(self._decoded(stored, missed)))):
+                yield next_pause(waits)
 
-    def pause(self) -> float:
-        self._pauses = self._pauses or pauses(monotonic() + _CONTEST_SECONDS)
-        for seconds in self._pauses:
-            return seconds
-        raise TimeoutError(f"others kept changing the conversation for {_CONTEST_SECONDS} seconds")
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        store = self._store
-        if failure is None:
-            store.missed_turns.pop(self._key, None)
-            if self._written is not None:
-                _keep(store.last_written, self._key, self._written, _MOST_REMEMBERED)
-            if self._damage is not None:
-                raise DamagedStateError(f"{self._damage}; the conversation starts afresh")
-        elif self._change is start_turn:
-            _keep(store.missed_turns, self._key, self._args, _MOST_MISSED_TURNS)
+    def _decoded(self, stored: Stored, missed: Missed | None) -> State:
+        state = State() if stored.data is None else self._codec.load(stored.data)
+        if stored.stale:  # The lost writes may have been an edit, or the start of a turn.
+            start_turn(state, None, "event")
+            changed(state)
+        if missed and (stored.data is None or stored.data != missed.applied_in):
+            missed.apply(state)
+        return state
 
 
-class _Removal(Update[None]):
-    """A new turn that keeps nothing. As an update, it leaves newer state alone, and is made up for if missed."""
-
-    def _applied(self, ledger: State) -> None:
-        self.result = None
-
-
-def _keep(latest: OrderedDict[str, T], key: str, value: T, most: int) -> None:
-    latest[key] = value
-    if len(latest) > most:
-        latest.popitem(last=False)
+def next_pause(waits: Iterator[float]) -> float:
+    for seconds in waits:
+        return seconds
+    raise BlockingIOError("others kept changing the conversation until the timeout")

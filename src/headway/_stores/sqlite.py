@@ -1,17 +1,21 @@
-"""Ledgers in a SQLite file, for the processes of one machine. A hook loads this, so it imports little."""
+"""Conversations in a SQLite file, for the processes of one machine. A hook loads this, so it imports little."""
 
 import os
 import sqlite3
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from time import monotonic, time
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Final
+
+from msgspec import convert
+from msgspec.structs import asdict
 
 from headway._core.state import Codec
 from headway._core.verdict import Intervention
 from headway._folders import default_database
-from headway._stores.base import T
-from headway._stores.options import DAY, Options
-from headway._stores.shared import SharedStore, Update
+from headway._stores.base import DAY, Options, T
+from headway._stores.log import MOST_ENTRIES, Logged, entry_of
+from headway._stores.shared import SharedStore, Steps, Stored, Swap
 from headway._stores.sqlite_file import SqliteFile
 
 if TYPE_CHECKING:
@@ -19,23 +23,45 @@ if TYPE_CHECKING:
 
 _SWEEP_EVERY_SECONDS: Final = 60
 _SWEEP_ROWS: Final = 50
-"""At a time, so that no call pays for a long absence."""
+"""Expired rows are deleted this many at a time, so that no call is slow after a long absence."""
+_COMMAND_WAIT_SECONDS: Final = 2
 
 
 class SqliteStore(SharedStore):
+    outages = (OSError, sqlite3.Error)
+
     def __init__(self, path: str, codec: Codec, *, timeout: float, ttl: float, log_ttl: float) -> None:
-        super().__init__(codec, timeout)
+        super().__init__(codec, timeout, path)
         self._file = SqliteFile(path)
         self._ttl, self._log_ttl = ttl, log_ttl
         self._sweep_at = 0.0
         self._worker: tuple[int, Executor] | None = None
 
-    def fetch(self, key: str, wait: float) -> bytes | None:
+    def exchange(self, key: str, swap: Swap | None, deadline: float) -> Stored | None:
+        if swap and self._swapped(key, swap.old.data, swap.new, deadline):
+            return None
         select = "SELECT CAST(state AS BLOB) FROM conversations WHERE key = ? AND expires > ?"
-        rows = self._execute(select, (key, time()), wait)
-        return rows[0][0] if rows else None
+        rows = self._file.execute(select, (key, time()), deadline)
+        return Stored(rows[0][0] if rows else None)
 
-    def swap(self, key: str, old: bytes | None, new: bytes | None, wait: float) -> bool:
+    async def arun(self, key: str, steps: Steps[T], deadline: float) -> T:
+        return await self._in_worker(lambda: self.run(key, steps, deadline))
+
+    def write_missed(self, key: str) -> None:
+        if os.path.exists(self._file.path):  # Or it would bring back a database that was deleted.
+            super().write_missed(key)
+
+    def log(self, event: Intervention) -> None:
+        self._log(event, self.log_deadline())
+
+    async def alog(self, event: Intervention) -> None:
+        deadline = self.log_deadline()
+        await self._in_worker(lambda: self._log(event, deadline))
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _swapped(self, key: str, old: bytes | None, new: bytes | None, deadline: float) -> bool:
         now = time()
         values: tuple[object, ...]
         if old is None:
@@ -52,36 +78,17 @@ class SqliteStore(SharedStore):
                 "WHERE key = ? AND expires > ? AND CAST(state AS BLOB) = ?"
             )
             values = (now + self._ttl, new, key, now, old)
-        swapped = self._execute(statement, values, wait) == [1]
-        self.patience.answered()  # Only a write shows that: a locked database can still be read.
+        swapped = self._file.execute(statement, values, deadline) == [1]
         if swapped and monotonic() >= self._sweep_at:
             self._sweep(now)
         return swapped
 
-    async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        return await self._in_worker(Update(self, key, change, args).run)
-
-    def log(self, event: Intervention) -> None:
-        self._log(event, self.patience.seconds())
-
-    async def alog(self, event: Intervention) -> None:
-        await self._in_worker(lambda wait: self._log(event, wait))
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _log(self, event: Intervention, wait: float) -> None:
-        from headway._stores import sqlite_log  # Most hook processes log nothing.
-
-        self._execute(sqlite_log.INSERT, sqlite_log.row_of(event, self._log_ttl), wait)
-        self._tidy(sqlite_log.TRIM, ())
-
-    def _execute(self, statement: str, values: Sequence[object], wait: float) -> list[Any]:
-        try:
-            return self._file.execute(statement, values, wait)
-        except TimeoutError:
-            self.patience.ran_out()
-            raise
+    def _log(self, event: Intervention, deadline: float) -> None:
+        entry = entry_of(event)
+        row = asdict(entry) | {"expires": entry.time + self._log_ttl}
+        insert = f"INSERT INTO interventions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        self._file.execute(insert, list(row.values()), deadline)
+        self._tidy("DELETE FROM interventions WHERE id <= (SELECT max(id) FROM interventions) - ?", (MOST_ENTRIES,))
 
     def _sweep(self, now: float) -> None:
         deleted = [
@@ -95,27 +102,24 @@ class SqliteStore(SharedStore):
             self._sweep_at = monotonic() + _SWEEP_EVERY_SECONDS
 
     def _tidy(self, statement: str, values: Sequence[object]) -> int | None:
-        """How many rows went, or None if it must wait for another time. It never costs a call its verdict."""
+        """How many rows were deleted, or None if the database is busy. It neither waits nor raises."""
         try:
             return int(self._file.execute(statement, values, 0)[0])
         except (OSError, sqlite3.Error):
             return None
 
-    async def _in_worker(self, job: Callable[[float], T]) -> T:
+    async def _in_worker(self, job: Callable[[], T]) -> T:
         """One thread of our own keeps calls in order, and out of the queue behind an agent's blocking tools."""
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
         if self._worker is None or self._worker[0] != os.getpid():
             self._worker = (os.getpid(), ThreadPoolExecutor(1, "headway"))
-        wait = self.patience.seconds()
-        deadline = monotonic() + wait
+        return await asyncio.get_running_loop().run_in_executor(self._worker[1], job)
 
-        def in_time() -> T:
-            # A queue behind a locked database shares one wait.
-            return job(max(0, deadline - monotonic()) if self.patience.worn else wait)
 
-        return await asyncio.get_running_loop().run_in_executor(self._worker[1], in_time)
+def url_of(path: str) -> str:
+    return f"sqlite:///{path}?"  # The last `?` starts the options, so the path may have one.
 
 
 def located(url: str) -> tuple[str, Options]:
@@ -136,3 +140,17 @@ def from_url(url: str, codec: Codec) -> SqliteStore:
     log_ttl = options.seconds("log_ttl", 30 * DAY)
     options.refuse_the_rest()
     return SqliteStore(path, codec, timeout=timeout, ttl=ttl, log_ttl=log_ttl)
+
+
+def read_log(url: str) -> list[Logged]:
+    """The file may have an older schema, which a reader leaves as it is."""
+    with closing(SqliteFile(located(url)[0], writing=False)) as file:
+        select = "SELECT * FROM interventions WHERE expires > ? ORDER BY id"
+        rows = file.execute(select, (time(),), monotonic() + _COMMAND_WAIT_SECONDS)
+    return convert([dict(row) for row in rows], list[Logged], strict=False)
+
+
+def mark_allowed(path: str, entry: Logged) -> None:
+    with closing(SqliteFile(path)) as file:
+        update = "UPDATE interventions SET allowed = 1 WHERE time = ? AND conversation = ? AND call_id = ?"
+        file.execute(update, (entry.time, entry.conversation, entry.call_id), monotonic() + _COMMAND_WAIT_SECONDS)

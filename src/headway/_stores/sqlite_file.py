@@ -14,23 +14,34 @@ from headway._core.state import NewerStateError
 from headway._stores import forks
 from headway._stores.shared import pauses
 
-SCHEMA_VERSION: Final = 1
+SCHEMA_VERSION: Final = 2
 _APPLICATION_ID: Final = int.from_bytes(b"Hdwy")
-_SCHEMA: Final = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS conversations (key TEXT PRIMARY KEY, expires REAL NOT NULL, state BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS conversations_by_expiry ON conversations (expires);
-CREATE TABLE IF NOT EXISTS interventions (
-    id INTEGER PRIMARY KEY, expires REAL NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL, conversation TEXT NOT NULL,
-    agent TEXT, tool TEXT NOT NULL, call_id TEXT NOT NULL, rule TEXT NOT NULL, count INTEGER NOT NULL,
-    reason TEXT NOT NULL, observed INTEGER NOT NULL
-);
-CREATE INDEX IF NOT EXISTS interventions_by_expiry ON interventions (expires);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
+_UPGRADES: Final = (
+    f"""
+    CREATE TABLE conversations (key TEXT PRIMARY KEY, expires REAL NOT NULL, state BLOB NOT NULL);
+    CREATE INDEX conversations_by_expiry ON conversations (expires);
+    CREATE TABLE interventions (
+        id INTEGER PRIMARY KEY, expires REAL NOT NULL, time REAL NOT NULL, kind TEXT NOT NULL,
+        conversation TEXT NOT NULL, agent TEXT, tool TEXT NOT NULL, call_id TEXT NOT NULL, rule TEXT NOT NULL,
+        count INTEGER NOT NULL, reason TEXT NOT NULL, observed INTEGER NOT NULL
+    );
+    CREATE INDEX interventions_by_expiry ON interventions (expires);
+    PRAGMA application_id = {_APPLICATION_ID}
+    """,
+    """
+    ALTER TABLE interventions ADD COLUMN project TEXT;
+    ALTER TABLE interventions ADD COLUMN subject TEXT;
+    ALTER TABLE interventions ADD COLUMN command INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE interventions ADD COLUMN verbatim INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE interventions ADD COLUMN incident TEXT;
+    ALTER TABLE interventions ADD COLUMN turns INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE interventions ADD COLUMN allowed INTEGER NOT NULL DEFAULT 0
+    """,
+)
+"""Item N takes the schema from version N to N + 1. A blank file has version 0."""
 _BUSY: Final = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+_LEAST_WAIT_SECONDS: Final = 0.1
+"""For another thread's statement, which never waits on a lock."""
 
 _creating: Final = allocate_lock()
 
@@ -44,13 +55,13 @@ class SqliteFile:
         self._lock = allocate_lock()
         forks.watch(self)
 
-    def execute(self, statement: str, values: Sequence[object], wait: float) -> list[Any]:
+    def execute(self, statement: str, values: Sequence[object], deadline: float) -> list[Any]:
         """Run one statement as its own transaction, and give its rows or, for a write, `[rows changed]`.
 
-        SQLite's own wait for a lock backs off to 100 ms between tries, in which busier writers starve the waiter.
+        It tries at least once. It does its own waiting, as SQLite's sleeps up to 100 ms and so starves a writer.
         """
-        waits = pauses(monotonic() + wait)
-        while self._lock.acquire(timeout=max(wait, 1)):
+        waits = pauses(deadline)
+        while self._lock.acquire(timeout=max(deadline - monotonic(), _LEAST_WAIT_SECONDS)):
             try:
                 if (connection := self._connected()) is None:
                     return []
@@ -99,6 +110,7 @@ class SqliteFile:
             _make_writable_file(self.path)
         self._inode = os.stat(self.path).st_ino
         connection = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
+        connection.row_factory = sqlite3.Row
         try:
             if self._prepare(connection):
                 self._connection = connection
@@ -125,9 +137,19 @@ class SqliteFile:
             os.chmod(self.path, 0o600)  # SQLite gives its -wal and -shm files the same mode.
         # NORMAL syncs only at checkpoints: a power cut may lose the last calls, but not the file.
         connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON")
-        if blank:
-            connection.executescript(_SCHEMA)
+        if version < SCHEMA_VERSION:
+            _upgrade(connection)
         return True
+
+
+def _upgrade(connection: sqlite3.Connection) -> None:
+    """All of it or none, and only once when several processes try."""
+    connection.execute("BEGIN IMMEDIATE")
+    for version in range(_version_of(connection), SCHEMA_VERSION):
+        for statement in _UPGRADES[version].split(";"):
+            connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {version + 1}")
+    connection.execute("COMMIT")
 
 
 def _version_of(connection: sqlite3.Connection) -> int:
@@ -155,7 +177,7 @@ def _make_writable_file(path: str) -> None:
 
 def _create(path: str) -> None:
     if not os.path.exists(path):
-        # Left by a file that was deleted while in use. As long as its user lives, they would fail all others.
+        # A file that was deleted while in use leaves these behind, and a new file cannot be opened beside them.
         for orphan in (path + "-wal", path + "-shm"):
             with suppress(FileNotFoundError):
                 os.remove(orphan)
@@ -164,7 +186,7 @@ def _create(path: str) -> None:
 
 @contextmanager
 def _alone_in(folder: str) -> Iterator[None]:
-    """Raises BlockingIOError while another process is."""
+    """Locks the folder. Raises BlockingIOError if another process has it."""
     if sys.platform == "win32":  # There a file in use cannot be deleted.
         yield
         return

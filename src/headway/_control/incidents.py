@@ -1,0 +1,55 @@
+"""The log by incident: all that was done about one loop, and how it ended."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from headway._stores.log import Logged
+
+Ending = Literal["advised", "refused", "stopped", "allowed"]
+
+
+class Incident:
+    def __init__(self) -> None:
+        self.entries: list[Logged] = []
+
+    @property
+    def last(self) -> Logged:
+        """The stop, rather than the calls that were turned away after it."""
+        return next((entry for entry in self.entries if entry.kind == "stop"), self.entries[-1])
+
+    @property
+    def ending(self) -> Ending:
+        if any(entry.allowed for entry in self.entries):
+            return "allowed"
+        return "stopped" if self.count("stop") else "refused" if self.count("refusal") else "advised"
+
+    def count(self, kind: str) -> int:
+        return sum(entry.kind == kind for entry in self.entries)
+
+    def goes_on_with(self, entry: Logged) -> bool:
+        """For where ids do not tell: advice may have none, and nothing that the first release logged has one."""
+        before = self.entries[-1]
+        if (entry.incident and before.incident) or entry.observed != before.observed:
+            return False
+        if before.kind == "stop":
+            return entry.kind == "stop"
+        same_call = (entry.tool, entry.subject) == (before.tool, before.subject)
+        return same_call and (entry.count > before.count or (entry.kind != "advice" and entry.rule != before.rule))
+
+
+def incidents_in(entries: Iterable[Logged]) -> list[Incident]:
+    """In the order of their latest entries."""
+    by_id: dict[object, Incident] = {}
+    latest: dict[object, Incident] = {}
+    ordered: dict[Incident, None] = {}
+    for entry in entries:
+        chat = entry.conversation, entry.agent
+        # Ids are counted in the conversation's state, so they start again once that has expired or been forgotten.
+        incident = by_id.get((chat, entry.incident)) if entry.incident else None
+        if incident is None and chat in latest and latest[chat].goes_on_with(entry):
+            incident = latest[chat]
+        incident = by_id[chat, entry.incident] = latest[chat] = incident or Incident()
+        incident.entries.append(entry)
+        ordered.pop(incident, None)
+        ordered[incident] = None
+    return list(ordered)
