@@ -32,7 +32,7 @@ def test_it_says_when_where_which_rule_and_why():
     assert result.exit_code == 0
     assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d  stop +generic_repeat  in chat-42 \(agent scout\)", lines[0])
     assert lines[-4].startswith("    exec was called 5 times")
-    assert lines[-3] == "    Advised 1 time. Refused 2 times. The turn was ended."
+    assert lines[-3] == "    Advised once. Refused 2 times. The turn was ended."
 
 
 def test_json(database):

@@ -116,8 +116,6 @@ def _as_json(entry: "Logged", ending: str) -> str:
 
 
 def _as_text(incident: "Incident") -> Iterator[str]:
-    from headway._scan.display import counted
-
     last = incident.last
     yield f"{time_of(last)}  {last.kind:7}  {last.rule}  in {conversation_in(last)}"
     if last.project:
@@ -126,7 +124,7 @@ def _as_text(incident: "Incident") -> Iterator[str]:
         yield f"    Call: {call_in(last)}"
     yield f"    {last.reason}"
     counts = {"Advised": incident.count("advice"), "Refused": incident.count("refusal")}
-    course = [f"{verb} {counted(times, 'time')}." for verb, times in counts.items() if times]
+    course = [f"{verb} {'once' if times == 1 else f'{times} times'}." for verb, times in counts.items() if times]
     course.append(_ENDINGS[incident.ending][0])
     if last.turns > 1:
         course.append(f"That is {last.turns} scheduled turns running.")

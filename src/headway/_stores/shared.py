@@ -111,11 +111,13 @@ class SharedStore(Store):
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self._updating(key, change, args) as deadline:
-            return self.run(key, self._update_steps(key, change, args, deadline), deadline)
+            steps: Steps[T] = self._update_steps(key, change, args, deadline)
+            return self.run(key, steps, deadline)
 
     async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self._updating(key, change, args) as deadline:
-            return await self.arun(key, self._update_steps(key, change, args, deadline), deadline)
+            steps: Steps[T] = self._update_steps(key, change, args, deadline)
+            return await self.arun(key, steps, deadline)
 
     def read(self, key: str) -> State | None:
         missed = self._backlog.get(key)
