@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import textwrap
 
 SENTENCES = {
     "english": "I need to open the berth class and look at the type of its id. ",
@@ -77,6 +78,9 @@ HONEST = {
     "sql on one line": "INSERT INTO users VALUES " + lines("({n}, 'Sample user', 'Made for a test. Not real.'), ", 500),
     "log": lines("2024-05-01 12:00:00 INFO worker {n} finished its batch without errors\n", 500),
     "stubs": lines('def test_case_{n}():\n    """Not written yet."""\n    raise NotImplementedError\n\n\n', 400),
+    "overloads with one docstring": "".join(
+        f"def create(self, value: {kind}):\n{textwrap.indent(_DRAFT, '    ')}" for kind in prose(6).split()
+    ),
     "yaml": lines("- name: worker-{n}\n  image: app:latest\n  restart: always\n", 400),
     "empty html cells": "<tr>" + "<td></td>" * 400 + "</tr>",
     "board of divs": '  <div class="cell"></div>\n' * 400,

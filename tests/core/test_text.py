@@ -36,7 +36,7 @@ def test_a_loop_is_cut_soon_after_it_begins(name, kind):
 
 
 def test_a_script_that_says_more_in_a_character_is_cut_in_fewer():
-    assert cut(SENTENCES["chinese"] * 400) < 800 < cut(CHANT * 400)
+    assert cut(OPENING + SENTENCES["chinese"] * 400) < len(OPENING) + 800 < cut(OPENING + CHANT * 400)
 
 
 def test_code_and_arguments_get_more_patience_but_whitespace_does_not():
@@ -56,6 +56,11 @@ def test_a_long_block_of_code_may_be_written_four_times_but_not_for_ever():
     assert cut("```\n" + block * 20) < 6 * len(block)
 
 
+def test_a_short_response_is_never_cut():
+    assert cut("👋" * 1000) is None
+    assert cut("👋" * 2000) == 1024
+
+
 def test_even_zeros_end_somewhere():
     assert 30_000 <= cut("0, " * 20_000) < 31_000
 
@@ -71,7 +76,16 @@ def test_the_offset_counts_every_kind_and_then_stays():
     assert watch.feed(CHANT * 100, "text") == len(OPENING) + cut(CHANT * 100) == watch.feed(OPENING, "text")
 
 
-PARTS = [OPENING, "```\n", "`", "\ud800", "\n12", CHANT * 9, *(t[:2500] for t in [*LOOPS.values(), *HONEST.values()])]
+PARTS = [
+    OPENING,
+    "```\n",
+    "`",
+    "👋" * 700,
+    "\ud800",
+    "\n12",
+    CHANT * 9,
+    *(t[:2500] for t in [*LOOPS.values(), *HONEST.values()]),
+]
 
 
 @settings(max_examples=80, derandomize=True, deadline=None, database=None)

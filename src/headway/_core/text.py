@@ -21,6 +21,7 @@ from headway._core.replies import Replies, Reply, ReplyDigest
 __all__ = ["Replies", "Reply", "TextWatch"]
 
 _BLOCK = 128
+_FIRST_READ = 8 * _BLOCK  # Most responses are shorter. They are never cut, and cost next to nothing.
 
 # How many characters of repetition it takes to cut.
 _BLANK_LIMIT = 1_250
@@ -38,6 +39,7 @@ _SAMPLE = 1_000  # How much of the latest text tells what sort of text it is.
 _FILL_LETTERS = 10  # `false, ` and `<td></td>` have fewer different letters than this, and a sentence has more.
 _PROSE_WORDS = 30  # Moves in a game and lists of labels have fewer different words than this, and soon no new phrases.
 _WIDEST_CELL = 60  # On average. Prose has a cell border or a JSON key less often.
+_LONGEST_CODE_LINE = 200  # Likewise for an indented line, a snake_case name or a closing tag.
 _DRAWING_MARKS = 4  # A drawing has more marks than this on a line.
 
 _PHRASE_WORDS = 8
@@ -54,6 +56,7 @@ _SUBSTANCE = re.compile(r"[\w|)\]}]")
 _VALUE = re.compile(r"""0x[\da-f]+|\d[fl]?|null|none|nil|nan|n/a|true|false|"[^"\s]*"|'[^'\s]*'|\\[nt]""", re.I)
 _SEPARATOR = re.compile(r"[-\s.,;:|&\\()\[\]{}]")
 _CELL_BORDER = re.compile(r"""[|│](?=[\s|:-])|\t|[,;](?=\S)|["'], ["']|</(?:t[dhr]|div|span|li)>""")
+_SIGN_OF_CODE = re.compile(r"\n  +[^-*\d\s]|\n \* |[^\W_]_[^\W_]|</")
 _KEY = re.compile(r"""["']: """)
 _SENTENCE_END = re.compile(r"[.?!] \D|[。？！।]")  # noqa: RUF001
 
@@ -75,14 +78,17 @@ class TextWatch:
         if stream is None:
             stream = self._streams[kind] = _Stream(kind)
         self._fed += len(text)
-        unread = stream.unread + text
+        unread = stream.unread = stream.unread + text
+        if len(unread) < stream.wanted:
+            return None
+        earliest, stream.wanted = stream.wanted, _BLOCK
         end = 0
         while end + _BLOCK <= len(unread):
             block = unread[end : end + _BLOCK]
             end += _BLOCK
             if kind == "text":
                 self._reply.add(block)
-            if stream.repeats(block):
+            if stream.repeats(block) and end >= earliest:
                 self._cut_at = self._fed - (len(unread) - end)
                 stream.unread = ""
                 return self._cut_at
@@ -100,6 +106,7 @@ class _Stream:
 
     def __init__(self, kind: str) -> None:
         self.unread = ""
+        self.wanted = _FIRST_READ
         self._arguments = kind == "arguments"
         self._sample = ""
         self._last_word = ""
@@ -221,10 +228,10 @@ class _Debt:
         seen, earlier = self._seen, self._seen_earlier
         run = self._words + words
         self._words = run[1 - _PHRASE_WORDS :]
-        total = 0.0
+        total, most = 0.0, len(_STALENESS) - 1
         for phrase in map(hash, zip(*[run[start:] for start in range(_PHRASE_WORDS)], strict=False)):
             if times := seen.get(phrase) or earlier.get(phrase):
-                seen[phrase] = min(times + 1, len(_STALENESS) - 1)
+                seen[phrase] = times + (times < most)
                 total += _STALENESS[times]
             else:
                 seen[phrase] = 1
@@ -269,4 +276,6 @@ def _is_drawing(sample: str) -> bool:
 
 
 def _is_prose(sample: str) -> bool:
-    return not _is_data(sample) and len(set(_WORD.findall(_NUMBER.sub("", sample)))) >= _PROSE_WORDS
+    if _is_data(sample) or len(_SIGN_OF_CODE.findall(sample)) * _LONGEST_CODE_LINE >= len(sample):
+        return False
+    return len(set(_WORD.findall(_NUMBER.sub("", sample)))) >= _PROSE_WORDS
