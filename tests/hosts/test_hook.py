@@ -85,6 +85,17 @@ def test_a_locked_database_in_the_middle_of_a_loop(home, host):
     assert "locked" in told and "locked" in fault(home)
 
 
+@each_host
+def test_an_edit_that_a_fault_hid_leads_to_no_refusal(home, host):
+    session = installed(home, host)
+    session.environment["HEADWAY_IDLE_SECONDS"] = "0"  # So that no process remembers the fault.
+    assert [session.call(), session.call()] == GUARDED[:2]
+    with closing(sqlite3.connect(default_database(), isolation_level=None)) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        session.call("", "sed -i s/a/b/ app.py")
+    assert session.call() != "refused"
+
+
 def test_a_state_folder_that_cannot_be_made(home):
     session = installed(home)
     home.write(".local/state", "a file")

@@ -4,10 +4,11 @@ import fcntl
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,18 @@ def test_a_folder_that_others_can_open_is_not_used(session):
     folder.chmod(0o750)
     assert "headway" in imported_by_client(session)
     folder.chmod(0o700)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "greeting"), [("lock", "a", client.GREETING), ("lock", "r", b""), ("other", "a", b"")]
+)
+def test_only_a_client_that_can_write_to_the_state_folder_is_served(home, session, name, mode, greeting):
+    path = files(".lock")[0] if name == "lock" else home.write(name, "")
+    connection = client.connected(client.resident_folder(os.environb), client.resident_name())
+    with closing(connection), path.open(mode) as file:
+        connection.settimeout(60)
+        socket.send_fds(connection, [b"."], [file.fileno()])
+        assert connection.recv(1) == greeting
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "hung"])

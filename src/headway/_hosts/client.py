@@ -86,11 +86,10 @@ def received(connection: _socket.socket) -> bytes:
 def _reply(request: tuple[list[str], list[str], dict[bytes, bytes], str, bytes]) -> bytes:
     folder = resident_folder(posix.environ) if posix.environ.get(b"HEADWAY_IDLE_SECONDS") != b"0" else None
     try:
-        connection = connected(folder, resident_name()) if folder else None
-        greeting, hung = connection and connection.recv(1), False
+        connection, hung = _greeted(folder) if folder else None, False
     except OSError as error:
-        greeting, hung = None, isinstance(error, TimeoutError)
-    if greeting == GREETING and connection:
+        connection, hung = None, isinstance(error, TimeoutError)
+    if connection:
         # From here on the request is never tried twice, which could count its call twice.
         connection.settimeout(None)
         connection.sendall(marshal.dumps(request))
@@ -106,6 +105,15 @@ def _reply(request: tuple[list[str], list[str], dict[bytes, bytes], str, bytes])
     if folder:
         resident.start(folder, replacing=hung)
     return reply
+
+
+def _greeted(folder: bytes) -> _socket.socket | None:
+    """A connection to a worker that is ready. The client shows it the lock file, open for writing."""
+    name = resident_name()
+    connection, lock = connected(folder, name), posix.open(folder + f"/{name}.lock".encode(), posix.O_WRONLY)
+    connection.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, lock.to_bytes(4, sys.byteorder))])
+    posix.close(lock)
+    return connection if connection.recv(1) == GREETING else None
 
 
 def _working_folder() -> str:

@@ -43,6 +43,9 @@ class Hook:
             env = {os.fsdecode(key): os.fsdecode(value) for key, value in environ.items()}
             adapter = module_of(host, "hook")
             live = self._guards.get(adapter.project_folder(payload, env) or cwd, env)
+            session, agent = _whose(host, payload)
+            if journal.take_missed(session, agent):  # It may have been an edit, so no refusal may rest on its absence.
+                live.guard.conversation(session, agent=agent).changed()
             reply = adapter.respond(live.guard, payload, f"{host}:", env)
             if live.fault:
                 journal.note_fault(host, live.fault)
@@ -90,12 +93,18 @@ def _payload(given: bytes) -> _Json:
     return payload
 
 
+def _whose(host: str, payload: _Json) -> tuple[str, str | None]:
+    return f"{host}:{payload['session_id']}", payload.get("agent_id")
+
+
 def _printed(host: str, payload: _Json, reply: _Json, notice: str | None, fault: str | None) -> bytes:
+    session, agent = _whose(host, payload)
     if fault:
         journal.note_fault(host, fault)
+        journal.note_missed(session, agent)
     # What is said in a sub-agent may never reach the screen, so it waits for the main agent.
-    if (notice or fault) and not payload.get("agent_id"):
-        lines = [reply.get("systemMessage"), journal.news(f"{host}:{payload['session_id']}", notice, fault)]
+    if (notice or fault) and not agent:
+        lines = [reply.get("systemMessage"), journal.news(session, notice, fault)]
         if any(lines):
             reply = reply | {"systemMessage": "\n".join(filter(None, lines))}
     return json.dumps(reply).encode() + b"\n"

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from headway._folders import state_folder
 
-_TOLD_SECONDS: Final = 7 * 24 * 3600
+_SESSION_SECONDS: Final = 7 * 24 * 3600
 _LATEST_EVENTS: Final = 128
 
 
@@ -52,6 +52,19 @@ def news(session: str, notice: str | None, fault: str | None) -> str | None:
     return "\n".join(lines) or None
 
 
+def note_missed(session: str, agent: object) -> None:
+    """The guard did not hear of one of this agent's events."""
+    _write(_missed_file(session, agent), "")
+
+
+def take_missed(session: str, agent: object) -> bool:
+    try:
+        os.remove(_missed_file(session, agent))
+    except OSError:
+        return False
+    return True
+
+
 def is_answered(host: str, command: list[str], payload: bytes) -> bool:
     """Whether a hook with another command has taken this event.
 
@@ -72,17 +85,21 @@ def is_answered(host: str, command: list[str], payload: bytes) -> bool:
     return False
 
 
+def _missed_file(session: str, agent: object) -> str:
+    return os.path.join(_file("sessions"), f"{_digest(session, agent)}.missed")
+
+
 def _is_untold(session: str, subject: str) -> bool:
     """True only once. The mark goes in the temporary folder if the state folder is what is broken."""
     name = f"headway-{_digest(state_folder(), session, subject)}.told"
-    for folder in (_file("told"), os.environ.get("TMPDIR") or "/tmp"):
+    for folder in (_file("sessions"), os.environ.get("TMPDIR") or "/tmp"):
         try:
             os.close(_opened(os.path.join(folder, name), os.O_WRONLY | os.O_EXCL))
         except OSError as error:
             if isinstance(error, FileExistsError) and error.filename.endswith(name):
                 return False
         else:
-            _forget_old(_file("told"))
+            _forget_old(_file("sessions"))
             return True
     return False
 
@@ -90,11 +107,11 @@ def _is_untold(session: str, subject: str) -> bool:
 def _forget_old(folder: str) -> None:
     with suppress(OSError), os.scandir(folder) as files:
         for file in files:
-            if file.stat().st_mtime < time.time() - _TOLD_SECONDS:
+            if file.stat().st_mtime < time.time() - _SESSION_SECONDS:
                 os.remove(file)
 
 
-def _digest(*parts: str) -> str:
+def _digest(*parts: object) -> str:
     return xxh3_64_hexdigest(ascii(parts).encode())
 
 

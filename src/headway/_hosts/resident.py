@@ -156,8 +156,9 @@ class _Resident:
         if os.fork() == 0:
             ours.close()
             self._close_sockets()
+            lock = os.fstat(self._lock)
             os.close(self._lock)
-            _work(theirs)
+            _work(theirs, lock)
         theirs.close()
         return ours
 
@@ -166,7 +167,7 @@ class _Resident:
             each.close()
 
 
-def _work(channel: socket.socket) -> NoReturn:
+def _work(channel: socket.socket, lock: os.stat_result) -> NoReturn:
     """Until the resident closes the channel."""
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -174,15 +175,29 @@ def _work(channel: socket.socket) -> NoReturn:
             while descriptors := socket.recv_fds(channel, 1, 1)[1]:
                 signal.alarm(client.DEADLINE_SECONDS + 1)  # It ends this worker, whose client has given up by then.
                 with socket.socket(fileno=descriptors[0]) as connection, suppress(OSError, EOFError):
-                    connection.sendall(client.GREETING)
-                    request = marshal.loads(client.received(connection))
-                    os.chdir(request[3])
-                    connection.sendall(marshal.dumps(guarding.reply(*request)))
+                    if _can_write(connection, lock):
+                        connection.sendall(client.GREETING)
+                        args, command, environ, cwd, given = marshal.loads(client.received(connection))
+                        os.chdir(cwd)
+                        connection.sendall(marshal.dumps(guarding.reply(args, command, environ, cwd, given)))
                 signal.alarm(0)
                 os.chdir("/")
                 channel.sendall(b".")
     finally:
         os._exit(0)
+
+
+def _can_write(connection: socket.socket, lock: os.stat_result) -> bool:
+    """Whether the client has shown that it can write to the state folder.
+
+    A command in an agent's sandbox runs as the same user, and may reach the socket. No worker
+    may act for it outside, with an environment of its own choice.
+    """
+    for descriptor in socket.recv_fds(connection, 1, 1)[1]:
+        shown, flags = os.fstat(descriptor), fcntl.fcntl(descriptor, fcntl.F_GETFL)
+        os.close(descriptor)
+        return os.path.samestat(shown, lock) and flags & os.O_ACCMODE == os.O_WRONLY
+    return False
 
 
 if __name__ == "__main__":
