@@ -30,8 +30,13 @@ class Policy:
         with errors_naming(path), open(path, encoding="utf-8-sig") as file:
             return cls(**parsed(file.read(MOST_BYTES + 1)))
 
+    @property
+    def mode(self) -> str:
+        """`enforce`, `refuse-only`, `observe` or `off`."""
+        return self._settings.mode
+
     def __repr__(self) -> str:
-        return f"<Policy preset={self._settings.preset} mode={self._settings.mode}>"
+        return f"<Policy preset={self._settings.preset} mode={self.mode}>"
 
 
 def parsed(text: str) -> dict[str, Any]:

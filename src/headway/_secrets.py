@@ -13,12 +13,12 @@ _VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?"[^"]*+"?|'[^']*+'?|[^\s"'&;|]++
 _SCHEME: Final = r"(?:bearer|basic|token)"
 _AFTER_A_LABEL: Final = (
     rf"(?i:(?:authorization\\?[\"']?: ?\\?[\"']?(?:{_SCHEME} )?+|\bbearer ))",
-    rf"(?i:(?<!\bby)(?<!\bmon){_NAME}\\?[\"']?(?: ?=|:(?!:)) ?+)",  # NAME=value, "name": "value", X-Api-Key: value
-    rf"(?i:(?<!\S)--?(?:[\w-]{{0,40}}?[-_])?(?:api)?{_NAME} (?!-)|\b\w{{1,40}}_(?:key|token|secret|password) (?!-))",
+    rf"(?i:{_NAME}\\?[\"']?(?: ?=|:(?!:)) ?+)",  # NAME=value, "name": "value", X-Api-Key: value
+    rf"(?i:(?<!\S)--?(?:[\w-]{{0,40}}?[-_])?(?:api)?{_NAME} (?!-)|\bset \w{{1,40}}_(?:key|token|secret|password) )",
     r"(?<!\S)(?:-u|--user)[ =]?[\"']?[^\s:\"']{1,80}+:(?!\d+\s)",
-    r"\b(?:mysql\w*|mariadb)\b[^\n|;]{0,200}? -p(?=\S)",
-    r"\b(?:sshpass|login)\b[^\n|;]{0,200}? -p ?",
-    r"\bredis-cli\b[^\n|;]{0,200}? -a ",
+    r"\b(?:mysql\w*|mariadb)\b[^\n|;&]{0,200}? -p(?=\S)",
+    r"\b(?:sshpass|login)\b[^\n|;&]{0,200}? -p ?",
+    r"\bredis-cli\b[^\n|;&]{0,200}? -a ",
 )
 _BY_SHAPE: Final = (
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*+(?:-----END [A-Z ]{0,40}-----)?",
@@ -32,10 +32,10 @@ _BY_SHAPE: Final = (
 
 def masked(text: str, most: int | None = None) -> str:
     """The text with `***` for each secret. If it has more than `most` characters, their start and `...`."""
-    clipped = most is not None and len(text) > most
+    cut = most is not None and len(text) > most + _LOOKAHEAD
     text = text if most is None else text[: most + _LOOKAHEAD]
     text = re.sub("|".join(_BY_SHAPE), _MASK, text)
     text = re.sub(r"(://[^\s:/@]{0,200}+:)[^\s/]{1,200}@", rf"\1{_MASK}@", text)
     text = re.sub(r"(?i)(cookie: )[^\"'\n]++", rf"\1{_MASK}", text)
     text = re.sub(f"({'|'.join(_AFTER_A_LABEL)}){_VALUE}", rf"\1{_MASK}", text)
-    return f"{text[:most]}..." if clipped or (most is not None and len(text) > most) else text
+    return f"{text[:most]}..." if cut or (most is not None and len(text) > most) else text

@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from headway._cli import hosts, log, scan
+from headway._cli import control, hosts, log, scan
 from headway._version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 scan.register(app)
 log.register(app)
+control.register(app)
 hosts.register(app)
 
 

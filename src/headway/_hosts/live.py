@@ -6,16 +6,12 @@ from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from headway._control.policies import applying
-from headway._control.policies import policy_file as policy_file
 from headway._folders import Environment, default_database
 from headway._guard import Guard
-from headway._hosts import journal
 from headway._policy import Policy
 from headway._stores.sqlite import url_of
 from headway.listeners._logging import keep_off_stderr
 
-ENVIRONMENT: Final = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "HEADWAY_MODE")
-"""All that is read of a session's environment."""
 _MOST_GUARDS: Final = 16
 
 
@@ -51,13 +47,3 @@ class Guards:
         with self._lock:
             while self._guards:
                 self._guards.popitem()[1].close()
-
-
-def guard_for(host: str, folder: str | None) -> Guard:
-    def note(where: str, error: Exception) -> None:
-        journal.note_fault(host, f"in {where}: {type(error).__name__}: {error}")
-
-    live = Guards(note).get(folder)
-    if live.fault:
-        journal.note_fault(host, live.fault)
-    return live.guard

@@ -1,0 +1,103 @@
+"""A pause and HEADWAY_MODE."""
+
+import time
+
+import pytest
+
+from headway._control.pause import seconds_in
+from headway._control.policies import applying
+from tests.control.sessions import UNHINDERED, Session
+from tests.driving import drive, edit
+from tests.stores.repeating import LOOP
+
+
+def test_a_pause_reaches_a_running_session_and_outranks_all_else(home, guards):
+    home.write("project/headway.toml", 'mode = "enforce"')
+    session = Session(guards, home.project, HEADWAY_MODE="enforce")
+    assert session.repeat() == LOOP
+    assert home.headway("pause").stdout == "Headway is paused until `headway resume`.\n"
+    assert session.chat.stopped is None
+    assert session.repeat() == UNHINDERED
+    session.chat.start_turn()
+    assert home.headway("resume").stdout == "Headway has resumed.\n"
+    assert session.repeat() == LOOP
+    assert home.headway("resume").stdout == "Headway was not paused.\n"
+
+
+def test_an_edit_during_a_pause_counts_after_it(home, guards):
+    session = Session(guards, home.project)
+    session.repeat(2)
+    home.headway("pause")
+    drive([edit("a", "b")], chat=session.chat)
+    home.headway("resume")
+    assert session.repeat(1) == ["allow"]
+
+
+def test_a_pause_ends_by_itself(home, guards, monkeypatch):
+    assert "paused until" in home.headway("pause", "30m").stdout
+    start = time.time()
+    monkeypatch.setattr(time, "time", lambda: start + 1790)
+    assert Session(guards, home.project, "during").repeat() == UNHINDERED
+    monkeypatch.setattr(time, "time", lambda: start + 1801)
+    assert Session(guards, home.project, "after").repeat() == LOOP
+
+
+def test_a_pause_does_not_switch_on_what_is_off(home):
+    home.write("project/headway.toml", 'mode = "off"')
+    home.headway("pause")
+    assert applying(str(home.project)).policy.mode == "off"
+
+
+@pytest.mark.parametrize(
+    ("duration", "seconds"),
+    [("90s", 90), ("30m", 1800), ("1h30m", 5400), ("1.5H", 5400), ("2 days", 172_800), ("1 hour 5 mins", 3900)],
+)
+def test_durations(duration, seconds):
+    assert seconds_in(duration) == seconds
+
+
+@pytest.mark.parametrize("duration", ["30", "", "soon", "5ms", "0m", "1h30", "2 months", "9" * 400 + "d", "1,5h"])
+def test_a_bad_duration_pauses_nothing(home, duration):
+    result = home.headway("pause", duration)
+    assert (result.exit_code, "duration" in result.stderr, home.files()) == (2, True, {})
+
+
+@pytest.mark.parametrize("file", [".config/headway/headway.toml", "project/headway.toml"])
+@pytest.mark.parametrize(
+    ("in_file", "variable", "actions"),
+    [
+        ("enforce", "off", UNHINDERED),
+        ("enforce", "Observe", UNHINDERED),
+        ("enforce", "refuse-only", [*LOOP[:4], "refuse"]),
+        ("off", "enforce", LOOP),
+        ("observe", "enforce", LOOP),
+        ("observe", "", UNHINDERED),
+    ],
+)
+def test_the_variable_outranks_every_file(home, guards, file, in_file, variable, actions):
+    home.write(file, f'mode = "{in_file}"')
+    assert Session(guards, home.project, HEADWAY_MODE=variable).repeat() == actions
+
+
+def test_each_session_has_its_own_environment(home, guards, tmp_path):
+    plain, off = Session(guards, home.project, "a"), Session(guards, home.project, "b", HEADWAY_MODE="off")
+    assert [*zip(*(plain.repeat(1) + off.repeat(1) for _ in LOOP), strict=True)] == [(*LOOP,), (*UNHINDERED,)]
+    home.headway("pause")
+    assert Session(guards, home.project, "a", XDG_STATE_HOME=str(tmp_path / "why?")).repeat() == LOOP
+    assert (tmp_path / "why?/headway/headway.db").exists()
+
+
+def test_a_mistyped_mode_allows_everything_and_says_so(home, guards):
+    session = Session(guards, home.project, HEADWAY_MODE="of")
+    assert session.repeat() == UNHINDERED
+    assert "HEADWAY_MODE: there is no mode 'of'" in session.live.notice
+
+
+def test_a_turn_that_began_under_a_bad_policy_starts_afresh(home, guards):
+    session = Session(guards, home.project)
+    assert session.repeat() == LOOP
+    home.write("project/headway.toml", "refuse_at = ")
+    assert session.live.fault.startswith(f"bad policy: {home.project / 'headway.toml'}: ")
+    session.chat.start_turn()
+    home.write("project/headway.toml", "")
+    assert session.repeat() == LOOP
