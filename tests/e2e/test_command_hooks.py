@@ -1,8 +1,21 @@
 """What holds in all three programs that run `headway hook`."""
 
+import os
+import sys
+
+from headway._hosts import client
+from headway._hosts.setup.interface import installer_of
+from tests.e2e.programs.base import wait_until
 from tests.e2e.scenes import REFUSAL, Job, only, scanned, seen
 
 pytestmark = only("claude-code", "codex", "gemini-cli")
+
+
+def trust_the_project(program):
+    if program.name == "codex":
+        program.set(f'projects."{program.project}".trust_level = "trusted"')
+    if program.name == "gemini-cli":
+        program.write(".gemini/trustedFolders.json", {str(program.project): "TRUST_FOLDER"})
 
 
 def test_the_calls_of_one_response_are_one_step(program, model):
@@ -18,10 +31,7 @@ def test_the_calls_of_one_response_are_one_step(program, model):
 
 
 def test_a_failing_command_under_a_projects_own_hook_and_policy(program, model):
-    if program.name == "codex":
-        program.set(f'projects."{program.project}".trust_level = "trusted"')
-    if program.name == "gemini-cli":
-        program.write(".gemini/trustedFolders.json", {str(program.project): "TRUST_FOLDER"})
+    trust_the_project(program)
     program.install("--project", ".")
     program.write(program.project / "headway.toml", "refuse_at = 4\n")
     job = Job(program, "echo 'the service is down'; exit 3")
@@ -47,3 +57,31 @@ def test_a_stop_does_not_outlast_its_turn_when_the_next_prompts_hook_fails(progr
 
     program.turn(model.script(once_the_policy_is_mended), resume=True)
     assert job.runs == 3
+
+
+def test_the_users_and_the_teams_set_up_together_count_each_call_once(program, model):
+    trust_the_project(program)
+    program.env["PATH"] += os.pathsep + os.path.dirname(sys.executable)
+    program.install("--shared")
+    job = Job(program)
+    alone = model.script(*[job.call] * 3)
+    program.turn(alone)
+    program.install()
+    together = model.script(*[job.call] * 3)
+    program.turn(together)
+
+    assert (job.runs, seen(alone, of=3), seen(together, of=3)) == (4, (2, 3, None), (2, 3, None))
+    assert program.headway("doctor").stdout.count("installed: ") == 2
+
+
+def test_the_resident_outlasts_the_session_that_started_it(program, model):
+    program.install()
+    script = model.script(program.shell("true"))
+    program.turn(script)
+
+    folder = program.home / ".local/state/headway/resident"
+    wait_until(lambda: list(folder.glob("*.socket")))
+    client.connected(bytes(folder), client.resident_name()).close()
+    if program.name != "codex":  # Its hooks have other names for its tools.
+        assert set(script.requests[0].tools) - {"DeferredToolPlaceholder"} <= installer_of(program.name).tools
+    assert "warning" not in program.headway("doctor").stdout
