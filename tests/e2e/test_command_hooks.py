@@ -66,6 +66,9 @@ def test_the_users_and_the_teams_set_up_together_count_each_call_once(program, m
     job = Job(program)
     alone = model.script(*[job.call] * 3)
     program.turn(alone)
+    if program.name == "codex":  # Both sets of hooks are approved afresh.
+        program.configure()
+        trust_the_project(program)
     program.install()
     together = model.script(*[job.call] * 3)
     program.turn(together)
