@@ -13,6 +13,7 @@ from typing import Final
 from xxhash import xxh3_64_hexdigest
 
 from headway._folders import state_folder
+from headway._secrets import masked
 
 _SESSION_SECONDS: Final = 7 * 24 * 3600
 _LATEST_EVENTS: Final = 128
@@ -47,7 +48,7 @@ def news(session: str, notice: str | None, fault: str | None) -> str | None:
     """What the person has yet to hear in this session: each notice about the policy, and the first fault."""
     lines = [notice] if notice and _is_untold(session, notice) else []
     if fault and _is_untold(session, "a fault"):
-        cause = "".join(each if each.isprintable() else " " for each in fault[:300])
+        cause = "".join(each if each.isprintable() else " " for each in masked(fault, 300))
         lines.append(f"Headway has a fault, so calls may run unguarded ({cause}). See `headway doctor`.")
     return "\n".join(lines) or None
 

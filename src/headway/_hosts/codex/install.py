@@ -15,11 +15,10 @@ class _Codex(CommandHooks):
     host, program, tested_majors = "codex", "codex", (0,)
     # Its hooks call the shell `Bash`, whatever the model calls it.
     tools = frozenset(
-        "Bash apply_patch view_image update_plan web_search message_user request_user_input list_agent_models "
-        "spawn_agent send_input wait_agent resume_agent close_agent create_goal get_goal update_goal "
-        "list_mcp_resources list_mcp_resource_templates read_mcp_resource".split()
+        "Bash apply_patch view_image update_plan web_search request_user_input list_agent_models spawn_agent "
+        "create_goal get_goal update_goal list_mcp_resources list_mcp_resource_templates read_mcp_resource".split()
     )
-    added_tools = ("mcp__", "multi_agent", "goals")
+    added_tools = ("mcp__", "multi_agent", "message_user")
 
     def folder(self) -> Path:
         return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")

@@ -76,14 +76,11 @@ def _policy_lines(folder: Path, guarded: list[_Report]) -> tuple[list[str], bool
     found = applying(str(folder))
     if found.problem:
         return ["policy: unusable, so no call is guarded here", f"  problem: {found.problem}"], False
-    keys = (
-        tomllib.loads(content_of(found.path).decode("utf-8-sig"))
-        if found.path and found.policy._settings.mode != "off"
-        else {}
-    )
+    text = content_of(found.path).decode("utf-8-sig") if found.path and found.policy.mode != "off" else ""
+    keys = tomllib.loads(text)
     names = [*keys.get("tools", ()), *(match["tool"] for match in keys.get("match", ()) if "tool" in match)]
     warnings = [found.notice, *(_unmatched(name, guarded) for name in dict.fromkeys(names) if guarded)]
-    summary = f"preset {keys.get('preset', 'default')}, mode {found.policy._settings.mode}"
+    summary = f"preset {keys.get('preset', 'default')}, mode {found.policy.mode}"
     return [
         f"policy: {found.path or 'no headway.toml'} ({summary})",
         *([f"  overruled: {found.override}"] if found.override else []),
