@@ -27,8 +27,9 @@ class Reply:
     error: str | None = None
     """Turns the request down with this message."""
     reasoning: str = ""
+    """Only OpenAI chat has it."""
     pace: float = 0
-    """Seconds between the small pieces of a stream. Like `reasoning`, only OpenAI chat has it."""
+    """Seconds between the small pieces of a stream."""
 
 
 @dataclass

@@ -12,3 +12,8 @@ def text_of(content):
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in content or () if "text" in block)
+
+
+def pieces(text, reply, size=50):
+    """The text as it is streamed: in small pieces if the reply has a pace."""
+    return [text[start : start + size] for start in range(0, len(text), size)] if reply.pace else [text]

@@ -1,7 +1,7 @@
 import json
 from itertools import groupby
 
-from tests.scripted.apis import new_id, text_of
+from tests.scripted.apis import new_id, pieces, text_of
 from tests.scripted.scripts import Request
 
 
@@ -42,12 +42,18 @@ def stream(reply, body):
     yield {"type": "message_start", "message": message | opening}
     for index, block in enumerate(message["content"]):
         if block["type"] == "text":
-            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+            empty, deltas = (
+                {"text": ""},
+                [{"type": "text_delta", "text": each} for each in pieces(block["text"], reply)],
+            )
         else:
             raw = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
-            empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": raw}
+            empty, deltas = (
+                {"input": {}},
+                [{"type": "input_json_delta", "partial_json": each} for each in pieces(raw, reply)],
+            )
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
-        yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
         yield {"type": "content_block_stop", "index": index}
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     yield {"type": "message_delta", "delta": ending, "usage": {"output_tokens": reply.output_tokens}}

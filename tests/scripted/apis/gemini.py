@@ -1,7 +1,8 @@
 import json
+from dataclasses import replace
 from itertools import groupby
 
-from tests.scripted.apis import new_id
+from tests.scripted.apis import new_id, pieces
 from tests.scripted.scripts import Request
 
 
@@ -36,7 +37,10 @@ def whole(reply, _body):
 
 
 def stream(reply, body):
-    yield whole(reply, body)
+    *first, last = pieces(reply.text, reply) or [""]
+    for piece in first:
+        yield {"candidates": [{"index": 0, "content": {"role": "model", "parts": [{"text": piece}]}}]}
+    yield whole(replace(reply, text=last), body)
 
 
 def _text(response):

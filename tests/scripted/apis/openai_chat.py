@@ -1,4 +1,4 @@
-from tests.scripted.apis import new_id, text_of
+from tests.scripted.apis import new_id, pieces, text_of
 from tests.scripted.scripts import Request
 
 
@@ -46,21 +46,18 @@ def stream(reply, body):
     (choice,), usage = chunk.pop("choices"), chunk.pop("usage")
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         call["index"] = index
-    for delta in _pieces(choice["message"]) if reply.pace else [choice["message"]]:
+    for delta in _deltas(choice["message"], reply) if reply.pace else [choice["message"]]:
         yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield chunk | {"choices": [], "usage": usage}
     yield "[DONE]"
 
 
-def _pieces(message, size=50):
-    def split(text):
-        return (text[start : start + size] for start in range(0, len(text or ""), size))
-
+def _deltas(message, reply):
     yield {"role": "assistant"}
     for field in ("reasoning_content", "content"):
-        yield from ({field: piece} for piece in split(message.get(field)))
+        yield from ({field: piece} for piece in pieces(message.get(field) or "", reply))
     for call in message.get("tool_calls", ()):
         yield {"tool_calls": [call | {"function": call["function"] | {"arguments": ""}}]}
-        for piece in split(call["function"]["arguments"]):
+        for piece in pieces(call["function"]["arguments"], reply):
             yield {"tool_calls": [{"index": call["index"], "function": {"arguments": piece}}]}

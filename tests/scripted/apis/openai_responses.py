@@ -1,4 +1,4 @@
-from tests.scripted.apis import new_id, text_of
+from tests.scripted.apis import new_id, pieces, text_of
 from tests.scripted.scripts import Request
 
 
@@ -40,11 +40,11 @@ def whole(reply, body):
 
 
 def stream(reply, body):
-    for number, event in enumerate(_events(whole(reply, body))):
+    for number, event in enumerate(_events(whole(reply, body), reply)):
         yield event | {"sequence_number": number}
 
 
-def _events(response):
+def _events(response, reply):
     yield {"type": "response.created", "response": response | {"status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(response["output"]):
         place = {"output_index": index, "item_id": item["id"]}
@@ -53,9 +53,11 @@ def _events(response):
         if item["type"] == "message":
             part, place = item["content"][0], place | {"content_index": 0}
             yield {"type": "response.content_part.added", "part": part | {"text": ""}} | place
-            yield {"type": "response.output_text.delta", "delta": part["text"], "logprobs": []} | place
+            for piece in pieces(part["text"], reply):
+                yield {"type": "response.output_text.delta", "delta": piece, "logprobs": []} | place
         elif item["type"] == "function_call":
-            yield {"type": "response.function_call_arguments.delta", "delta": item["arguments"]} | place
+            for piece in pieces(item["arguments"], reply):
+                yield {"type": "response.function_call_arguments.delta", "delta": piece} | place
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     yield {"type": "response.completed", "response": response}
 
