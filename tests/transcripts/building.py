@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from headway._cli import app
 from headway._scan.reading import read_file
-from headway._wire.events import Called, Problem, Responded, Returned, Run, TurnStarted
+from headway._wire.events import Called, Changed, Problem, Responded, Returned, Run, TurnStarted
 from headway._wire.fields import decoded
 
 TURN = "turn"
@@ -52,6 +52,12 @@ def responses(run):
 def turns(run):
     """Who began each."""
     return [event.by for event in run.events if isinstance(event, TurnStarted)]
+
+
+def changed_before(run):
+    """The numbers of the calls that are the first since something else changed the world."""
+    kinds = [type(event) for event in run.events if isinstance(event, Called | Changed)]
+    return [kinds[:index].count(Called) + 1 for index, kind in enumerate(kinds) if kind is Changed]
 
 
 def verdicts(run):

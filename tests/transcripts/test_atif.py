@@ -1,4 +1,4 @@
-from tests.transcripts.building import TURN, lines, story, tokens
+from tests.transcripts.building import TURN, lines, responses, story, tokens
 
 USER = {"source": "user", "message": "go"}
 
@@ -50,3 +50,8 @@ def test_sub_agents_inside_and_in_files_of_their_own(runs_of):
 
 def test_the_version_may_be_left_out(run_of):
     assert run_of(trajectory(USER, schema_version=None)).format == "atif"
+
+
+def test_text_and_reasoning(run_of):
+    said = step("", message=[{"type": "text", "text": "Done."}], reasoning_content="hm", metrics={"prompt_tokens": 9})
+    assert responses(run_of(trajectory(USER, step("a"), said))) == [("", "", None), ("Done.", "hm", 9)]

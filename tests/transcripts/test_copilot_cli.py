@@ -1,5 +1,4 @@
-from headway._wire.events import Changed
-from tests.transcripts.building import TURN, lines, responses, story, turns, verdicts
+from tests.transcripts.building import TURN, changed_before, lines, responses, story, turns, verdicts
 
 
 def event(type, agent=None, **data):
@@ -56,5 +55,5 @@ def test_a_sub_agents_edit_and_a_persons_command_change_the_world(runs_of):
             *step("u", isUserRequested=True, result={"content": "x"})[1:],
         )
     )
-    assert (story(main), main.events.count(Changed())) == ([TURN], 2)
+    assert (story(main), changed_before(main)) == ([TURN], [1, 1])
     assert (sub.id, sub.parent, story(sub)) == ("helper", "s", [[("create", {}, "Created")]])

@@ -4,7 +4,18 @@ import sys
 
 import pytest
 
-from tests.transcripts.building import CHAT, CHAT_STORY, TURN, answers, asks, lines, story, tokens, user
+from tests.transcripts.building import (
+    CHAT,
+    CHAT_STORY,
+    TURN,
+    answers,
+    asks,
+    lines,
+    responses,
+    story,
+    tokens,
+    user,
+)
 
 
 class TestOpenAIChat:
@@ -247,3 +258,15 @@ def test_calls_in_an_unknown_shape_do_not_pass_for_a_run_without_calls(scan, mes
     runs, (problem,) = scan([user(), message])
     assert runs == []
     assert "tool calls are not in a known format" in problem.message
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"content": "Done.", "additional_kwargs": {"reasoning_content": "hm"}},
+        {"content": [{"type": "reasoning", "reasoning": "hm"}, {"type": "text", "text": "Done."}]},
+        {"content": [{"type": "thinking", "thinking": "hm"}, {"type": "text", "text": "Done."}]},
+    ],
+)
+def test_langchains_text_and_reasoning(run_of, fields):
+    assert responses(run_of([{"type": "ai", **fields}])) == [("Done.", "hm", None)]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from headway._transcripts import limits
-from tests.transcripts.building import TURN, lines, story, tokens
+from tests.transcripts.building import TURN, lines, responses, story, tokens
 
 
 def span(id, parent, attributes, *, trace=1, end=None, **more):
@@ -218,3 +218,11 @@ def test_idle_traces_are_released_whole(runs_of, monkeypatch):
     monkeypatch.setattr(limits, "MOST_HELD_SPAN_CHARACTERS", 12_000)
     runs = runs_of(lines(*({**each, "trace_id": f"t{trace}"} for trace in range(20) for each in TRACE)))
     assert [(run.id, story(run)) for run in runs] == [(f"t{trace}", STORY) for trace in range(20)]
+
+
+def test_text_and_reasoning_where_they_are_recorded(run_of):
+    parts = [{"type": "reasoning", "content": "hm"}, {"type": "text", "content": "Done."}]
+    said = model(used=7) | {"gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": parts}])}
+    inferred = {"openinference.span.kind": "LLM", "llm.output_messages.0.message.content": "Bye."}
+    run = run_of([*TRACE, span(6, 1, said), span(7, 1, inferred)])
+    assert responses(run) == [("", "", 50), ("Done.", "hm", 7), ("Bye.", "", None)]

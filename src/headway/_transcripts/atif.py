@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from headway._transcripts.interface import Format, Reader, Row
 from headway._wire.events import Event, Run
-from headway._wire.fields import first_of, is_set, keyword, label, object_at, objects, text_of, tokens_in
+from headway._wire.fields import first_of, is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
 from headway._wire.timeline import Timeline
 
 
@@ -35,10 +35,11 @@ def _events_of(steps: list[Row]) -> list[Event]:
             continue
         source = keyword(step["source"])
         results = objects(object_at(step, "observation").get("results"), "an observation's results")
-        if source == "user" and not compacted:
-            timeline.start_turn()
+        if source == "user":
+            timeline.start_turn("host" if compacted else None)
         elif source == "agent":
-            timeline.start_step(tokens_in(step.get("metrics")))
+            words = words_in(step.get("message")), words_in(step.get("reasoning_content"))
+            timeline.start_step(timeline.start_response(tokens_in(step.get("metrics")), *words).tokens)
             _add_calls(timeline, objects(step.get("tool_calls"), "tool_calls"), results)
         # The user step after a summary is the host handing that summary over.
         compacted = source == "system" and (

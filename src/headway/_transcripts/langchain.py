@@ -6,7 +6,7 @@ from typing import Any, Final
 from headway._transcripts.interface import Row
 from headway._wire import openai_chat
 from headway._wire.events import Event
-from headway._wire.fields import keyword, object_at, objects
+from headway._wire.fields import keyword, object_at, objects, words_in
 
 NAME: Final = "langchain"
 
@@ -39,6 +39,7 @@ def _as_chat(message: Row) -> Row:
     return {
         "role": openai_chat.ROLES.get(kind) or fields.get("role"),
         "content": fields.get("content"),
+        "reasoning": openai_chat.reasoning_in(raw) or words_in(fields.get("content"), "reasoning"),
         "tool_calls": calls or raw.get("tool_calls"),
         "function_call": raw.get("function_call"),
         "tool_call_id": fields.get("tool_call_id"),

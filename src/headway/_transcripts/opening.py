@@ -98,3 +98,13 @@ def database(path: Path) -> Iterator[sqlite3.Connection]:
         yield connection
         if immutable and path.stat().st_mtime_ns != written:
             raise Unreadable("a program began to write the database while it was being read; scan it again")
+
+
+def tables_in(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+
+
+def rows_of(connection: sqlite3.Connection, query: str, *values: object) -> Iterator[dict[str, Any]]:
+    """By the names of their columns, which differ between a program's versions."""
+    rows = connection.execute(query, values)
+    return (dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows)

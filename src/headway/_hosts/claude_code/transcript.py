@@ -4,94 +4,133 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from headway._hosts.claude_code.hook import cleaned, starts_turn
+from headway._hosts.claude_code.hook import EDITS, begun_by, cleaned
 from headway._hosts.claude_code.install import INSTALLER
+from headway._transcripts.families import Member, read_quietly
 from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._wire.events import Run
-from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in
-from headway._wire.timeline import Timeline
+from headway._wire.events import By, Responded, Run
+from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
 
 _BOOKKEEPING: Final = ("queue-operation", "file-history-snapshot", "api-request-route")
+_ABOUT_A_SESSION: Final = ("ai-title", "custom-title", "agent-name", "last-prompt", "permission-mode")
 _NO_PROMPTS: Final = ("[Request interrupted", "<command-name>/compact", "<local-command-")
+_SUB_AGENTS: Final = "subagents/**/agent-*.jsonl"
 
 
 class _Agent:
-    def __init__(self) -> None:
-        self.timeline = Timeline()
-        self._response: object = None
-        self._prompt: object = None
+    def __init__(self, *, is_main: bool) -> None:
+        self.timeline = Member(EDITS)
+        self._is_main = is_main
+        self._response: Responded | None = None
+        self._response_id: object = None
+        self._prompt_id: object = None
+        self._seen: set[object] = set()
+
+    def is_new(self, id: object, content: object = None) -> bool:
+        """A compaction or a resumed session writes rows again, perhaps under new uuids. Without an id, all is new."""
+        key = id, hash(repr(content))
+        is_new = not id or key not in self._seen
+        self._seen.add(key)
+        return is_new
 
     def add_response(self, message: Row) -> None:
         """A response is written a block to a row, and the first results can come between those rows."""
-        for block in _blocks(message, "tool_use"):
-            if self._response is None or message.get("id") != self._response:
-                self.timeline.start_step(tokens_in(message.get("usage")))
-            self._response = message.get("id")
-            self.timeline.call(block["id"], block["name"], block.get("input"))
+        id, timeline = label(message.get("id")), self.timeline
+        blocks = _blocks(message)
+        if message.get("model") == "<synthetic>" or not self.is_new(id, [block.get("id") or block for block in blocks]):
+            return
+        if self._response is None or id is None or id != self._response_id:
+            self._response, self._response_id = timeline.start_response(), id
+        timeline.response = response = self._response
+        if not response.called:  # Each row has the usage so far.
+            response.tokens = tokens_in(message.get("usage"))
+            timeline.start_step(response.tokens)
+        timeline.say(words_in(blocks), words_in(blocks, "thinking"))
+        for block in blocks:
+            if keyword(block.get("type")) == "tool_use":
+                timeline.call(block["id"], block["name"], block.get("input"))
 
     def add_user_row(self, row: Row) -> None:
-        message = row["message"]
-        results = _blocks(message, "tool_result")
+        message, prompt_id = row["message"], label(row.get("promptId"))
+        results = [block for block in _blocks(message) if keyword(block.get("type")) == "tool_result"]
         for block in results:
             self.timeline.answer(block["tool_use_id"], cleaned(block.get("content")), is_set(block.get("is_error")))
         if results or is_set(row.get("isCompactSummary")):
             return
+        if not self.is_new(prompt_id or label(row.get("timestamp")), message.get("content")):
+            return
         # The host's own messages are marked as meta. So is a scheduled prompt, but it has an id of its own.
-        new_prompt = row.get("promptId") not in (None, self._prompt)
-        self._prompt = row.get("promptId")
-        if new_prompt or not is_set(row.get("isMeta")):
-            self.add_prompt(message.get("content"))
+        is_new_prompt = prompt_id not in (None, self._prompt_id)
+        self._prompt_id = prompt_id
+        if is_new_prompt or not is_set(row.get("isMeta")):
+            self.add_prompt(message.get("content"), scheduled=is_new_prompt and row.get("turnOrigin") == "scheduled")
 
-    def add_prompt(self, content: object) -> None:
+    def add_prompt(self, content: object, *, scheduled: bool = False) -> None:
         text = text_of(content)
-        if starts_turn(text) and not text.startswith(_NO_PROMPTS):
-            self.timeline.start_turn()
-            self._response = None
+        if not text.startswith(_NO_PROMPTS):
+            by: By = "schedule" if scheduled else begun_by(text)
+            self.timeline.start_turn(by if self._is_main or by != "person" else None)  # It is the parent's task.
 
 
 class _Session(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
+        self._id: str | None = None
         self._agents: dict[tuple[str, str | None], _Agent] = {}
         self._rows_seen: set[str] = set()
 
     def add(self, row: Row) -> None:
         kind, attachment = keyword(row.get("type")), object_at(row, "attachment")
+        self._id = label(row.get("sessionId")) or self._id
         queued = kind == "attachment" and attachment.get("type") == "queued_command"
         if kind not in ("user", "assistant") and not queued:
             return
         if uuid := label(row.get("uuid")):
-            if uuid in self._rows_seen:  # Written again after a compaction.
+            if uuid in self._rows_seen:  # A resumed session may copy it under its own id.
                 return
             self._rows_seen.add(uuid)
         sub_agent = label(row.get("agentId")) or "sidechain" if is_set(row.get("isSidechain")) else None
-        agent = self._agents.setdefault((label(row.get("sessionId")) or self.source.name, sub_agent), _Agent())
-        if queued:  # Typed while the agent was at work.
-            agent.add_prompt(attachment.get("prompt"))
-        elif kind == "user":
+        key = self._id or self.source.name, sub_agent
+        agent = self._agents.get(key) or self._agents.setdefault(key, _Agent(is_main=not sub_agent))
+        agent.timeline.now = label(row.get("timestamp"))
+        if kind == "user":
             agent.add_user_row(row)
-        else:
+        elif kind == "assistant":
             agent.add_response(row["message"])
+        elif agent.is_new(agent.timeline.now, attachment):  # Typed while the agent was at work.
+            agent.add_prompt(attachment.get("prompt"))
 
     def finish(self) -> Iterator[Run]:
         for (session, sub_agent), agent in self._agents.items():
-            yield Run(sub_agent or session, agent.timeline.events, session if sub_agent else None)
+            if sub_agent:
+                yield Run(sub_agent, agent.timeline.events, session)
+            else:
+                yield Run(session, agent.timeline.events_among(self._sub_agents(session)))
+        if self._id and not self._agents:
+            yield Run(self._id, [])
+
+    def _sub_agents(self, session: str) -> Iterator[Member]:
+        """Older versions kept them in the session's own file."""
+        files = self.source.path.with_suffix("").glob(_SUB_AGENTS) if self.source.path else ()
+        for reader in [self, *(read_quietly(_Session(Source(file))) for file in files)]:
+            yield from (agent.timeline for (owner, name), agent in reader._agents.items() if name and owner == session)
 
 
-def _blocks(message: Row, kind: str) -> list[Row]:
+def _blocks(message: Row) -> list[Row]:
     content = message.get("content")
-    blocks = [] if isinstance(content, str) else objects(content, "content")
-    return [block for block in blocks if keyword(block.get("type")) == kind]
+    return [{"type": "text", "text": content}] if isinstance(content, str) else objects(content, "content")
 
 
 def _recognises(row: Row) -> bool:
-    return ("parentUuid" in row and "sessionId" in row) or "leafUuid" in row or row.get("type") in _BOOKKEEPING
+    if "sessionId" in row and ("parentUuid" in row or row.get("type") in _ABOUT_A_SESSION):
+        return True
+    return "leafUuid" in row or row.get("type") in _BOOKKEEPING
 
 
 def _find() -> Iterator[Path]:
     projects = INSTALLER.folder() / "projects"
     yield from projects.glob("*/*.jsonl")
-    yield from projects.glob("*/*/subagents/**/agent-*.jsonl")
+    yield from projects.glob(f"*/*/{_SUB_AGENTS}")
 
 
 FORMAT = Format(

@@ -7,21 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from headway._hosts.gemini_cli.hook import arguments, cleaned
+from headway._hosts.gemini_cli.hook import EDITS, arguments, begun_by, cleaned
 from headway._hosts.gemini_cli.install import INSTALLER
+from headway._transcripts.families import Member, read_quietly
 from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._wire.events import Run
-from headway._wire.fields import first_of, keyword, label, object_at, objects, text_of, total
-from headway._wire.timeline import Timeline
+from headway._wire.events import By, Run
+from headway._wire.fields import first_of, keyword, label, object_at, objects, text_of, total, words_in
 
-_NO_PROMPTS: Final = (
-    "<session_context>",
-    "<state_snapshot>",
-    "System: Potential loop detected",
-    "[System: ",
-    "Please continue.",
-    "/compress",
-)
+_NO_PROMPTS: Final = ("<session_context>", "<state_snapshot>", "/compress")
+_NUDGES: Final = ("System: Potential loop detected", "[System: ", "Please continue.")
+_NO_RESPONSE: Final = "[The previous response was interrupted"
 
 
 class _Call(NamedTuple):
@@ -31,8 +26,11 @@ class _Call(NamedTuple):
     outcome: tuple[str, bool] | None
 
 
-class _Step(NamedTuple):
+class _Response(NamedTuple):
+    time: str | None
     tokens: int | None
+    text: str
+    reasoning: str
     calls: list[_Call]
 
 
@@ -40,10 +38,10 @@ class _Session(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._header: Row = {}
-        self._messages: dict[object, _Step | None] = {}
-        """The responses that have calls, and None for each prompt."""
+        self._messages: dict[object, _Response | By] = {}
+        """Of a prompt, only who sent it."""
         self._unstamped: list[object] = []
-        """The prompts since the last `$set`. One follows every new message, but for a compaction's copies."""
+        """The new messages without calls since the last `$set`. One follows each, but for a compaction's copies."""
 
     def add(self, row: Row) -> Iterator[Run]:
         if "projectHash" in row:
@@ -62,38 +60,62 @@ class _Session(Reader):
         self._unstamped = []
 
     def finish(self) -> Iterator[Run]:
-        timeline = Timeline()
-        for step in self._messages.values():
-            if step is None:
-                timeline.start_turn()
+        id, path = label(self._header.get("sessionId")) or self.source.name, self.source.path
+        if self._header.get("kind") == "subagent":
+            yield Run(id, self._timeline().events, path.parent.name if path else None)
+        else:
+            files = (path.parent / Path(id).name).glob("*.jsonl") if path else ()
+            sub_agents = (read_quietly(_Session(Source(file)))._timeline() for file in files)
+            yield Run(id, self._timeline().events_among(sub_agents))
+
+    def _timeline(self) -> Member:
+        timeline = Member(EDITS)
+        for message in self._messages.values():
+            if not isinstance(message, _Response):
+                timeline.start_turn(None if message == "person" and self._header.get("kind") == "subagent" else message)
                 continue
-            timeline.start_step(step.tokens)
-            for call in step.calls:
+            timeline.now = message.time
+            timeline.start_step(timeline.start_response(message.tokens, message.text, message.reasoning).tokens)
+            for call in message.calls:
                 timeline.call(call.id, call.tool, call.args)
-            for call in step.calls:
+            for call in message.calls:
                 if call.outcome:
                     timeline.answer(call.id, *call.outcome)
-        path = self.source.path
-        parent = path.parent.name if path and self._header.get("kind") == "subagent" else None
-        yield Run(label(self._header.get("sessionId")) or self.source.name, timeline.events, parent)
+        return timeline
 
     def _add_message(self, message: Row) -> None:
         kind, key = keyword(message.get("type")), label(message.get("id")) or object()
-        if kind == "gemini" and (calls := objects(message.get("toolCalls"), "toolCalls")):
-            usage = object_at(message, "tokens")
-            self._messages[key] = _Step(
-                total(usage.get("input"), usage.get("output"), usage.get("thoughts")),
-                [_Call(call["id"], call["name"], arguments(call.get("args")), _outcome(call)) for call in calls],
-            )
-        elif kind == "user" and key not in self._messages and _is_prompt(message.get("content")):
-            self._messages[key] = None
+        found = (
+            _response(message) if kind == "gemini" else _who_began(message.get("content")) if kind == "user" else None
+        )
+        if isinstance(found, _Response) and found.calls:
+            self._messages[key] = found
+            self._unstamped = [each for each in self._unstamped if each != key]
+        elif found and key not in self._messages:
+            self._messages[key] = found
             self._unstamped.append(key)
 
 
-def _is_prompt(content: object) -> bool:
+def _response(message: Row) -> _Response | None:
+    text, usage = words_in(message.get("content")), object_at(message, "tokens")
+    if text.startswith(_NO_RESPONSE):
+        return None
+    calls = objects(message.get("toolCalls"), "toolCalls")
+    return _Response(
+        label(message.get("timestamp")),
+        total(usage.get("input"), usage.get("output"), usage.get("thoughts")),
+        text,
+        "\n".join(words_in(thought.get("description")) for thought in objects(message.get("thoughts"), "thoughts")),
+        [_Call(call["id"], call["name"], arguments(call.get("args")), _outcome(call)) for call in calls],
+    )
+
+
+def _who_began(content: object) -> By | None:
+    """None for a user message that asks nothing of the model."""
     if isinstance(content, list) and any(isinstance(part, dict) and "functionResponse" in part for part in content):
-        return False
-    return not text_of(content).lstrip().startswith(_NO_PROMPTS)
+        return None
+    text = text_of(content).lstrip()
+    return None if text.startswith(_NO_PROMPTS) else "host" if text.startswith(_NUDGES) else begun_by(text)
 
 
 def _outcome(call: Row) -> tuple[str, bool] | None:

@@ -9,66 +9,87 @@ from typing import Any, Final
 
 from headway._core.messages import is_ours
 from headway._hosts.openclaw import hook as openclaw
+from headway._transcripts.families import Member, families, runs_of_family
 from headway._transcripts.interface import Database, Format, Reader, Row, Source
 from headway._transcripts.json_rows import value_in
-from headway._transcripts.opening import text_stream
-from headway._wire.events import Called, Event, Returned, Run, TurnStarted
-from headway._wire.fields import text_of, total
+from headway._transcripts.opening import rows_of, text_stream
+from headway._wire.events import By, Run
+from headway._wire.fields import label, object_at, text_of, total, words_in
 
+# The plugin goes by the same.
+_EDITS: Final = ("edit", "write", "apply_patch", "patch")
 _REPORT_RUN: Final = "announce:"
 """The run that a sub-agent's report starts in its parent."""
+_SOURCES: Final[dict[object, By]] = {
+    **dict.fromkeys(("heartbeat", "cron"), "schedule"),
+    **dict.fromkeys(("exec", "subagent_announce", "subagent_settle", "exec_approval_followup"), "event"),
+    "session_goal_resume": "person",
+}
+_SHORTEST_WAIT_SECONDS: Final = 60
+"""A shorter gap between two runs is only another agent's time to answer."""
 
 
 class _Session:
-    def __init__(self) -> None:
-        self.events: list[Event] = []
+    def __init__(self, parent_key: str | None = None) -> None:
+        self.timeline = Member(_EDITS)
+        self._parent_key = parent_key
         self._run: str | None = None
-        self._prompted = False
-        self._step = 0
-        self._calls: set[str] = set()
+        self._prompts: list[Row] = []
+        """Those that the model has yet to answer."""
+        self._calls: dict[str, object] = {}
 
     def add(self, row: Row) -> None:
         if row.get("type") != "message":
             return
         message = row["message"]
-        if message["role"] == "user":
-            self._prompted |= _is_prompt(message)
-        elif message["role"] == "assistant":
+        if message["role"] == "user" and not is_ours(text_of(message.get("content"))):
+            self._prompts.append(message)
+        elif message["role"] == "assistant" and message.get("provider") != "openclaw":  # That is a copy of a notice.
             self._note_turn(message)
-            self._add_calls(message)
+            self._add_response(message)
         elif message["role"] == "toolResult":
             self._add_result(message)
 
+    def _note_turn(self, message: Row) -> None:
+        """A run is a turn, as it is to the plugin. Older versions record no runs, and no keys on real prompts."""
+        run, now = object_at(message, "__openclaw").get("runId"), total(message.get("timestamp"))
+        senders = [self._sender(each) for each in self._prompts if run is None or each.get("idempotencyKey")]
+        if senders or run not in (None, self._run):
+            by = "person" if "person" in senders else senders[-1] if senders else None
+            self.timeline.start_turn("event" if run != self._run and str(run).startswith(_REPORT_RUN) else by)
+            idle = (now - self.timeline.now) / 1000 if now and self.timeline.now else 0
+            if by == "host" and idle >= _SHORTEST_WAIT_SECONDS:
+                self.timeline.waited(idle)
+        self._run, self._prompts, self.timeline.now = run or self._run, [], now
+
+    def _sender(self, prompt: Row) -> By | None:
+        provenance = object_at(prompt, "provenance")
+        if self._parent_key and provenance.get("sourceSessionKey") == self._parent_key:  # A task from its parent.
+            return None
+        if not provenance or provenance.get("kind") == "external_user":
+            return "person"
+        return _SOURCES.get(label(provenance.get("sourceTool")), "host")
+
+    def _add_response(self, message: Row) -> None:
+        timeline, content, usage = self.timeline, message.get("content"), object_at(message, "usage")
+        if message.get("stopReason") in ("error", "aborted") and not content:
+            return  # The model did not answer.
+        tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
+        timeline.start_step(timeline.start_response(tokens, words_in(content), words_in(content, "thinking")).tokens)
+        for block in content if isinstance(content, list) else ():
+            if block.get("type") == "toolCall":
+                self._calls[block["id"]] = object_at(block, "arguments").get("code")
+                timeline.call(block["id"], *openclaw.call(block["name"], block.get("arguments")))
+
     def _add_result(self, message: Row) -> None:
-        id, tool = message["toolCallId"], message.get("toolName", "")
+        timeline, id, tool = self.timeline, message["toolCallId"], message.get("toolName", "")
         if id not in self._calls and tool:  # Of a call to an unknown tool, OpenClaw stores the result alone.
             self._note_turn(message)
-            self._step += 1
-            self.events.append(Called(id, tool, {"not recorded": id}, self._step, None))
-        self.events.append(Returned(id, *openclaw.outcome(tool, message)))
-
-    def _note_turn(self, message: Row) -> None:
-        """A run is a turn, as it is to the plugin. Older versions record no runs."""
-        run = message.get("__openclaw", {}).get("runId")
-        if self._prompted if run is None else run != self._run and not run.startswith(_REPORT_RUN):
-            self.events.append(TurnStarted())
-        self._run, self._prompted = run or self._run, False
-
-    def _add_calls(self, message: Row) -> None:
-        self._step += 1
-        usage = message.get("usage") or {}
-        tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
-        for block in message["content"] if isinstance(message.get("content"), list) else ():
-            if block.get("type") == "toolCall":
-                tool, args = openclaw.call(block["name"], block.get("arguments"))
-                self.events.append(Called(block["id"], tool, args, self._step, tokens))
-                self._calls.add(block["id"])
-                tokens = None
-
-
-def _is_prompt(message: Row) -> bool:
-    reported = (message.get("provenance") or {}).get("sourceTool") == "subagent_announce"
-    return not (reported or is_ours(text_of(message.get("content"))))
+            timeline.start_step(timeline.start_response().tokens)
+            timeline.call(id, tool, {"not recorded": id})
+        timeline.answer(id, *openclaw.outcome(tool, message))
+        if "setTimeout" in str(self._calls.get(id)) and timeline.now and (now := total(message.get("timestamp"))):
+            timeline.waited(max(0, now - timeline.now) / 1000)
 
 
 class _Reader(Reader):
@@ -86,28 +107,30 @@ class _Reader(Reader):
         return earlier
 
     def finish(self) -> Iterator[Run]:
-        if self._id or self._session.events:
-            yield Run(self._id or self.source.name, self._session.events)
+        if self._id or self._session.timeline.events:
+            yield Run(self._id or self.source.name, self._session.timeline.events)
 
 
 def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
     # A parent is named by a key, under which its sessions follow one another.
     sessions = connection.execute(
-        "SELECT session_id, coalesce((SELECT session_id FROM session_windows AS parent"
+        "SELECT session_id, spawned_by, coalesce((SELECT session_id FROM session_windows AS parent"
         "  WHERE parent.session_key = coalesce(child.spawned_by, child.parent_session_key)"
         "  AND parent.created_at <= child.created_at ORDER BY parent.created_at DESC), spawned_by)"
-        " FROM session_windows AS child ORDER BY created_at, session_id"
+        " FROM session_windows AS child WHERE session_id IN (SELECT session_id FROM transcript_events)"
+        " ORDER BY created_at, session_id"
     ).fetchall()
-    for id, parent in sessions:
-        session, stored = _Session(), False
-        rows = connection.execute("SELECT * FROM transcript_events WHERE session_id = ? ORDER BY seq", (id,))
-        names = [column[0] for column in rows.description]  # Older databases have no `event_zstd`.
-        for values in rows:
-            columns, stored = dict(zip(names, values, strict=True)), True
-            with source.reporting(f"event {columns['seq']} of session {id}"):
-                session.add(_event(columns))
-        if stored:
-            yield Run(id, session.events, parent)
+    parents, keys = {id: parent for id, _, parent in sessions}, {id: key for id, key, _ in sessions}
+    for family in families(parents):
+        yield from runs_of_family({id: _stored(connection, source, id, keys[id]) for id in family}, parents)
+
+
+def _stored(connection: Connection, source: Source, id: str, parent_key: str | None) -> Member:
+    session = _Session(parent_key)
+    for columns in rows_of(connection, "SELECT * FROM transcript_events WHERE session_id = ? ORDER BY seq", id):
+        with source.reporting(f"event {columns['seq']} of session {id}"):
+            session.add(_event(columns))
+    return session.timeline
 
 
 def _event(columns: Row) -> Any:

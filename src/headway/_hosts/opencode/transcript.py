@@ -1,4 +1,4 @@
-"""opencode's database, its rows dumped as JSON lines, and what `opencode export` prints."""
+"""opencode's database in both versions, version 1's rows dumped as JSON lines, and what `opencode export` prints."""
 
 import json
 import os
@@ -7,43 +7,68 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from sqlite3 import Connection
+from typing import Final
 
 from headway._hosts.opencode import hook as opencode
+from headway._transcripts.families import Member, families, runs_of_family
 from headway._transcripts.interface import Database, Format, Reader, Row, Source
-from headway._wire.events import Called, Event, Returned, Run, TurnStarted
-from headway._wire.fields import total
+from headway._transcripts.opening import rows_of, tables_in
+from headway._wire.events import By, Run
+from headway._wire.fields import object_at, total, words_in
 
+_EDITS: Final = ("edit", "write", "apply_patch", "patch")
+"""The plugin goes by the same."""
+_TABLES: Final = {"session": {"message", "part"}, "session_v2": {"session_message"}}
+"""Each version's table of sessions, and those that go with it."""
 _Message = tuple[Row, list[Row]]
 """Its own fields, and its parts."""
 
 
-def _events(messages: Iterable[_Message], created: int = 0) -> list[Event]:
-    events: list[Event] = []
-    resent = False  # After compacting a context that overflowed, opencode sends the last prompt again.
-    for step, (info, parts) in enumerate(messages):
-        if info.get("time", {}).get("created", created) < created:
+def _timeline(messages: Iterable[_Message], created: int, parent: str | None) -> Member:
+    timeline = Member(_EDITS)
+    resent = False  # After compacting a context that overflowed, opencode 1 sends the last prompt again.
+    for info, parts in messages:
+        timeline.now = total(object_at(info, "time").get("created"))
+        if (timeline.now or created) < created:
             continue  # A fork starts with copies of another session's messages.
-        if info["role"] != "user":
-            events += _step(step, info, [part for part in parts if part["type"] == "tool"])
+        if info["role"] == "assistant":
+            _add_response(timeline, info, parts)
             continue
-        if not resent and any(not part.get("synthetic") and part["type"] != "compaction" for part in parts):
-            events.append(TurnStarted())
+        if not resent and (by := _sender(info, parts)):
+            timeline.start_turn(None if parent and by == "person" else by)  # A sub-agent's prompt is its parent's.
         resent = any(part.get("overflow") for part in parts)
-    return events
+    return timeline
 
 
-def _step(step: int, info: Row, parts: list[Row]) -> list[Event]:
-    calls: list[Event] = []
-    results: list[Event] = []
-    for part in parts:
-        state = part["state"]
-        if state["status"] == "pending" or "raw" in state:
-            continue  # The model had not finished writing it.
-        tool, args = opencode.call(part["tool"], state.get("input"))
-        calls.append(Called(part["callID"], tool, args, step, None if calls else _tokens(info)))
+def _sender(info: Row, parts: list[Row]) -> By | None:
+    """None for a message that asks nothing of the model."""
+    if info["role"] == "synthetic":
+        metadata = object_at(info, "metadata")
+        if metadata.get("source") == "goal":
+            return "person" if info.get("description") or "The user resumed" in info["text"] else "host"
+        return "event" if metadata.get("state") else None  # The state in which a background job ended.
+    sent = [part for part in parts if not part.get("ignored") and part["type"] != "compaction"]
+    if info["role"] != "user" or not (sent or "text" in info):
+        return None
+    if "text" in info or not all(part.get("synthetic") for part in sent):
+        return "person"
+    return "event" if words_in(sent).startswith("<task ") else "host"
+
+
+def _add_response(timeline: Member, info: Row, parts: list[Row]) -> None:
+    text, reasoning = (words_in([part for part in parts if part["type"] == kind]) for kind in ("text", "reasoning"))
+    # The model had not finished writing the others.
+    tools = [part for part in parts if part["type"] == "tool" and "raw" not in part["state"]]
+    tools = [part for part in tools if part["state"]["status"] not in ("pending", "streaming")]
+    if info.get("summary") is True or (info.get("error") and not (text or reasoning or tools)):
+        return  # A compaction's, or a request that failed.
+    timeline.start_step(timeline.start_response(_tokens(info), text, reasoning).tokens)
+    calls = [(part.get("callID") or part["id"], part.get("tool") or part["name"], part["state"]) for part in tools]
+    for id, tool, state in calls:
+        timeline.call(id, *opencode.call(tool, state.get("input")))
+    for id, tool, state in calls:
         if state["status"] != "running":
-            results.append(Returned(part["callID"], *opencode.outcome(part["tool"], state)))
-    return calls + results
+            timeline.answer(id, *opencode.outcome(tool, state))
 
 
 def _tokens(info: Row) -> int | None:
@@ -52,14 +77,27 @@ def _tokens(info: Row) -> int | None:
     return total(used.get("total")) or total(*counts) or None
 
 
+def _versions(tables: set[str]) -> list[str]:
+    return [name for name, others in _TABLES.items() if {name, *others} <= tables]
+
+
 def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
-    sessions = connection.execute("SELECT id, parent_id, time_created FROM session ORDER BY time_created, id")
-    for id, parent, created in sessions.fetchall():
-        with source.reporting(f"session {id}"):
-            yield Run(id, _events(_stored_messages(connection, id), created), parent)
+    tables = tables_in(connection)
+    # Version 2 copies version 1's sessions into its own tables, and either may have gone on with one since.
+    rows = [row | {"table": name} for name in _versions(tables) for row in rows_of(connection, f"SELECT * FROM {name}")]
+    rows.sort(key=lambda row: (row["time_created"], row["id"], row.get("time_updated", 0)))
+    sessions, parents = {row["id"]: row for row in rows}, {row["id"]: row["parent_id"] for row in rows}
+    for family in families(parents):
+        members = {}
+        for id in family:
+            with source.reporting(f"session {id}"):
+                is_old = sessions[id]["table"] == "session"
+                stored = _messages_1(connection, id) if is_old else _messages_2(connection, id, tables)
+                members[id] = _timeline(stored, sessions[id]["time_created"], parents[id])
+        yield from runs_of_family(members, parents)
 
 
-def _stored_messages(connection: Connection, session: str) -> Iterator[_Message]:
+def _messages_1(connection: Connection, session: str) -> Iterator[_Message]:
     rows = connection.execute(
         "SELECT message.id, message.data, part.data FROM message JOIN part ON part.message_id = message.id"
         " WHERE message.session_id = ? ORDER BY message.time_created, message.id, part.id",
@@ -67,6 +105,25 @@ def _stored_messages(connection: Connection, session: str) -> Iterator[_Message]
     )
     for (_, info), parts in groupby(rows, lambda row: row[:2]):
         yield json.loads(info), [json.loads(row[2]) for row in parts]
+
+
+def _messages_2(connection: Connection, session: str, tables: set[str]) -> Iterator[_Message]:
+    """A message holds its parts, unless they have rows of their own."""
+    apart = defaultdict(list)
+    if "session_part" in tables:
+        query = "SELECT message_id, data FROM session_part WHERE session_id = ? ORDER BY message_id, ordinal"
+        for id, data in connection.execute(query, (session,)):
+            apart[id].append(json.loads(data))
+    query = "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq"
+    for id, kind, data in connection.execute(query, (session,)):
+        info, parts = _exported(json.loads(data) | {"type": kind})
+        yield info, apart[id] or parts
+
+
+def _exported(message: Row) -> _Message:
+    if "info" in message:  # Version 1.
+        return message["info"], message["parts"]
+    return message | {"role": message["type"]}, message.get("content", []) if message["type"] == "assistant" else []
 
 
 class _Reader(Reader):
@@ -78,8 +135,9 @@ class _Reader(Reader):
 
     def add(self, row: Row) -> Iterable[Run] | None:
         if _is_export(row):
-            info, messages = row["info"], ((each["info"], each["parts"]) for each in row["messages"])
-            return [Run(info["id"], _events(messages, info.get("time", {}).get("created", 0)), info.get("parentID"))]
+            info, messages = row["info"], map(_exported, row["messages"])
+            created, parent = info.get("time", {}).get("created", 0), info.get("parentID")
+            return [Run(info["id"], _timeline(messages, created, parent).events, parent)]
         table, columns = row.get("table"), row.get("row", {})
         if table == "session":
             self._sessions[columns["id"]] = columns
@@ -95,7 +153,8 @@ class _Reader(Reader):
             session, stored = self._sessions.get(id, {}), sorted(self._messages[id], key=lambda each: each[:2])
             messages = ((info, [part for _, part in sorted(self._parts[key].items())]) for _, key, info in stored)
             with self.source.reporting(f"session {id}"):
-                yield Run(id, _events(messages, session.get("time_created", 0)), session.get("parent_id"))
+                parent = session.get("parent_id")
+                yield Run(id, _timeline(messages, session.get("time_created", 0), parent).events, parent)
 
 
 def _is_export(row: Row) -> bool:
@@ -117,6 +176,6 @@ FORMAT = Format(
     name="opencode",
     recognises=_recognises,
     reader=_Reader,
-    database=Database(recognises={"session", "message", "part"}.issubset, read=_in_database),
+    database=Database(recognises=lambda tables: bool(_versions(tables)), read=_in_database),
     find=_find,
 )

@@ -68,7 +68,7 @@ def _runs_in_database(source: Source, format: str | None) -> Iterator[Run]:
     if source.path is None or not source.path.is_file():
         raise Unreadable("a database cannot be read from a pipe; give its path")
     with opening.database(source.path.resolve()) as connection:
-        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        tables = opening.tables_in(connection)
         for each in FORMATS:
             if each.database and each.database.recognises(tables) and format in (None, each.name):
                 with source.reporting("the database"):

@@ -22,6 +22,7 @@ def agents_in(trace: Iterable[Span]) -> list[Agent]:
     for span in reversed(spans):
         if span in doubles and (outer := nearest[span]) and span.kind == "model":
             outer.uses, outer.answers = outer.uses or span.uses, outer.answers or span.answers
+            outer.text, outer.reasoning = outer.text or span.text, outer.reasoning or span.reasoning
             outer.tokens = outer.tokens or span.tokens
     tools = {span for span in spans if span.kind == "tool"} - doubles
     agent_spans = {span for span in spans if span.kind == "agent"}

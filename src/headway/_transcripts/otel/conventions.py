@@ -8,7 +8,7 @@ from headway._transcripts.interface import Row
 from headway._transcripts.langchain import unwrapped
 from headway._transcripts.otel.envelopes import RawSpan
 from headway._transcripts.otel.messages import chat_messages
-from headway._wire.fields import decoded, first_of, keyword, label, text_of, total
+from headway._wire.fields import decoded, first_of, keyword, label, text_of, total, words_in
 
 Kind = Literal["agent", "model", "tool", "other"]
 
@@ -55,6 +55,8 @@ class Span(Struct, eq=False):
     """The results that a model had just been given, by call id."""
     prompted: bool = False
     """It had just been given a user's message."""
+    text: str = ""
+    reasoning: str = ""
     tokens: int | None = None
     hides_calls: bool = False
     """The model asked for calls, which are not recorded."""
@@ -152,6 +154,8 @@ def _add_response(span: Span, raw: RawSpan, attributes: Row) -> None:
     span.prompted = bool(given) and given[-1]["role"] == "user"
     for call in (call for message in made for call in message.get("tool_calls", ())):
         span.uses.append(Use(label(call["id"]), label(call["name"]) or "", _recorded(decoded(call["arguments"]))))
+    span.text = "".join(words_in(message["content"]) for message in made)
+    span.reasoning = "".join(message.get("reasoning", "") for message in made)
     span.hides_calls = not span.uses and "tool" in str(attributes.get("gen_ai.response.finish_reasons"))
     span.tokens = total(
         first_of(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Final, Literal
 
 from headway._transcripts.interface import Row
-from headway._wire.fields import decoded, first_of, keyword, text_of
+from headway._wire.fields import decoded, first_of, keyword, words_in
 
+_THOUGHTS: Final = ("reasoning", "thinking")
 _INDEXED: Final = re.compile(r"(\d{1,9})\.(.+)")
 
 
@@ -26,19 +27,24 @@ def _from_gen_ai(message: Row) -> Iterator[Row]:
         yield {"role": "tool", "tool_call_id": part.get("id"), "content": first_of(part, "response", "result")}
     if not answers:
         calls = [part for part in parts if keyword(part.get("type")) == "tool_call"]
+        thoughts = [part for part in parts if keyword(part.get("type")) in _THOUGHTS]
         yield {
             "role": keyword(message.get("role")),
-            "content": text_of([part.get("content") for part in parts]) or message.get("content"),
+            "content": words_in([part for part in parts if part not in thoughts], "content") or message.get("content"),
+            "reasoning": words_in(thoughts, "content"),
             "tool_call_id": message.get("tool_call_id"),
             "tool_calls": [{key: call.get(key) for key in ("id", "name", "arguments")} for call in calls],
         }
 
 
 def _from_open_inference(message: Row) -> Row:
-    texts = [part.get("message_content.text") for part in _numbered(message, "message.contents.")]
+    parts = _numbered(message, "message.contents.")
+    thoughts = [part for part in parts if keyword(part.get("message_content.type")) in _THOUGHTS]
+    text = words_in([part for part in parts if part not in thoughts], "message_content.text")
     return {
         "role": "tool" if message.get("message.tool_call_id") else keyword(message.get("message.role")),
-        "content": message.get("message.content") or text_of(texts),
+        "content": message.get("message.content") or text,
+        "reasoning": words_in(thoughts, "message_content.text"),
         "tool_call_id": message.get("message.tool_call_id"),
         "tool_calls": [
             {

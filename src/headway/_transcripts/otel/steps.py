@@ -19,6 +19,9 @@ def add_steps(timeline: Timeline, work: list[Span]) -> bool:
             timeline.start_turn()
         timeline.start_step(model.tokens if model else None)
         uses = _joined(model.uses if model else [], [tool.uses[0] for tool in tools])
+        # With nothing recorded it may have said anything, so it must not pass for an empty reply.
+        if model and (uses or model.text or model.reasoning):
+            timeline.start_response(model.tokens, model.text, model.reasoning)
         complete = complete and bool(uses or not (model and model.hides_calls))
         for number, use in enumerate(uses):
             if use.result is None and following:

@@ -61,7 +61,7 @@ class _Spans(Reader):
                 reply = Reply(made, {"total_tokens": span.tokens})
                 yield from self._requests.add(Found(given, reply=reply, is_request=True))
                 return
-        size = _SPAN_OVERHEAD + len(str(span.uses)) + len(str(span.answers))
+        size = _SPAN_OVERHEAD + len(str(span.uses)) + len(str(span.answers)) + len(span.text) + len(span.reasoning)
         trace = self._traces[raw.trace] = self._traces.pop(raw.trace, _Trace())
         trace.spans.append(span)
         trace.size += size
