@@ -1,5 +1,3 @@
-
-
 from tests.transcripts.building import TURN, changed_before, lines, read, responses, story, tokens, turns, verdicts
 
 

@@ -136,8 +136,8 @@ class Thread:
             args = {"command": item["input"]} if item["name"] == "apply_patch" else item["input"]
             self._call(call_id, _Call(item["name"], args))
         else:
-            namespace = str(item.get("namespace") or "")
-            name = f"{namespace.removesuffix('__')}__{item['name']}" if namespace.startswith("mcp__") else item["name"]
+            namespace, name = label(item.get("namespace")) or "", label(item["name"]) or ""
+            name = f"{namespace.removesuffix('__')}__{name}" if namespace.startswith("mcp__") else name
             self.delegates |= name.endswith("spawn_agent")
             self._call(call_id, self._as_hooks_see(name, decoded(item.get("arguments"))))
 

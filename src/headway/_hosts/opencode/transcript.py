@@ -14,7 +14,7 @@ from headway._transcripts.families import Member, families, runs_of_family
 from headway._transcripts.interface import Database, Format, Reader, Row, Source
 from headway._transcripts.opening import rows_of, tables_in
 from headway._wire.events import By, Run
-from headway._wire.fields import object_at, total, words_in
+from headway._wire.fields import keyword, object_at, objects, total, words_in
 
 _EDITS: Final = ("edit", "write", "apply_patch", "patch")
 """The plugin goes by the same."""
@@ -28,27 +28,28 @@ def _timeline(messages: Iterable[_Message], created: int, parent: str | None) ->
     timeline = Member(_EDITS)
     resent = False  # After compacting a context that overflowed, opencode 1 sends the last prompt again.
     for info, parts in messages:
+        role, parts = keyword(info["role"]), [part | {"type": keyword(part["type"])} for part in parts]
         timeline.now = total(object_at(info, "time").get("created"))
         if (timeline.now or created) < created:
             continue  # A fork starts with copies of another session's messages.
-        if info["role"] == "assistant":
+        if role == "assistant":
             _add_response(timeline, info, parts)
             continue
-        if not resent and (by := _sender(info, parts)):
+        if not resent and (by := _sender(role, info, parts)):
             timeline.start_turn(None if parent and by == "person" else by)  # A sub-agent's prompt is its parent's.
         resent = any(part.get("overflow") for part in parts)
     return timeline
 
 
-def _sender(info: Row, parts: list[Row]) -> By | None:
+def _sender(role: str, info: Row, parts: list[Row]) -> By | None:
     """None for a message that asks nothing of the model."""
-    if info["role"] == "synthetic":
+    if role == "synthetic":
         metadata = object_at(info, "metadata")
         if metadata.get("source") == "goal":
             return "person" if info.get("description") or "The user resumed" in info["text"] else "host"
         return "event" if metadata.get("state") else None  # The state in which a background job ended.
     sent = [part for part in parts if not part.get("ignored") and part["type"] != "compaction"]
-    if info["role"] != "user" or not (sent or "text" in info):
+    if role != "user" or not (sent or "text" in info):
         return None
     if "text" in info or not all(part.get("synthetic") for part in sent):
         return "person"
@@ -123,7 +124,7 @@ def _messages_2(connection: Connection, session: str, tables: set[str]) -> Itera
 def _exported(message: Row) -> _Message:
     if "info" in message:  # Version 1.
         return message["info"], message["parts"]
-    return message | {"role": message["type"]}, message.get("content", []) if message["type"] == "assistant" else []
+    return message | {"role": message["type"]}, objects(message.get("content"), "content")
 
 
 class _Reader(Reader):
