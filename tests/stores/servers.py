@@ -38,7 +38,7 @@ class RedisServer:
         program = needs.program(chosen) if chosen else needs.program("redis-server", "valkey-server")
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        (folder := folder / str(self.port)).mkdir(exist_ok=True)
+        (folder := Path(folder, str(self.port))).mkdir(exist_ok=True)
         (folder / "server.conf").write_text(config or 'save ""\nrepl-diskless-sync-delay 0\n')
         self._command = [program, folder / "server.conf", *map(str, options)]
         self._command += ["--bind", "127.0.0.1", "--port", str(self.port), "--dir", folder]

@@ -6,6 +6,7 @@ import pytest
 
 from headway import Guard
 from tests import needs
+from tests.stores.backends import Redis
 from tests.stores.repeating import LOOP, arepeat, repeat
 from tests.stores.servers import RedisServer, free_port
 
@@ -87,3 +88,18 @@ def test_without_the_extra_the_error_names_it(monkeypatch):
         monkeypatch.delitem(sys.modules, f"headway._stores.{name}", raising=False)
     with pytest.raises(ModuleNotFoundError, match="`redis` extra"):
         Guard(store=f"redis://127.0.0.1:{free_port()}")
+
+
+def test_the_log_is_bounded_and_expires(own_server, monkeypatch):
+    monkeypatch.setattr("headway._stores.redis.MOST_ENTRIES", 3)
+    repeat(Redis(own_server).chat("log_ttl=100"), 5)
+    (key,) = own_server.ask("KEYS", "*log:1")
+    assert own_server.ask("ZCARD", key) == 3 and 40 < own_server.ask("TTL", key) <= 100
+
+
+def test_a_value_with_no_stamp_is_taken_as_it_is(redis, faults):
+    before = repeat(redis.chat(), 2)
+    state, marker, _ = redis.states()[0].rpartition(b"\0hdwy:1:")
+    redis.overwrite(state)
+    assert marker and before + repeat(redis.chat(), 3) == LOOP
+    assert not faults()

@@ -9,6 +9,7 @@ and a connection or a map that was too slow for one call is there for the next.
 
 import asyncio
 import os
+import re
 from collections.abc import AsyncIterator, Callable
 from functools import lru_cache
 from queue import Empty, SimpleQueue
@@ -20,23 +21,23 @@ from typing import Any, Final
 import redis
 import redis.asyncio
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisClusterException
 
 from headway._stores.redis_url import Server
 
 Command = tuple[object, ...]
 
-_ERRORS: Final = (redis.RedisError, RedisClusterException)
 _LANES: Final = 32
 _MOST_OVERDUE: Final = 64
 _MOST_IDLE_THREADS: Final = 32
 
 
 def send(server: Server, command: Command, deadline: float) -> Any:
+    """A failed command is tried once more, on a new connection. Each of ours is safe to repeat."""
+
     def job() -> Any:
         try:
             return _blocking(server).execute_command(*command)
-        except _ERRORS:
+        except Exception:
             if pool := _pool_to_drop(server, _blocking):
                 pool.disconnect(inuse_connections=False)
             if monotonic() >= deadline:
@@ -45,7 +46,7 @@ def send(server: Server, command: Command, deadline: float) -> Any:
 
     try:
         return _Runner.run(job, deadline)
-    except (*_ERRORS, TimeoutError) as error:
+    except Exception as error:
         raise plain_error(server, error) from None
 
 
@@ -55,10 +56,12 @@ def close(server: Server) -> None:
 
 
 def plain_error(server: Server, error: Exception) -> OSError:
-    """A built-in error that names the server. The repr of redis-py's own leaves out their cause."""
+    """A built-in error that names the server. In a failover, redis-py raises more kinds than its own."""
+    # Sentinel's error quotes each client, and in some versions its password with it.
+    cause = re.sub(r"<redis\..*?\)> - ", "", str(error))
     if isinstance(error, (redis.TimeoutError, TimeoutError)):
-        return TimeoutError(f"{server}: {str(error) or 'no answer within the timeout'}")
-    return (ConnectionError if isinstance(error, redis.ConnectionError) else OSError)(f"{server}: {error}")
+        return TimeoutError(f"{server}: {cause or 'no answer within the timeout'}")
+    return (ConnectionError if isinstance(error, redis.ConnectionError) else OSError)(f"{server}: {cause}")
 
 
 def _pool_to_drop(server: Server, client_of: Callable[[Server], Any]) -> Any:
@@ -166,13 +169,13 @@ class OnLoop:
             if not task.done():
                 raise TimeoutError
             return task.result()
-        except (*_ERRORS, TimeoutError) as error:
+        except Exception as error:
             raise plain_error(server, error) from None
 
     async def _job(self, server: Server, command: Command, deadline: float) -> Any:
         try:
             return await self._client(server).execute_command(*command)
-        except _ERRORS:
+        except Exception:
             if pool := _pool_to_drop(server, self._client):
                 await pool.disconnect(inuse_connections=False)
             if monotonic() >= deadline:
