@@ -26,6 +26,12 @@ EXPECTED = {
     "gemini-cli/transcript-loop.jsonl": ("gemini-cli", [(False, 1, [1] * 4, 440)]),
     "gemini-cli/transcript-compaction.jsonl": ("gemini-cli", [(False, 2, [1] * 6, 900_560)]),
     "openclaw/transcript-loop.jsonl": ("openclaw", [(False, 1, [1] * 22, 2420)]),
+    "misread/claude-code-titles-only.jsonl": ("claude-code", [(False, 0, [], 0)]),
+    "misread/cline-loop.json": ("cline", [(False, 1, [1] * 12, 0)]),
+    "misread/codex-code-mode-loop.jsonl": ("codex", [(False, 1, [1] * 12, 0)]),
+    "misread/codex-five-folders.jsonl": ("codex", [(False, 1, [1] * 5, 0)]),
+    "misread/codex-sleep-then-poll.jsonl": ("codex", [(False, 1, [1] * 24, 0)]),
+    "misread/copilot-cli-one-call.jsonl": ("copilot-cli", [(False, 0, [1], 0)]),
     "opencode/transcript-loop.export.json": ("opencode", [(False, 1, [1] * 8, 770)]),
     "opencode/transcript-loop.rows.jsonl": ("opencode", [(False, 1, [1] * 8, 770)]),
 }

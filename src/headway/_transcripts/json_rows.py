@@ -7,7 +7,6 @@ import gc
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, Final, TextIO
 
@@ -39,7 +38,7 @@ def rows_in(stream: TextIO, source: Source) -> Iterator[Row | Mark]:
     """Sets `source.line` for each. After bad text, reading resumes at the next line that is not a part of it."""
     cursor, any_read = _Cursor(stream), False
     while first := cursor.peek():
-        source.line, indent = cursor.line, cursor.indent() or 0
+        source.line, indent = cursor.line, (cursor.at and cursor.indent()) or 0
         try:
             # An array that is the file may be any size. Later ones are the lines of a log, good or bad as a whole.
             yield from _items(cursor, source) if first == "[" and not any_read else _unpacked(cursor.value(), source)
@@ -113,7 +112,8 @@ class _Cursor:
         while not (found := _NOT_BLANK.search(self.text, self.at)):
             if not self._next_piece():
                 return ""
-        self._move_to(found.start())
+        if found.start() > self.at:
+            self._move_to(found.start())
         return found[0]
 
     def indent(self) -> int | None:
@@ -144,8 +144,10 @@ class _Cursor:
 
     def _decoded(self) -> tuple[object, int]:
         if self.at == 0 and self.text.find("\n") == len(self.text) - 1:  # One whole line, as nearly always.
-            with suppress(ValueError):
+            try:
                 return _decode_quickly(self.text), len(self.text) - 1
+            except ValueError:
+                pass
         while True:
             try:
                 return _decode_at(self.text, self.at)
@@ -153,7 +155,7 @@ class _Cursor:
                 ran_out = error.msg.startswith("Unterminated") or _HALF_A_TOKEN.fullmatch(self.text, error.pos)
                 if not ran_out:
                     raise Unreadable(self._explained(error)) from None
-                is_word = error.pos == self.at < len(self.text)
+                is_word = error.pos == self.at < len(self.text) - 1
             except ValueError:
                 raise Unreadable("a number has too many digits") from None
             if not self._read_more():

@@ -26,9 +26,9 @@ class _Agent:
         self._prompt_id: object = None
         self._seen: set[object] = set()
 
-    def is_new(self, id: object, content: object = None) -> bool:
+    def is_new(self, id: object, *content: object) -> bool:
         """A compaction or a resumed session writes rows again, perhaps under new uuids. Without an id, all is new."""
-        key = id, hash(repr(content))
+        key = id, hash(content)
         is_new = not id or key not in self._seen
         self._seen.add(key)
         return is_new
@@ -37,7 +37,11 @@ class _Agent:
         """A response is written a block to a row, and the first results can come between those rows."""
         id, timeline = label(message.get("id")), self.timeline
         blocks = _blocks(message)
-        if message.get("model") == "<synthetic>" or not self.is_new(id, [block.get("id") or block for block in blocks]):
+        text, reasoning = words_in(blocks), words_in(blocks, "thinking")
+        calls = [block for block in blocks if keyword(block.get("type")) == "tool_use"]
+        if message.get("model") == "<synthetic>" or not self.is_new(
+            id, text, reasoning, *(call["id"] for call in calls)
+        ):
             return
         if self._response is None or id is None or id != self._response_id:
             self._response, self._response_id = timeline.start_response(), id
@@ -45,10 +49,9 @@ class _Agent:
         if not response.called:  # Each row has the usage so far.
             response.tokens = tokens_in(message.get("usage"))
             timeline.start_step(response.tokens)
-        timeline.say(words_in(blocks), words_in(blocks, "thinking"))
-        for block in blocks:
-            if keyword(block.get("type")) == "tool_use":
-                timeline.call(block["id"], block["name"], block.get("input"))
+        timeline.say(text, reasoning)
+        for call in calls:
+            timeline.call(call["id"], call["name"], call.get("input"))
 
     def add_user_row(self, row: Row) -> None:
         message, prompt_id = row["message"], label(row.get("promptId"))
@@ -57,7 +60,7 @@ class _Agent:
             self.timeline.answer(block["tool_use_id"], cleaned(block.get("content")), is_set(block.get("is_error")))
         if results or is_set(row.get("isCompactSummary")):
             return
-        if not self.is_new(prompt_id or label(row.get("timestamp")), message.get("content")):
+        if not self.is_new(prompt_id or label(row.get("timestamp")), text_of(message.get("content"))):
             return
         # The host's own messages are marked as meta. So is a scheduled prompt, but it has an id of its own.
         is_new_prompt = prompt_id not in (None, self._prompt_id)
@@ -97,7 +100,7 @@ class _Session(Reader):
             agent.add_user_row(row)
         elif kind == "assistant":
             agent.add_response(row["message"])
-        elif agent.is_new(agent.timeline.now, attachment):  # Typed while the agent was at work.
+        elif agent.is_new(agent.timeline.now, text_of(attachment.get("prompt"))):  # Typed while the agent was at work.
             agent.add_prompt(attachment.get("prompt"))
 
     def finish(self) -> Iterator[Run]:
