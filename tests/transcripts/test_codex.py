@@ -113,6 +113,12 @@ def test_which_call_a_script_stands_for(run_of, code, tool):
     assert story(run_of(thread(script("a", code, "done"))))[1][0][::2] == (tool, "done")
 
 
+def test_a_script_that_outlasts_its_call_gets_what_the_wait_brings(run_of):
+    started = script("a", CAT, "one ", status="Script running with cell ID 8")
+    run = run_of(thread(started, step("w", "wait", {"cell_id": "8"}, "two", "Script completed")))
+    assert [(tool, result) for ((tool, _, result),) in story(run)[1:]] == [("Bash", "one two"), ("wait", "two")]
+
+
 def test_a_script_whose_calls_left_items_is_those_calls(run_of):
     def ran(id, folder):
         command = ["bash", "-lc", "ls"]

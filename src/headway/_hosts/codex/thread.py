@@ -16,7 +16,8 @@ from headway._wire.events import By, Called, Responded
 from headway._wire.fields import Row, decoded, first_of, keyword, label, object_at, text_of, tokens_in
 
 _SHELLS: Final = ("exec_command", "shell", "shell_command")
-_SESSION: Final = re.compile(r"^Process running with session ID (\d+)", re.MULTILINE)
+_POLLS: Final = ("write_stdin", "wait")
+_RUNNING: Final = re.compile(r"^(?:Process|Script) running with (session|cell) ID (\w+)", re.MULTILINE)
 
 
 class _Call(NamedTuple):
@@ -43,8 +44,8 @@ class Thread:
         self._step_is_over = True
         self._response: Responded | None = None
         self._calls: dict[str | None, _Call] = {}
-        self._running: dict[str | None, tuple[str | None, str]] = {}
-        """The call id and the output so far of each command that outlasted its call, by its session."""
+        self._running: dict[str, tuple[str, str]] = {}
+        """The call id and the output so far of each command or script that outlasted its call."""
         self._last_typed: object = None
         self._scripts: dict[str | None, _Script] = {}
         self._calls_by_script: dict[str, list[_Call]] = {}
@@ -163,34 +164,34 @@ class Thread:
             self._answer(call_id, output)
 
     def _answer(self, call_id: str, output: object) -> None:
-        """A command that outlasts its call is judged by all of its output, which its polls bring piece by piece."""
+        """A command or script that outlasts its call is judged by all of its output, which polls bring in pieces."""
         (tool, args), text, seconds = self._calls[call_id], cleaned(output), rollout.seconds_taken(output)
         if isinstance(output, list):  # The header is a block of its own, so a line break joins it to the rest.
             text = text.removeprefix("\n")
-        running = _SESSION.search(str(output)) if rollout.is_unfinished(output) else None
-        session = running and running[1]
+        job = _job_in(output)
         if printed := scripts.command_result(text):
-            text, session = printed["output"], label(printed.get("session_id"))
-        if tool == "Bash" and session:
-            self._running[session] = call_id, text
-            return
-        self.timeline.answer(call_id, text)
-        if tool == "write_stdin" and isinstance(args, dict):
-            self._add_poll(args, text, has_ended=not session)
-        if seconds and (tool in ("write_stdin", "wait") or (tool == "exec" and rollout.script_waits(str(args)))):
+            text, job = printed["output"], job or (printed.get("session_id") and f"session {printed['session_id']}")
+        if tool in _POLLS and isinstance(args, dict):
+            self.timeline.answer(call_id, text)
+            self._add_poll(args, text, job)
+        elif job:
+            self._running[job] = call_id, text
+        else:
+            self.timeline.answer(call_id, text)
+        if seconds and (tool in _POLLS or (tool == "exec" and rollout.script_waits(str(args)))):
             self.timeline.waited(seconds)
 
-    def _add_poll(self, args: Row, text: str, *, has_ended: bool) -> None:
-        session = label(args.get("session_id"))
-        if args["chars"] and args != self._last_typed:
+    def _add_poll(self, args: Row, text: str, still_running: str | None) -> None:
+        if args.get("chars") and args != self._last_typed:
             self._last_typed = args
             self.timeline.changed()
-        if session in self._running:
-            command, before = self._running.pop(session)
-            if has_ended:
-                self.timeline.answer(command, before + text)
+        polled = f"cell {label(args['cell_id'])}" if "cell_id" in args else f"session {label(args.get('session_id'))}"
+        if polled in self._running:
+            call_id, before = self._running.pop(polled)
+            if still_running:
+                self._running[still_running] = call_id, before + text
             else:
-                self._running[session] = command, before + text
+                self.timeline.answer(call_id, before + text)
 
     def _add_scripted(self, item: Row) -> None:
         script = next((each.text for each in reversed(self._scripts.values())), "")
@@ -217,8 +218,7 @@ class Thread:
         """A call that was refused or failed leaves no item, and in some versions no call does."""
         script, error = self._scripts.pop(call_id), rollout.script_error(output)
         known = self._calls_by_script.get(script.text, [])
-        is_running = text_of(output).startswith("Script running")
-        if error is None and (script.calls or (is_running and self._has_items)):
+        if error is None and (script.calls or (self._has_items and _job_in(output))):
             self._calls_by_script[script.text] = script.calls
             return
         if len(known) > len(script.calls):  # An earlier run of the same script shows which call it was.
@@ -231,10 +231,16 @@ class Thread:
             self._add_step(call_id, self._as_hooks_see(*scripts.only_call(script.text)))
         if error is not None:
             self.timeline.answer(call_id, cleaned(error))
-        elif not is_running:
+        else:
             self._answer(call_id, output)
 
     def _add_step(self, call_id: str, call: _Call) -> None:
         """A script sees each result, so each of its calls is a step."""
         self.timeline.start_step()
         self._call(call_id, call)
+
+
+def _job_in(output: object) -> str | None:
+    """The name under which a command or a script goes on running, from the header of its output."""
+    running = _RUNNING.search(text_of(output)[:200].partition("Output:")[0])
+    return f"{running[1]} {running[2]}" if running else None
