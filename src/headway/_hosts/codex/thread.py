@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headway._hosts.codex import rollout, scripts
-from headway._hosts.codex.hook import EDITS
 from headway._hosts.codex.rollout import CALL_TYPES, OUTPUT_TYPES, cleaned
 from headway._transcripts.families import Member
 from headway._wire import openai_responses
@@ -34,7 +33,7 @@ class _Script(Struct):
 class Thread:
     def __init__(self, meta: Row, parent: str | None) -> None:
         self.meta, self.parent = meta, parent
-        self.timeline = Member(EDITS)
+        self.timeline = Member(["apply_patch"])
         self.delegates = False
         """Whether it has started a sub-agent."""
         self._cwd = label(meta.get("cwd"))
