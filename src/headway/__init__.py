@@ -1,6 +1,6 @@
 """A loop guard for LLM agents. These names are public; see docs/api.md for the few other modules that are."""
 
-from headway._core.settings import PolicyError
+from headway._core.policy import PolicyError
 from headway._core.verdict import Intervention, Status, Verdict
 from headway._guard import Conversation, Guard
 from headway._policy import Policy

@@ -1,21 +1,30 @@
-"""Guard and Conversation: where the core, a store and the listeners meet. No fault gets past this file."""
+"""Guard, Conversation and Response: where the core, a store and the listeners meet. No fault gets past this file."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Final, Literal, TypeVar
 
 from headway._core import turn
-from headway._core.calls import prepare
 from headway._core.canonical import printable, text_bytes
-from headway._core.referee import Referee
+from headway._core.referee import Decision, Referee
 from headway._core.state import Codec
+from headway._core.text import TextWatch
 from headway._core.verdict import Intervention, Status, Verdict, withheld
 from headway._faults import FaultLog
+from headway._listening import Listeners
 from headway._policy import Policy
 from headway._stores import open_store
-from headway.listeners._logging import log_intervention
 
 _Tool = TypeVar("_Tool", bound=Callable[..., Any])
-_UNGUARDED = "headway-unguarded"
+_Result = TypeVar("_Result")
+_By = Literal["person", "schedule", "event", "host"] | None
+_Hints = Mapping[str, object] | None
+_Step = str | int | None
+_Change = tuple[Callable[..., Any], tuple[Any, ...]]
+"""A function of the state, and its other arguments."""
+
+_UNGUARDED: Final = "headway-unguarded"
+_ALLOW: Final = Verdict("allow", "")
+_MOST_BLIND_SPOTS: Final = 10_000
 
 
 class Guard:
@@ -29,13 +38,21 @@ class Guard:
         listeners: Iterable[Callable[[Intervention], object]] = (),
         on_fault: Callable[[str, Exception], object] | None = None,
     ) -> None:
-        settings = (policy or Policy())._settings
-        self._referee = Referee(settings)
-        self._store = open_store(store, Codec(self._referee.evidence))
-        self._listeners = (log_intervention, *listeners)
-        self._faults = FaultLog(on_fault)
+        self._policy = policy or Policy()
+        settings = self._policy._settings
         self._off = settings.mode == "off"
         self._observing = settings.mode == "observe"
+        self._referee = Referee(settings, observing=self._observing)
+        self._store = open_store(store, Codec(excerpts=settings.excerpts))
+        self._faults = FaultLog(on_fault)
+        self._listeners = Listeners(listeners, self._faults)
+        self._in_memory = (store or "memory:").startswith("memory:")
+        self._blind_spots: set[str] = set()
+        """Conversations in which a fault made the guard miss something, which may have been an edit."""
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
 
     def conversation(
         self, id: str, *, agent: str | None = None, scope: str | None = None, project: str | None = None
@@ -52,69 +69,32 @@ class Guard:
 
 
 class Conversation:
-    """Made by `Guard.conversation`."""
+    """Made by `Guard.conversation`. Each method that begins with `a` is its twin, and does not block an event loop."""
 
     def __init__(
         self, guard: Guard, id: str, agent: str | None, scope: str | None = None, project: str | None = None
     ) -> None:
-        self._project = _label(project)
         self._guard = guard
         self._id = printable(str(id))
         self._agent = None if agent is None else printable(str(agent))
-        # The length keeps ("a/b", None) apart from ("a", "b").
+        self._project = _label(project)
+        # The lengths keep ("a/b", None) apart from ("a", "b").
         self._key = f"{len(self._id)}:{self._id}" + ("" if agent is None else f"/{self._agent}")
         if scope := _label(scope):
             self._key = f"{len(scope)}#{scope}{self._key}"
 
-    def start_turn(self, turn_id: str | None = None, *, by: str | None = None) -> None:
-        """Start afresh, at a message from a person or a scheduled job. The current turn's id does nothing."""
-        self._update("start_turn", turn.start_turn, _label(turn_id), by)
+    def named(self, id: str, *, agent: str | None = None) -> "Conversation":
+        """The same history under other names for listeners and the log, as after a handoff."""
+        renamed = Conversation(self._guard, id, agent, project=self._project)
+        renamed._key = self._key
+        return renamed
 
-    async def astart_turn(self, turn_id: str | None = None, *, by: str | None = None) -> None:
-        await self._aupdate("start_turn", turn.start_turn, _label(turn_id), by)
+    def start_turn(self, turn_id: str | None = None, *, by: _By = None) -> None:
+        """At a message to the model. The current turn's id does nothing."""
+        self._apply("start_turn", _as_given, turn.start_turn, _label(turn_id), self._known(by))
 
-    def changed(self) -> None:
-        self._update("changed", turn.changed)
-
-    async def achanged(self) -> None:
-        await self._aupdate("changed", turn.changed)
-
-    def waited(self, seconds: float) -> None:
-        self._update("waited", turn.changed)
-
-    async def awaited(self, seconds: float) -> None:
-        await self._aupdate("waited", turn.changed)
-
-    def end_step(self) -> None:
-        self._update("end_step", turn.end_step)
-
-    async def aend_step(self) -> None:
-        await self._aupdate("end_step", turn.end_step)
-
-    def status(self) -> Status:
-        guard = self._guard
-        try:
-            state = None if guard._off else guard._store.read(self._key)
-        except Exception as error:
-            guard._faults.report("status", error)
-            state = None
-        if state is None:
-            return Status()
-        pending = {entry.id: entry.tool for entry in state.entries if entry.state == 0}
-        return Status(state.turn_id, state.step_label, pending, None if guard._observing else state.stopped)
-
-    async def astatus(self) -> Status:
-        import asyncio
-
-        return await asyncio.to_thread(self.status)
-
-    async def astopped(self) -> Verdict | None:
-        return (await self.astatus()).stopped
-
-    async def aforget(self) -> None:
-        import asyncio
-
-        await asyncio.to_thread(self.forget)
+    async def astart_turn(self, turn_id: str | None = None, *, by: _By = None) -> None:
+        await self._aapply("start_turn", _as_given, turn.start_turn, _label(turn_id), self._known(by))
 
     def check(
         self,
@@ -122,20 +102,12 @@ class Conversation:
         args: object = None,
         *,
         call_id: str | None = None,
-        step: str | int | None = None,
-        hints: object = None,
+        step: _Step = None,
+        hints: _Hints = None,
+        refusable: bool = True,
     ) -> Verdict:
         """Judge a call before it runs. `args` is a mapping or raw JSON text."""
-        guard = self._guard
-        if not guard._off:
-            try:
-                verdict, news = guard._store.update(
-                    self._key, guard._referee.check, self._to_check(tool, args, call_id, step)
-                )
-                return verdict if news is None and not guard._observing else self._deliver(verdict, news)
-            except Exception as error:
-                guard._faults.report("check", error)
-        return Verdict("allow", call_id or _UNGUARDED)
+        return self._deliver(self._apply("check", self._checking, tool, args, call_id, step, hints, refusable), call_id)
 
     async def acheck(
         self,
@@ -143,17 +115,12 @@ class Conversation:
         args: object = None,
         *,
         call_id: str | None = None,
-        step: str | int | None = None,
-        hints: object = None,
+        step: _Step = None,
+        hints: _Hints = None,
+        refusable: bool = True,
     ) -> Verdict:
-        guard = self._guard
-        if not guard._off:
-            try:
-                given = self._to_check(tool, args, call_id, step)
-                return await self._adeliver(*await guard._store.aupdate(self._key, guard._referee.check, given))
-            except Exception as error:
-                guard._faults.report("check", error)
-        return Verdict("allow", call_id or _UNGUARDED)
+        decision = await self._aapply("check", self._checking, tool, args, call_id, step, hints, refusable)
+        return await self._adeliver(decision, call_id)
 
     def record(
         self,
@@ -163,22 +130,12 @@ class Conversation:
         error: bool = False,
         tool: str | None = None,
         args: object = None,
-        step: str | int | None = None,
-        hints: object = None,
+        step: _Step = None,
+        hints: _Hints = None,
     ) -> Verdict:
         """Report a call's outcome, as the tool gave it. The verdict's message, if any, is advice to add."""
-        guard = self._guard
-        if not guard._off:
-            try:
-                verdict, news = guard._store.update(
-                    self._key,
-                    guard._referee.record,
-                    self._to_record(result, error, call_id, tool, args, step),
-                )
-                return verdict if news is None and not guard._observing else self._deliver(verdict, news)
-            except Exception as fault:
-                guard._faults.report("record", fault)
-        return Verdict("allow", call_id or _UNGUARDED)
+        decision = self._apply("record", self._recording, result, error, call_id, tool, args, step, hints)
+        return self._deliver(decision, call_id)
 
     async def arecord(
         self,
@@ -188,35 +145,76 @@ class Conversation:
         error: bool = False,
         tool: str | None = None,
         args: object = None,
-        step: str | int | None = None,
-        hints: object = None,
+        step: _Step = None,
+        hints: _Hints = None,
     ) -> Verdict:
-        guard = self._guard
-        if not guard._off:
-            try:
-                given = self._to_record(result, error, call_id, tool, args, step)
-                return await self._adeliver(*await guard._store.aupdate(self._key, guard._referee.record, given))
-            except Exception as fault:
-                guard._faults.report("record", fault)
-        return Verdict("allow", call_id or _UNGUARDED)
+        decision = await self._aapply("record", self._recording, result, error, call_id, tool, args, step, hints)
+        return await self._adeliver(decision, call_id)
 
     def cancel(self, call_id: str) -> None:
         """Forget a call that something else kept from running."""
-        self._update("cancel", self._guard._referee.cancel, _label(call_id))
+        self._apply("cancel", _as_given, turn.cancel, _label(call_id))
 
     async def acancel(self, call_id: str) -> None:
-        await self._aupdate("cancel", self._guard._referee.cancel, _label(call_id))
+        await self._aapply("cancel", _as_given, turn.cancel, _label(call_id))
+
+    def changed(self) -> None:
+        """Something else changed the world, such as a sub-agent's edit. Every call gets a fresh start."""
+        self._apply("changed", _as_given, turn.changed)
+
+    async def achanged(self) -> None:
+        await self._aapply("changed", _as_given, turn.changed)
+
+    def waited(self, seconds: float) -> None:
+        """The agent waited without a call that shows it."""
+        self._apply("waited", _waiting, seconds)
+
+    async def awaited(self, seconds: float) -> None:
+        await self._aapply("waited", _waiting, seconds)
+
+    def end_step(self) -> None:
+        """The next call belongs to a new model response, even under the same `step`."""
+        self._apply("end_step", _as_given, turn.end_step)
+
+    async def aend_step(self) -> None:
+        await self._aapply("end_step", _as_given, turn.end_step)
+
+    def allow(self) -> bool:
+        """Let the call last refused repeat for the rest of the conversation, and lift any stop. False if none was."""
+        return bool(self._apply("allow", _as_given, turn.allow))
+
+    async def aallow(self) -> bool:
+        return bool(await self._aapply("allow", _as_given, turn.allow))
+
+    def response(self) -> "Response":
+        """A watch on the text of one model response."""
+        return Response(self)
+
+    def status(self) -> Status:
+        guard = self._guard
+        try:
+            state = None if guard._off else guard._store.read(self._key)
+            return Status() if state is None else guard._referee.status(state)
+        except Exception as error:
+            guard._faults.report("status", error)
+            return Status()
+
+    async def astatus(self) -> Status:
+        return await self._off_the_loop(self.status)
 
     @property
     def stopped(self) -> Verdict | None:
         """The verdict that ended this turn."""
         guard = self._guard
         try:
-            ledger = None if guard._off or guard._observing else guard._store.read(self._key)
+            state = None if guard._off or guard._observing else guard._store.read(self._key)
         except Exception as error:
             guard._faults.report("stopped", error)
             return None
-        return ledger.stopped if ledger else None
+        return state.stopped if state and not state.observed else None
+
+    async def astopped(self) -> Verdict | None:
+        return await self._off_the_loop(lambda: self.stopped)
 
     def forget(self) -> None:
         """Drop this conversation's state."""
@@ -225,60 +223,99 @@ class Conversation:
         except Exception as error:
             self._guard._faults.report("forget", error)
 
+    async def aforget(self) -> None:
+        await self._off_the_loop(self.forget)
+
     def wrap(self, function: _Tool, *, name: str | None = None) -> _Tool:
         """Guard a sync or async tool function. A refused call returns the guard's text instead of running."""
         from headway._wrapper import guarded  # It needs `inspect`, which is slow to import.
 
         return guarded(self, function, name)  # type: ignore[return-value]
 
-    def _to_check(self, tool: str, args: object, call_id: object, step: object) -> tuple[object, ...]:
-        call = prepare(self._guard._referee.profiles[tool], args)
-        return call, None if call_id is None else _label(call_id), None if step is None else _label(step)
+    def _known(self, by: _By) -> _By:
+        """An unknown starter is a fault, but the turn still starts, or an old stop would stand."""
+        if by in turn.STARTERS:
+            return by
+        self._guard._faults.report("start_turn", ValueError(f"by must be one of {turn.STARTERS}, not {by!r}"))
+        return None
 
-    def _to_record(
-        self, result: object, error: bool, call_id: object, tool: str | None, args: object, step: object
-    ) -> tuple[object, ...]:
-        call = None if tool is None else prepare(self._guard._referee.profiles[tool], args)
-        return text_bytes(result), bool(error), _label(call_id), call, None if step is None else _label(step)
+    def _checking(
+        self, tool: str, args: object, call_id: object, step: object, hints: _Hints, refusable: bool
+    ) -> _Change:
+        referee = self._guard._referee
+        return referee.check, (referee.profiles.prepare(tool, args, hints), _label(call_id), _label(step), refusable)
 
-    def _update(self, where: str, change: Callable[..., None], *args: object) -> None:
+    def _recording(
+        self, result: object, error: bool, call_id: object, tool: str | None, args: object, step: object, hints: _Hints
+    ) -> _Change:
+        referee = self._guard._referee
+        given = None if tool is None else referee.profiles.prepare(tool, args, hints)
+        return referee.record, (text_bytes(result), bool(error), _label(call_id), given, _label(step))
+
+    def _apply(self, where: str, make_change: Callable[..., _Change], *given: Any) -> Any:
+        """Change the state. None if the guard is off, or had a fault."""
+        guard, key = self._guard, self._key
+        if guard._off:
+            return None
         try:
-            if not self._guard._off:
-                self._guard._store.update(self._key, change, args)
+            if key in guard._blind_spots and where != "start_turn":
+                guard._blind_spots.discard(key)
+                guard._store.update(key, turn.missed, ())
+            return guard._store.update(key, *make_change(*given))
         except Exception as error:
-            self._guard._faults.report(where, error)
+            self._note_fault(where, error)
+            return None
 
-    async def _aupdate(self, where: str, change: Callable[..., None], *args: object) -> None:
+    async def _aapply(self, where: str, make_change: Callable[..., _Change], *given: Any) -> Any:
+        guard, key = self._guard, self._key
+        if guard._off:
+            return None
         try:
-            if not self._guard._off:
-                await self._guard._store.aupdate(self._key, change, args)
+            if key in guard._blind_spots and where != "start_turn":
+                guard._blind_spots.discard(key)
+                await guard._store.aupdate(key, turn.missed, ())
+            return await guard._store.aupdate(key, *make_change(*given))
         except Exception as error:
-            self._guard._faults.report(where, error)
+            self._note_fault(where, error)
+            return None
 
-    def _deliver(self, verdict: Verdict, tool: str | None) -> Verdict:
-        if event := self._announce(verdict, tool):
+    def _note_fault(self, where: str, error: Exception) -> None:
+        guard = self._guard
+        guard._faults.report(where, error)
+        if len(guard._blind_spots) >= _MOST_BLIND_SPOTS:
+            guard._blind_spots.clear()
+        guard._blind_spots.add(self._key)
+
+    def _deliver(self, decision: Decision | None, call_id: str | None) -> Verdict:
+        if decision is None:
+            return Verdict("allow", call_id or _UNGUARDED)
+        if decision[1] is not None:
+            event = self._event(decision)
+            self._guard._listeners.tell(event)
             try:
                 self._guard._store.log(event)
             except Exception as error:
                 self._guard._faults.report("the store's log", error)
-        return self._as_applied(verdict)
+        return withheld(decision[0]) if self._guard._observing else decision[0]
 
-    async def _adeliver(self, verdict: Verdict, tool: str | None) -> Verdict:
-        if event := self._announce(verdict, tool):
+    async def _adeliver(self, decision: Decision | None, call_id: str | None) -> Verdict:
+        if decision is not None and decision[1] is not None:
+            event = self._event(decision)
+            await self._guard._listeners.atell(event)
             try:
                 await self._guard._store.alog(event)
             except Exception as error:
                 self._guard._faults.report("the store's log", error)
-        return self._as_applied(verdict)
+        return self._deliver(decision and (decision[0], None), call_id)
 
-    def _announce(self, verdict: Verdict, tool: str | None) -> Intervention | None:
-        if tool is None:
-            return None
-        event = Intervention(
+    def _event(self, decision: Decision) -> Intervention:
+        verdict, notice = decision
+        assert notice is not None
+        return Intervention(
             kind="advice" if verdict.action == "allow" else "refusal" if verdict.action == "refuse" else "stop",
             conversation=self._id,
             agent=self._agent,
-            tool=tool,
+            tool=notice.tool,
             call_id=verdict.call_id,
             rule=verdict.rule or "",
             count=verdict.count,
@@ -286,20 +323,75 @@ class Conversation:
             message=verdict.message or "",
             observed=self._guard._observing,
             project=self._project,
+            subject=notice.subject,
+            command=notice.command,
+            incident=notice.incident,
+            turns=notice.turns,
         )
-        for listener in self._guard._listeners:
-            try:
-                listener(event)
-            except Exception as error:
-                self._guard._faults.report("a listener", error)
-        return event
 
-    def _as_applied(self, verdict: Verdict) -> Verdict:
-        return withheld(verdict) if self._guard._observing else verdict
+    async def _off_the_loop(self, work: Callable[[], _Result]) -> _Result:
+        import asyncio  # Slow to import, and only a caller that has it already comes here.
+
+        return work() if self._guard._in_memory else await asyncio.to_thread(work)
+
+
+class Response:
+    """Made by `Conversation.response`. It touches no store until it cuts or ends."""
+
+    def __init__(self, chat: Conversation) -> None:
+        guard = chat._guard
+        self._chat, self._watch = chat, TextWatch()
+        self._cuts = not guard._off and guard._referee.watches("text_repeat")
+        self._reads = self._cuts or (not guard._off and guard._referee.watches("reply_repeat"))
+        self._final: Verdict | None = None
+
+    def feed(self, text: str, kind: Literal["text", "reasoning", "arguments"] = "text") -> Verdict:
+        """Take the next piece. The action is "stop" once the response should be cut."""
+        if change := self._read(text, kind):
+            self._final = self._chat._deliver(self._chat._apply("a cut", _as_given, *change), None)
+        return self._final or _ALLOW
+
+    async def afeed(self, text: str, kind: Literal["text", "reasoning", "arguments"] = "text") -> Verdict:
+        if change := self._read(text, kind):
+            self._final = await self._chat._adeliver(await self._chat._aapply("a cut", _as_given, *change), None)
+        return self._final or _ALLOW
+
+    def end(self) -> Verdict:
+        """Judge a response that made no call."""
+        if self._final is None:
+            self._final = self._chat._deliver(self._chat._apply("a reply", self._ending), None)
+        return self._final
+
+    async def aend(self) -> Verdict:
+        if self._final is None:
+            self._final = await self._chat._adeliver(await self._chat._aapply("a reply", self._ending), None)
+        return self._final
+
+    def _read(self, text: str, kind: str) -> tuple[Callable[..., Decision], int] | None:
+        if not self._reads or self._final is not None:
+            return None
+        try:
+            offset = self._watch.feed(text, kind)
+        except Exception as error:
+            self._chat._guard._faults.report("a response", error)
+            self._final = _ALLOW  # Part of it was missed, so it is no evidence of anything.
+            return None
+        return (self._chat._guard._referee.cut, offset) if offset is not None and self._cuts else None
+
+    def _ending(self) -> _Change:
+        return self._chat._guard._referee.take_reply, (self._watch.reply(),)
+
+
+def _as_given(change: Callable[..., Any], *args: object) -> _Change:
+    return change, args
+
+
+def _waiting(seconds: float) -> _Change:
+    return turn.waited, (min(max(0.0, float(seconds)), 1e9),)
 
 
 def _label(value: object) -> str | None:
     """An id from a host, as text that any store can hold."""
-    if type(value) is str and value.isascii():
-        return value or None
-    return None if value is None else printable(str(value))
+    if value is None:
+        return None
+    return (value or None) if type(value) is str and value.isascii() else printable(str(value))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
-from headway._core.settings import PolicyError, validated
+from headway._core.policy import PolicyError, Rescue, validated
 
 MOST_BYTES: Final = 1_000_000
 
@@ -34,6 +34,10 @@ class Policy:
     def mode(self) -> str:
         """`enforce`, `refuse-only`, `observe` or `off`."""
         return self._settings.mode
+
+    @property
+    def rescue(self) -> Rescue:
+        return self._settings.rescue
 
     def __repr__(self) -> str:
         return f"<Policy preset={self._settings.preset} mode={self.mode}>"

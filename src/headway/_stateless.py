@@ -5,9 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from headway._core.calls import prepare
-from headway._core.ledger import Ledger
 from headway._core.referee import Referee
+from headway._core.state import State
 from headway._core.verdict import Verdict, withheld
 from headway._faults import FaultLog
 from headway._policy import Policy
@@ -38,15 +37,15 @@ def _replayed(referee: Referee, messages: Iterable[Any], tool: str, args: object
 
     events = events_of(each.model_dump() if hasattr(each, "model_dump") else each for each in messages)
     start = max((at for at, each in enumerate(events) if isinstance(each, TurnStarted) and each.afresh), default=0)
-    ledger, call = Ledger(), prepare(referee.profiles[tool], args)
+    state, call = State(), referee.profiles.prepare(tool, args)
     unanswered: dict[str, Verdict] = {}
     step = None
-    for event, verdict in play(referee, ledger, events[start:]):
+    for event, verdict in play(referee, state, events[start:]):
         if not isinstance(event, Called):
             unanswered.pop(event.id, None)
             continue
         if event.step != step:
             unanswered, step = {}, event.step
-        if prepare(referee.profiles[event.tool], event.args).key == call.key:
+        if referee.profiles.prepare(event.tool, event.args).call.key == call.call.key:
             unanswered[event.id] = verdict
-    return next(iter(unanswered.values()), None) or referee.check(ledger, call, None, "next")[0]
+    return next(iter(unanswered.values()), None) or referee.check(state, call, None, "next")[0]

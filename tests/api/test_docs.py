@@ -9,7 +9,7 @@ import pytest
 
 import headway
 from headway import Policy
-from headway._core.presets import PRESETS
+from headway._core.policy import PRESETS
 from headway._scan.reading import format_names
 from tests.driving import Call, drive, read, shell, token, word
 
@@ -50,7 +50,7 @@ def test_the_table_of_presets(run):
     assert rows("policy.md")[run] == found
 
 
-@pytest.mark.parametrize("rule", PRESETS["default"].rules, ids=lambda rule: rule.name)
+@pytest.mark.parametrize("rule", PRESETS["default"], ids=lambda rule: rule.name)
 def test_the_table_of_rules(rule):
     assert rows("how-it-decides.md")[f"`{rule.name}`"][-1] == ladder((rule.advise_at, rule.refuse_at, rule.stop_at))
 

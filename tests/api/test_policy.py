@@ -90,9 +90,9 @@ def test_a_tool_declared_to_read_is_no_poll_whatever_it_is_called_or_says():
 
 
 def test_a_tool_declared_to_change_things_gives_every_call_a_fresh_start():
-    work = [call for n in range(20) for call in (Call("get_and_fix", {"n": n}, word(n)), FAILING)]
+    work = [call for n in range(20) for call in (Call("get_page", {"n": n}, word(n)), FAILING)]
     assert drive(work).refused
-    assert drive(work, tools={"get_and_fix": {"kind": "change"}}).firsts == LEFT_ALONE
+    assert drive(work, tools={"get_page": {"kind": "change"}}).refused == []
 
 
 def test_a_tool_declared_to_send_has_the_ids_taken_from_its_receipts():
@@ -102,9 +102,9 @@ def test_a_tool_declared_to_send_has_the_ids_taken_from_its_receipts():
 
 
 def test_a_tool_declared_to_wait_buys_a_probe():
-    steps = [FAILING] * 3 + [Call("list_nothing", {}, ""), FAILING]
+    steps = [FAILING] * 3 + [Call("noop", {}, ""), FAILING]
     assert drive(steps).refused == [3, 5]
-    assert drive(steps, tools={"list_nothing": {"kind": "wait"}}).refused == [3]
+    assert drive(steps, tools={"noop": {"kind": "wait"}}).refused == [3]
 
 
 def test_arguments_to_ignore():

@@ -31,7 +31,7 @@ def test_it_says_when_where_which_rule_and_why():
     lines = result.stdout.splitlines()
     assert result.exit_code == 0
     assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d  stop +generic_repeat  in chat-42 \(agent scout\)", lines[0])
-    assert lines[-4].startswith("    exec was called 5 times")
+    assert lines[-4].startswith("    exec ran 2 times")
     assert lines[-3] == "    Advised once. Refused 2 times. The turn was ended."
 
 
@@ -49,7 +49,7 @@ def test_json(database):
         "call_id": "headway-3",
         "rule": "generic_repeat",
         "count": 3,
-        "reason": "exec was called 3 times with the same arguments, and the answer did not change",
+        "reason": "exec ran 2 times with the same arguments, and the answer did not change",
     }
     assert refusal.items() >= released.items()
 

@@ -198,7 +198,9 @@ def test_n_varied_arguments_with_one_answer(preset, call):
     story = drive([call(n) for n in range(30)], preset)
     if preset == "default":
         assert story.refusal <= 6
-        assert story.ran == list(range(1, story.refusal))
+        assert story.advised[0] < story.refusal
+        assert story.refused == list(range(story.refusal, 21, 2))
+        assert story.stopped == 20
     else:
         assert story.firsts == LEFT_ALONE
 
@@ -247,7 +249,11 @@ def test_p_a_run_broken_by_one_other_call(preset):
 )
 def test_q_the_same_failing_test_after_different_edits(preset, attempt):
     test = shell("pytest", "FAILED test_total - assert 3 == 4", True)
-    assert drive([step for n in range(60) for step in attempt(n, test)], preset).firsts == LEFT_ALONE
+    rounds = [attempt(n, test) for n in range(60)]
+    story = drive([step for each in rounds for step in each], preset)
+    assert story.refused == []
+    assert len(story.advised) == (preset == "default")
+    assert all(number <= 15 * len(story.ran) / 60 for number in story.advised)
 
 
 @pytest.mark.parametrize("throwaway", [lambda n: shell(f"echo {n}", str(n)), lambda n: shell(f"./poke {n}", word(n))])

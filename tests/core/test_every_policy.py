@@ -53,10 +53,11 @@ def test_results_within_a_step_are_no_evidence_either(preset):
         chat.record("same", call_id=verdict.call_id)
 
 
-def test_a_later_step_settles_a_call_whose_result_never_came(preset):
+def test_results_that_never_came_are_not_the_same_answer(preset):
     chat = chat_under(preset)
-    actions = [chat.check("read", {"path": "a"}, step=step).action for step in range(40)]
-    assert actions.index("refuse") + 1 == REFUSED_AT[preset]
+    verdicts = [chat.check("read", {"path": "a"}, step=step) for step in range(40)]
+    rule = next((verdict.rule for verdict in verdicts if verdict.action != "allow"), None)
+    assert rule == {"redcode": None, "openclaw": "consecutive_repeat", "default": "no_advance"}[preset]
 
 
 def test_no_stop_before_the_model_has_seen_a_refusal(preset):

@@ -46,7 +46,7 @@ def test_the_docs_example(home):
 def test_a_loop_is_advised_refused_and_stopped_until_the_next_turn(home):
     replies = serve(*repeats(6), *repeats(1, turn=2))
     assert actions(replies) == ["allow", "allow", "refuse", "refuse", "stop", "stop", "allow"]
-    assert "Repeating it will be refused" in replies[3]["message"]
+    assert "the next try will be refused" in replies[3]["message"]
     assert (replies[8]["rule"], replies[8]["count"]) == ("generic_repeat", 5)
     assert ["`ls" in reply.get("line", "") for reply in replies[:10:2]] == [False, False, True, True, True]
 

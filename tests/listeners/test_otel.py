@@ -47,7 +47,7 @@ def test_events_go_on_the_current_span(telemetry):
         "headway.count": 3,
         "headway.kind": "refusal",
         "headway.observed": False,
-        "headway.reason": "exec was called 3 times with the same arguments, and the answer did not change",
+        "headway.reason": "exec ran 2 times with the same arguments, and the answer did not change",
         "headway.rule": "generic_repeat",
     }
 

@@ -57,7 +57,7 @@ def scan(
 
 
 def _auditors(presets: list[str], files: list[str]) -> "list[Auditor]":
-    from headway._core.settings import PolicyError
+    from headway._core.policy import PolicyError
     from headway._policy import Policy
     from headway._scan.findings import Auditor
 

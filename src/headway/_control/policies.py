@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 from headway._control import pause, trust
-from headway._core.settings import PolicyError
+from headway._core.policy import PolicyError
 from headway._folders import Environment, home_folder, user_policy
 from headway._policy import MOST_BYTES, Policy, errors_naming, parsed
 

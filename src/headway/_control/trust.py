@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from typing import Any, Final
 
-from headway._core.settings import PolicyError
+from headway._core.policy import PolicyError
 from headway._folders import Environment, state_folder
 from headway._policy import parsed
 

@@ -1,10 +1,14 @@
 """Any value as bytes, such that equal values give equal bytes in every process."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from types import BuiltinFunctionType, FunctionType
+from typing import Final
 
 import msgspec
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_intdigest
+
+OPAQUE: Final = b"<headway: opaque>"
+"""Stands for an object whose content cannot be seen. Two such may differ, so what holds one matches nothing."""
 
 
 def _fields(value: object) -> object:
@@ -13,22 +17,27 @@ def _fields(value: object) -> object:
         return dict(value)
     if isinstance(value, str):
         return str.__str__(value)
-    name = type(value).__name__
-    if isinstance(value, BaseException):
-        return f"{name}: {value}"
     kind = type(value)
-    if kind.__repr__ is object.__repr__ or hasattr(kind, "model_fields"):
-        slots = [slot for base in kind.__mro__ for slot in getattr(base, "__slots__", ()) if slot[:2] != "__"]
-        extra = getattr(value, "model_extra", None) or {}
-        return [
-            name,
-            getattr(value, "__dict__", {}),
-            {slot: getattr(value, slot, None) for slot in slots},
-            extra,
-        ]
-    if hasattr(kind, "tobytes"):  # Arrays and images: their repr leaves the data out.
-        return [name, xxh3_64_hexdigest(value.tobytes())]  # type: ignore[attr-defined]
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    if isinstance(value, BaseException):
+        return f"{kind.__name__}: {value}"
+    if hasattr(kind, "model_fields"):
+        return [kind.__name__, vars(value), getattr(value, "model_extra", None) or {}]
+    if hasattr(kind, "tobytes"):  # Arrays and images.
+        return [kind.__name__, f"[attachment {letters_of(value.tobytes()).decode()}]"]  # type: ignore[attr-defined]
+    if isinstance(value, type | FunctionType | BuiltinFunctionType) and "<" not in value.__qualname__:
+        return value.__qualname__
+    # A repr may leave the content out. What `pickle` would save does not.
+    try:
+        _, made_from, *state = value.__reduce_ex__(4)
+    except Exception:
+        return OPAQUE.decode()
+    content = [list(part) if isinstance(part, Iterator) else part for part in state if part is not None]
+    return [kind.__name__, [part for part in made_from if part is not kind], *content]  # type: ignore[comparison-overlap]
+
+
+def letters_of(data: bytes) -> bytes:
+    """A digest in letters, because a run of digits or of hex would be taken for noise."""
+    return str(xxh3_64_intdigest(data)).encode().translate(bytes.maketrans(b"0123456789", b"qrstuvwxyz"))
 
 
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=_fields).encode
@@ -88,5 +97,5 @@ def _children(value: object) -> list[object]:
         if names := getattr(value, "__dataclass_fields__", None) or getattr(value, "__struct_fields__", None):
             return [getattr(value, name) for name in names]
         return [_fields(value)]
-    except Exception:  # The type's name has to do.
-        return []
+    except Exception:
+        return [OPAQUE.decode()]

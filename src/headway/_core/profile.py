@@ -1,60 +1,91 @@
-"""Everything that a policy says about one tool, worked out once."""
+"""Everything that a policy says about one call: which table applies, and the rules under its thresholds."""
 
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from headway._core import effects
+from headway._core.call import DECLARED, CallReader, Tool, Waits, command_in, parsed, role_of
 from headway._core.canonical import printable, text_bytes
-from headway._core.effects import Nature
-from headway._core.presets import PRESETS, Rule, Scale
-from headway._core.settings import Settings, Thresholds, ToolSettings, shifted
+from headway._core.command import parts_of
+from headway._core.judge import Rule, Scale
+from headway._core.policy import PRESETS, SKIPS_REMARKS, Match, Settings, Thresholds, ToolSettings, main_rule, shifted
 
 
-class ToolProfile(Struct, frozen=True):
-    name: str
-    seed: int
-    """Makes the digests of this tool's calls differ from any other's."""
-    nature: Nature
-    declared: bool
-    ignored_args: frozenset[str]
-    skips_remarks: bool
+class Profile(Struct, frozen=True):
+    tool: Tool
+    match: int | None
+    """Which `[[match]]` it comes from."""
     noise: tuple[re.Pattern[str], ...]
     rules: tuple[Rule, ...]
     quotes_first_answer: bool
-    """Its second call can be refused, so even a first outcome needs an excerpt."""
+    """Its second call can be refused, so even a first answer needs an excerpt."""
 
 
-class Profiles(dict[str, ToolProfile]):
-    """Profiles by tool name, made on demand."""
+class Prepared(Struct, gc=False):
+    """A call as the host gave it, made ready to judge."""
+
+    profile: Profile
+    call: CallReader
+    args: object
+
+
+class Profiles(dict[tuple[str, int | None], Profile]):
+    """By tool name and `[[match]]`, made on demand."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
-    def __missing__(self, tool: str) -> ToolProfile:
+    def prepare(self, tool: str, args: Any, hints: Mapping[str, object] | None = None) -> Prepared:
+        if type(args) is not dict:
+            args = parsed(args)
+        profile = self[tool, self._match_for(str(tool), args) if self.settings.match else None]
+        return Prepared(profile, CallReader(profile.tool, args, hints), args)
+
+    def _match_for(self, tool: str, args: object) -> int | None:
+        given = args if isinstance(args, dict) else {}
+        return next((at for at, match in enumerate(self.settings.match) if _fits(match, tool, given)), None)
+
+    def __missing__(self, key: tuple[str, int | None]) -> Profile:
         if len(self) >= 1024:  # A model can invent names without end.
             self.clear()
-        profile = _profile(self.settings, printable(str(tool)[:200]))
-        self[profile.name] = profile
+        name, match = printable(str(key[0])[:200]), key[1]
+        # A stored call can outlive the policy that it was checked under.
+        known = match is not None and match < len(self.settings.match)
+        profile = self[name, match] = _profile(self.settings, name, match if known else None)
         return profile
 
 
-def _profile(settings: Settings, name: str) -> ToolProfile:
+def _fits(match: Match, tool: str, args: dict[str, object]) -> bool:
+    if match.tool is not None and not fnmatchcase(tool, match.tool):
+        return False
+    if match.command is not None:
+        command = command_in(args)
+        if command is None or not any(
+            fnmatchcase(part, match.command) for part in [command.strip(), command, *parts_of(command)]
+        ):
+            return False
+    return all(name in args and fnmatchcase(_text(args[name]), _text(glob)) for name, glob in match.args.items())
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else text_bytes(value).decode("utf-8", "replace")
+
+
+def _profile(settings: Settings, name: str, match: int | None) -> Profile:
     globbed = (own for glob, own in settings.tools.items() if fnmatchcase(name, glob))
-    own = settings.tools.get(name) or next(globbed, ToolSettings())
-    preset = PRESETS[settings.preset]
-    nature = effects.DECLARED[own.kind] if own.kind else effects.of_name(name)
-    rules = () if own.unlimited else _rules(settings, own, polls=nature.waiting >= effects.WAITING)
-    return ToolProfile(
-        name=name,
-        seed=xxh3_64_intdigest(text_bytes(name)),
-        nature=nature,
-        declared=own.kind is not None,
-        ignored_args=frozenset(own.ignore_args),
-        skips_remarks=preset.skips_remarks,
+    own = settings.match[match] if match is not None else settings.tools.get(name) or next(globbed, ToolSettings())
+    role = DECLARED[own.kind] if own.kind else role_of(name)
+    # Thresholds for one command are meant for it, whether or not it turns out to be a poll.
+    rules = () if own.unlimited else _rules(settings, own, polls=role.waits >= Waits.YES or match is not None)
+    seed = xxh3_64_intdigest(text_bytes(name))
+    return Profile(
+        tool=Tool(name, seed, role, own.kind is not None, frozenset(own.ignore_args), settings.preset in SKIPS_REMARKS),
+        match=match,
         noise=tuple(map(re.compile, own.noise)),
         rules=rules,
         quotes_first_answer=any(rule.refuse_at == 2 for rule in rules),
@@ -63,19 +94,27 @@ def _profile(settings: Settings, name: str) -> ToolProfile:
 
 def _rules(settings: Settings, own: ToolSettings, *, polls: bool) -> tuple[Rule, ...]:
     """The preset's rules under the policy's thresholds, then each rule's own, then the tool's."""
-    preset = PRESETS[settings.preset]
-    overall = shifted(preset.main, settings)
-    for_tool = shifted(overall, own)
+    overall = shifted(main_rule(settings.preset), settings)
+    plain = settings.rules.get("generic_repeat", Thresholds())
     rules = []
-    for rule in preset.rules:
+    for rule in PRESETS[settings.preset]:
         rule = _under(rule, settings, overall, (Scale.MAIN,))
         if named := settings.rules.get(rule.name):
             if not named.enabled:
                 continue
-            rule = shifted(rule, named)
-        rule = _under(rule, own, for_tool, (Scale.MAIN, Scale.POLL) if polls else (Scale.MAIN,))
+            rule = _set(rule, named)
+        elif (
+            rule.name != "generic_repeat"
+        ):  # Weaker evidence must not refuse what the user has allowed on the strongest.
+            rule = _under(rule, plain, shifted(overall, plain), ())
+        rule = _under(rule, own, shifted(overall, own), (Scale.MAIN, Scale.POLL) if polls else (Scale.MAIN,))
         rules.append(replace(rule, stop_at=None) if settings.mode == "refuse-only" else rule)
     return tuple(rules)
+
+
+def _set(rule: Rule, given: Thresholds) -> Rule:
+    """A threshold that the user set is a plain limit, and is not tested by probes."""
+    return replace(shifted(rule, given), guess=rule.guess and not (given.refuse_at or given.stop_at))
 
 
 def _under(rule: Rule, given: Thresholds, main: Rule, taking: tuple[Scale, ...]) -> Rule:
@@ -83,7 +122,7 @@ def _under(rule: Rule, given: Thresholds, main: Rule, taking: tuple[Scale, ...])
     if (given.advise_at, given.refuse_at, given.stop_at) == (None, None, None):
         return rule
     if rule.scale in taking:
-        return shifted(rule, given)
+        return _set(rule, given)
     refuse_at, stop_at = main.refuse_at or 0, main.stop_at or 0
     if rule.scale is Scale.REFUSALS:
         stop_at -= refuse_at - 1

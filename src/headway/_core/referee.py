@@ -1,213 +1,293 @@
-"""The life of a call in the ledger: checked, then answered, lost or cancelled.
+"""The life of a call: checked, then answered, refused or cancelled. It turns the judge's findings into verdicts.
 
-Each method changes nothing but the ledger that it is given, so a store may retry it on a fresh copy.
+Each method changes nothing but the state that it is given, so a store may retry it on a fresh copy.
 """
 
-from typing import Final
+from itertools import islice
+from typing import Final, cast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from headway._core import messages, progress, rulings
-from headway._core.calls import HELD_BYTES, Call
+from headway._core import judge, messages, turn
+from headway._core.answer import HELD_BYTES, Answer, AnswerReader
+from headway._core.call import Call, command_in
 from headway._core.canonical import printable
-from headway._core.echoes import ECHO_REACH, is_echo
-from headway._core.evidence import Evidence
-from headway._core.ledger import ANSWERED, LOST, PENDING, REFUSED, WINDOW, Entry, Ledger
-from headway._core.outcomes import outcome_of
-from headway._core.profile import Profiles
-from headway._core.settings import Settings
-from headway._core.traits import NO_SUCH_TOOL
-from headway._core.verdict import Verdict
+from headway._core.command import Effect
+from headway._core.frame import FAMILIES_KEPT, Edges, EdgesReader
+from headway._core.judge import Finding
+from headway._core.lazy import facts_of
+from headway._core.policy import SKIPS_REMARKS, TEXT_RULES, Settings
+from headway._core.profile import Prepared, Profile, Profiles
+from headway._core.replies import Replies, Reply
+from headway._core.state import Entry, Ruling, Signal, State
+from headway._core.verdict import Status, Verdict
 
-Decision = tuple[Verdict, str | None]
-"""A verdict and, if it is an intervention that has not been announced before, the tool's name."""
+_HELD_ARGUMENT_BYTES: Final = 12_000
+_LONGEST_SUBJECT: Final = 2000
 
-_NO_RESULT: Final = b"(no result)"
+
+class Notice(Struct, gc=False):
+    """What listeners are told beside the verdict."""
+
+    tool: str
+    subject: str | None = None
+    command: bool = False
+    incident: str | None = None
+    turns: int = 1
+
+
+Decision = tuple[Verdict, Notice | None]
+"""With a notice if the verdict is an intervention that has not been announced before."""
 
 
 class Referee:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, observing: bool = False) -> None:
         self.settings = settings
         self.profiles = Profiles(settings)
-        self.evidence = Evidence(self.profiles)
+        self._observing = observing
+        self._budget = settings.budget.calls
 
-    def check(self, ledger: Ledger, call: Call, call_id: str | None, step: str | None) -> Decision:
-        if call_id is not None and call.key in ledger.sightings:
-            twin = self._checked_already(ledger, call, call_id, step)
+    def check(
+        self, state: State, given: Prepared, call_id: str | None, step: str | None, refusable: bool = True
+    ) -> Decision:
+        if state.observed and not self._observing:  # The model saw none of those rulings, and their calls ran unseen.
+            turn.forget_calls(state)
+        if call_id is not None and given.call.key in state.latest:
+            twin = turn.checked_already(state, given.call.key, call_id, step)
             if twin is not None:
-                return self._verdict(twin, call), None
-        if ledger.stopped is not None:
-            ledger.calls += 1
-            return rulings.held_stop(ledger.stopped, call_id or f"headway-{ledger.calls}"), call.profile.name
-        entry = self._admit(ledger, call, call_id, step)
-        if entry.ruling is None:
+                return self._verdict(twin, given) if twin.refused else Verdict("allow", twin.id), None
+        if state.stopped is not None:
+            state.calls += 1
+            message = messages.after_stop(state.stopped.reason)
+            held = replace(state.stopped, call_id=call_id or f"headway-{state.calls}", message=message, quote=None)
+            return held, None if self._observing else self._notice(given, state.incident)
+        entry = self._admit(state, given, call_id, step, runs_anyway=not refusable)
+        ruling = entry.ruling
+        if ruling is None or not entry.objected or (ruling.action == "refuse" and not refusable):
             return Verdict("allow", entry.id), None
-        self._refuse(ledger, entry)
-        verdict = self._verdict(entry, call)
-        if entry.ruling.stops:
-            ledger.stopped = verdict if self.settings.excerpts else self._verdict(entry, None)
-        return verdict, entry.tool
+        judge.refuse(state, entry, ruling.count)
+        self._note_objection(state, entry, given)
+        return self._verdict(entry, given), self._notice(given, ruling.incident, ruling.turns)
 
     def record(
-        self,
-        ledger: Ledger,
-        text: bytes,
-        error: bool,
-        call_id: str | None,
-        call: Call | None,
-        step: str | None,
+        self, state: State, text: bytes, error: bool, call_id: str | None, given: Prepared | None, step: str | None
     ) -> Decision:
-        entry = _awaiting(ledger, call) if call_id is None else ledger.find(call_id)
-        if call is not None and (entry is None or _is_another_call(ledger, entry, call, step)):
-            return self._record_unchecked(ledger, text, error, call_id, call, step)
+        entry = turn.awaiting(state, given and given.call.key) if call_id is None else turn.find(state, call_id)
+        if given is not None and (entry is None or _is_another_call(state, entry, given, step)):
+            # The host reports this call only now that it has run. Advice stands in for a refusal, and a stop follows.
+            if state.observed and not self._observing:
+                turn.forget_calls(state)
+            if state.stopped is not None:
+                return replace(state.stopped, call_id=call_id or ""), None
+            entry = self._admit(state, given, call_id, step, runs_anyway=True, has_run=True)
         if entry is None:
             return Verdict("allow", call_id or ""), None
-        if entry.state == REFUSED:  # What the host reports is our own refusal.
+        if entry.refused:  # What the host reports is our own refusal.
             entry.reported = True
-            too_late = entry.ruling is not None and entry.ruling.too_late
-            return self._verdict(entry, None, ran=True) if too_late else Verdict("allow", entry.id), None
+            return Verdict("allow", entry.id), None
         if entry.reported:
-            return self._verdict(entry, None, ran=True), None
+            return self._verdict(entry, None), None
         entry.reported = True
-        if self._settle(ledger, entry, text, error, ANSWERED):
-            rulings.rule_after(self.evidence, ledger, entry, self.profiles[entry.tool].rules)
-            if entry.ruling is not None:
-                return self._verdict(entry, None, ran=True), entry.tool
+        profile = self.profiles[entry.tool, entry.match]
+        if self._settle(state, entry, profile, text, error) or entry.ruling or self._budget:
+            self._rule_after(state, entry, profile)
+            if entry.ruling is not None and entry.ruling.action != "probe":
+                notice = self._notice(given, entry.ruling.incident, entry.ruling.turns) if given else None
+                return self._verdict(entry, None), notice or Notice(entry.tool, incident=entry.ruling.incident)
         return Verdict("allow", entry.id), None
 
-    def cancel(self, ledger: Ledger, call_id: str) -> None:
-        entry = ledger.find(call_id)
-        if entry is not None and entry.state in (PENDING, LOST):
-            ledger.remove(next(index for index, other in enumerate(ledger.entries) if other is entry))
+    def watches(self, rule: str) -> bool:
+        """Whether a rule for responses applies. All that it can do is end the turn."""
+        named = self.settings.rules.get(rule)
+        known = rule in TEXT_RULES.get(self.settings.preset, ())
+        return known and (named is None or named.enabled) and self.settings.mode != "refuse-only"
 
-    def _checked_already(self, ledger: Ledger, call: Call, call_id: str, step: str | None) -> Entry | None:
-        """The entry of which this check is a second firing, if it is one."""
-        twin = ledger.find(call_id)
-        if twin is None or twin.key != call.key or twin.reported or twin.state == LOST:
-            return None
-        if step is not None:
-            return twin if step == ledger.step_label and twin.step == ledger.step else None
-        # No result settles a refused call. But where the id has served before, it tells nothing.
-        reused = twin.state == REFUSED and any(other.id == call_id for other in ledger.before(twin))
-        return None if reused else twin
+    def cut(self, state: State, offset: int) -> Decision:
+        return self._stop_for_text(state, "text_repeat", offset, messages.TEXT_REPEATS)
 
-    def _admit(self, ledger: Ledger, call: Call, call_id: str | None, step: str | None) -> Entry:
-        if step != ledger.step_label if step is not None else not (ledger.pending and _step_is_open(ledger)):
-            if ledger.pending:
-                self._give_up_waiting(ledger)
-            ledger.step += 1
-            ledger.step_label = step
-        ledger.calls = number = ledger.calls + 1
-        ledger.pending += 1
-        key, sightings = call.key, ledger.sightings
-        entry = Entry(call_id or f"headway-{number}", ledger.step, call.profile.name, key, call.identity)
-        if len(call.identity) > HELD_BYTES:
-            self.evidence.seal_call(entry)
-        if len(ledger.entries) >= WINDOW:
-            ledger.remove(0)
-        ledger.entries.append(entry)
-        if key in sightings:
-            sightings[key] += 1
-            progress.open_tally(self.evidence, ledger, entry)
+    def take_reply(self, state: State, reply: Reply) -> Decision:
+        """A response that made no call."""
+        if state.observed and not self._observing:
+            turn.forget_calls(state)
+        if state.stopped is not None:
+            return state.stopped, None
+        state.replies = state.replies or Replies()
+        count = state.replies.take(reply) if self.watches("reply_repeat") else None
+        if count is None:
+            return Verdict("allow", ""), None
+        return self._stop_for_text(state, "reply_repeat", count, messages.REPLIES_REPEAT)
+
+    def status(self, state: State) -> Status:
+        changes = sum(
+            entry.then_changed or (entry.call.effect > Effect.LOOK and judge.brought(state, entry) >= Signal.UNKNOWN)
+            for entry in state.entries
+        )
+        stopped = None if state.observed or self._observing else state.stopped
+        pending = {entry.id: entry.tool for entry in turn.pending(state)}
+        return Status(state.turn_id, state.step_label, pending, stopped, changes)
+
+    def _admit(
+        self,
+        state: State,
+        given: Prepared,
+        call_id: str | None,
+        step: str | None,
+        *,
+        runs_anyway: bool,
+        has_run: bool = False,
+    ) -> Entry:
+        """Enter a call, and give it a ruling if a rule objects."""
+        profile, call = given.profile, cast(Call, given.call)
+        if given.call.opaque:  # It cannot be told from any other such call, so it is taken for a new one.
+            call = replace(facts_of(Call, call), key=call.key ^ (state.calls + 1))
+        elif len(given.call.text) > _HELD_ARGUMENT_BYTES:
+            call = facts_of(Call, call)
+        entry, previous = turn.admit(state, profile.tool.name, call, call_id, step)
+        entry.match, state.replies = profile.match, None
+        if previous is not None:
+            judge.open_track(state, entry, previous, declared=profile.tool.declared)
         else:
-            sightings[key] = 1
-            if number > ledger.alert_until:
-                return entry
-        rulings.rule_before(self.evidence, ledger, entry, call.profile.rules)
+            entry.suspect = judge.may_be_in_a_loop(state, entry)
+        if self._budget and state.calls_in_turn > self._budget:
+            entry.ruling = self._over_budget(state, entry)
+        elif (entry.track or entry.suspect) and call.key not in state.allowed:
+            recurring = state.recurring if state.scheduled else None
+            recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
+            if finding := judge.weigh(state, entry, profile.rules, recurs=recurs):
+                ran = has_run or (runs_anyway and finding.action != "stop")
+                entry.ruling = self._ruling(state, entry, finding, ran=ran)
+                if recurring and recurs:
+                    entry.ruling = replace(entry.ruling, turns=recurring.turns + 1)
         return entry
 
-    def _give_up_waiting(self, ledger: Ledger) -> None:
-        for entry in ledger.entries:
-            if entry.state == PENDING:
-                self._settle(ledger, entry, _NO_RESULT, False, LOST)
-
-    def _refuse(self, ledger: Ledger, entry: Entry) -> None:
-        """Keep the call in its streak, as if it had got the answer that it was refused for."""
-        entry.state = REFUSED
-        ledger.pending -= 1
-        if entry.tally and entry.ruling:
-            progress.settle_refused(entry.tally, entry.ruling.count)
-        ledger.alert_until = ledger.calls + ECHO_REACH
-        same_tool = (other for other in ledger.known_to(entry) if other.tool == entry.tool)
-        source = ledger.last_time(entry) or (None if entry.tally else next(same_tool, None))
-        if source is not None and source.outcome is not None:
-            self.evidence.seal_outcome(source)
-            entry.outcome, entry.excerpt, entry.echo = replace(source.outcome), source.excerpt, source.echo
-            if entry.tally and source.tally:
-                entry.tally.trend, source.tally.trend = source.tally.trend, None
-
-    def _settle(self, ledger: Ledger, entry: Entry, text: bytes, error: bool, state: int) -> bool:
-        """Give the entry its outcome, and say whether any rule could care."""
-        if entry.state == PENDING:
-            ledger.pending -= 1
-        entry.state = state
-        profile = self.profiles[entry.tool]
+    def _settle(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> bool:
+        """Give the entry its answer, and say whether any rule could care."""
         compared = text
         for pattern in profile.noise:
             compared = pattern.sub("", compared.decode("utf-8", "replace")).encode()
-        entry.outcome = outcome = outcome_of(compared, error)
-        roughs = ledger.roughs
-        suspect = error or outcome.rough in roughs or outcome.byte_sum == ledger.last_byte_sum
-        ledger.last_byte_sum = outcome.byte_sum
-        roughs.append(outcome.rough)
-        if len(roughs) > ECHO_REACH:
-            del roughs[0]
-        if entry.tally is not None:
-            progress.settle_tally(self.evidence, ledger, entry, compared)
-        elif not (suspect or profile.quotes_first_answer):
-            return False
-        if suspect and state == ANSWERED:
-            entry.echo = entry.echo or is_echo(self.evidence, ledger, entry)
-            if entry.echo or (error and outcome.has(NO_SUCH_TOOL)):
-                ledger.alert_until = ledger.calls + ECHO_REACH
-            elif not (entry.tally or profile.quotes_first_answer):
-                return False
-        if self.settings.excerpts:
+        # A long answer is read only when it is to be compared, and is let go at once.
+        whole = len(compared) > HELD_BYTES and entry.track is not None and not entry.track.after_change
+        answer = AnswerReader(compared, error, entry.tool, entry.call, state.latest_edges, whole=whole)
+        entry.answer = cast(Answer, answer)
+        edges = state.latest_edges = state.latest_edges.copy()  # The answer keeps the old ones.
+        edges.pop(entry.call.family, None)
+        edges[entry.call.family] = cast(Edges, EdgesReader(answer.ends))
+        if len(edges) > FAMILIES_KEPT:
+            del edges[next(iter(edges))]
+        matters = judge.settle(state, entry, answer)
+        if whole:
+            entry.answer = facts_of(Answer, answer)
+        could_be_quoted = matters and (entry.track is None or not entry.track.after_change or entry.call.replaces)
+        if self.settings.excerpts and (could_be_quoted or profile.quotes_first_answer):
             entry.excerpt = messages.clipped(text)
-        return True
+        return matters
 
-    def _record_unchecked(
-        self, ledger: Ledger, text: bytes, error: bool, call_id: str | None, call: Call, step: str | None
-    ) -> Decision:
-        """A call that the host reports only afterwards. Advice stands in for a refusal, and a stop follows."""
-        if ledger.stopped is not None:
-            return replace(ledger.stopped, call_id=call_id or ""), None
-        entry = self._admit(ledger, call, call_id, step)
-        refusal, entry.ruling = entry.ruling, None
-        if refusal is None:
-            return self.record(ledger, text, error, entry.id, None, None)
-        entry.reported = True
-        self._settle(ledger, entry, text, error, ANSWERED)
-        if self.evidence.news(entry) or not (entry.tally or entry.echo):
-            return Verdict("allow", entry.id), None
-        entry.state, entry.ruling = REFUSED, replace(refusal, too_late=True)
-        verdict = self._verdict(entry, None, ran=True)
-        if refusal.stops:
-            ledger.stopped = verdict
-        return verdict, entry.tool
+    def _rule_after(self, state: State, entry: Entry, profile: Profile) -> None:
+        if entry.objected:  # It ran in spite of a refusal, and its answer shows whether the refusal was right.
+            assert entry.ruling is not None
+            if (
+                entry.ruling.rule == "budget"
+                or entry.ruling.rule == "consecutive_repeat"
+                or (
+                    judge.brought(state, entry) < Signal.NEWS
+                    and (entry.track or entry.same_as_another or (entry.answer and entry.answer.no_such_tool))
+                )
+            ):
+                self._note_objection(state, entry)
+            else:
+                entry.ruling = None
+        elif entry.ruling is None:
+            if self._budget and state.calls_in_turn >= _time_to_finish(self._budget) and not state.advised_of_budget:
+                state.advised_of_budget = True
+                reason = messages.BUDGET_NEAR.format(used=state.calls_in_turn, limit=self._budget)
+                entry.ruling = Ruling("advise", "budget", state.calls_in_turn, reason, messages.FINISH)
+            elif entry.call.key not in state.allowed and (finding := judge.advice(state, entry, profile.rules)):
+                entry.ruling = self._ruling(state, entry, finding, ran=True)
 
-    def _verdict(self, entry: Entry, call: Call | None, *, ran: bool = False) -> Verdict:
-        args = messages.NOT_KEPT if call is None or entry.ruling is None else messages.clipped(call.args)
-        return rulings.verdict_of(self.settings, entry, printable(entry.id), args, ran=ran)
+    def _ruling(self, state: State, entry: Entry, finding: Finding, *, ran: bool) -> Ruling:
+        rule = finding.rule.name
+        return Ruling(
+            finding.action,
+            rule,
+            finding.case.count.tries,
+            messages.reason_of(finding, entry.tool, ran=ran),
+            messages.outlook_of(finding, ran=ran, waits_help=self.settings.preset in SKIPS_REMARKS),
+            _incident(state, entry, rule),
+        )
+
+    def _over_budget(self, state: State, entry: Entry) -> Ruling:
+        told = any(
+            other.objected and other.ruling and other.ruling.rule == "budget" for other in turn.known_to(state, entry)
+        )
+        stops = told and self.settings.mode != "refuse-only"
+        reason = messages.BUDGET_SPENT.format(limit=self._budget)
+        outlook = "" if stops else "No more calls will run in it. Tell the user what is done and what is left."
+        incident = _incident(state, entry, "budget")
+        return Ruling("stop" if stops else "refuse", "budget", state.calls_in_turn, reason, outlook, incident)
+
+    def _note_objection(self, state: State, entry: Entry, given: Prepared | None = None) -> None:
+        assert entry.ruling is not None
+        state.last_refused = entry.call.key
+        state.observed |= self._observing
+        if entry.ruling.action == "stop":
+            state.incident = entry.ruling.incident
+            state.stopped = self._verdict(entry, given if self.settings.excerpts else None)
+
+    def _stop_for_text(self, state: State, rule: str, count: int, reason: str) -> Decision:
+        reason = reason.format(count=count)
+        verdict = Verdict("stop", "", messages.text_stop(reason), rule, count, reason)
+        if state.stopped is not None and self._observing:
+            return verdict, None
+        state.stopped, state.incident = verdict, f"{rule}-{state.calls}-{state.turn_id}"
+        state.observed = self._observing
+        return verdict, Notice("", incident=state.incident)
+
+    def _verdict(self, entry: Entry, given: Prepared | None) -> Verdict:
+        ruling = entry.ruling
+        if ruling is None or ruling.action == "probe":
+            return Verdict("allow", entry.id)
+        args = messages.NOT_KEPT if given is None else messages.clipped(given.args)
+        answer = None if ruling.rule == "budget" else entry.excerpt
+        message = messages.render(
+            self.settings.messages, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer
+        )
+        quotes = entry.refused or self.settings.messages.advice
+        return Verdict(
+            "stop" if ruling.action == "stop" else "refuse" if entry.refused else "allow",
+            printable(entry.id),
+            message,
+            ruling.rule,
+            ruling.count,
+            ruling.reason,
+            quote=answer if quotes and answer and answer in message else None,
+        )
+
+    def _notice(self, given: Prepared, incident: str | None, turns: int = 1) -> Notice:
+        notice = Notice(given.profile.tool.name, incident=incident, turns=turns)
+        if self.settings.excerpts:
+            command = command_in(given.args) if isinstance(given.args, dict) else None
+            notice.command = command is not None and given.call.runs_command and len(command) <= _LONGEST_SUBJECT
+            notice.subject = printable(command) if command and notice.command else messages.clipped(given.args)
+        return notice
 
 
-def _step_is_open(ledger: Ledger) -> bool:
-    """Without a step from the host, a step lasts while the latest call that was let through is pending.
-
-    Going by the latest keeps one lost result from merging all later steps.
-    """
-    latest = next(entry for entry in reversed(ledger.entries) if entry.state != REFUSED)
-    return latest.state == PENDING
+def _time_to_finish(budget: int) -> int:
+    """The call after which to advise: a tenth before the limit, but no fewer than 2 calls and no more than 10."""
+    return max(1, budget - min(max(budget // 10, 2), 10))
 
 
-def _awaiting(ledger: Ledger, call: Call | None) -> Entry | None:
-    """For a host without call ids: the entry that a result belongs to."""
-    open_entries = [entry for entry in ledger.entries if not entry.reported and (call is None or entry.key == call.key)]
-    pending = (entry for entry in open_entries if entry.state == PENDING)
-    latest = (entry for entry in open_entries[-1:] if entry.state == LOST or entry.step == ledger.step)
-    return next(pending, None) or next(latest, None)
+def _incident(state: State, entry: Entry, rule: str) -> str:
+    """One id for the rulings that follow closely on each other."""
+    near = (
+        other for other in islice(turn.before(state, entry), judge.REACH) if other.ruling and other.ruling.rule == rule
+    )
+    for other in (turn.last_try(state, entry), *near):
+        if other and other.ruling and other.ruling.incident:
+            return other.ruling.incident
+    return f"{state.calls}-{entry.call.key:x}"
 
 
-def _is_another_call(ledger: Ledger, entry: Entry, call: Call, step: str | None) -> bool:
+def _is_another_call(state: State, entry: Entry, given: Prepared, step: str | None) -> bool:
     """Whether the provider has reused a settled call's id."""
-    return entry.reported and (entry.key != call.key or step not in (None, ledger.step_label))
+    return entry.reported and (entry.call.key != given.call.key or step not in (None, state.step_label))

@@ -1,17 +1,149 @@
-"""A ledger as bytes: one byte of format version, then MessagePack."""
+"""A conversation's state, and its stored form: one byte of format version, then MessagePack with named fields."""
 
-from typing import Final
+from enum import IntEnum
+from typing import Final, Literal
 
 import msgspec
+from msgspec import Struct, field
 
-from headway._core.evidence import Evidence
-from headway._core.ledger import Ledger
+from headway._core.advance import Trend
+from headway._core.answer import Answer
+from headway._core.call import Call
+from headway._core.frame import Edges
+from headway._core.lazy import facts_of, lazy
+from headway._core.replies import Replies
+from headway._core.verdict import Verdict
 
-State = Ledger
-VERSION: Final = 1
+VERSION: Final = 2
 
-_encode: Final = msgspec.msgpack.Encoder().encode
-_decode: Final = msgspec.msgpack.Decoder(Ledger).decode
+
+class Signal(IntEnum):
+    """What a try brought, from least to most. The values are stored."""
+
+    SAME = 1
+    SAME_AFTER_GLANCE = 2
+    NO_ADVANCE = 3
+    UNKNOWN = 4
+    """The result never came, or it differs in a way that cannot be read, as a picture does."""
+    NEWS = 5
+    CHANGE = 6
+
+
+class Count(Struct, frozen=True, gc=False):
+    tries: int = 1
+    """Steps, the refused ones included. This is what thresholds are compared with."""
+    ran: int = 1
+    """Calls that were let through."""
+
+
+class Track(Struct, omit_defaults=True, gc=False):
+    """What is known against a repeated call, this try included. Each try takes it over from the one before."""
+
+    counts: dict[Signal, Count] = field(default_factory=dict)
+    """For each signal, the tries in a row that brought no more than that."""
+    in_a_row: Count = Count()
+    """With no other call between."""
+    identical: Count = Count()
+    """With the same answer byte for byte, whatever came between."""
+    copies: int = 1
+    """In this step."""
+    polls: Count | None = None
+    """Steps spent on any polls since the last news. None unless this try is a poll."""
+    seconds: float = 0
+    """The time waited in those steps."""
+    after_change: bool = False
+    """Something changed since the last try, so nothing is known against this one."""
+    excused: bool = False
+    """A change was made again since the last try, so the answer may well be new."""
+    trend: Trend | None = None
+
+
+class Ruling(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Kept so that a hook that fires twice gets the same answer."""
+
+    action: Literal["advise", "refuse", "probe", "stop"]
+    rule: str
+    count: int
+    reason: str
+    outlook: str = ""
+    """What will happen next, or how to get the call to run."""
+    incident: str | None = None
+    turns: int = 1
+
+
+class Entry(Struct, omit_defaults=True, gc=False):
+    id: str
+    step: int
+    tool: str
+    call: Call
+    match: int | None = None
+    """Which `[[match]]` of the policy fitted it."""
+    track: Track | None = None
+    """None for the first call of its kind."""
+    answer: Answer | None = None
+    """For a refused call, the answer that it would have repeated."""
+    signal: Signal | None = None
+    """How the answer compared with the last try's. None if they were not compared."""
+    suspect: bool = False
+    """It is new, but came among calls that were getting nowhere."""
+    same_as_another: bool = False
+    """A different call had just got this answer."""
+    failures: int = 0
+    """Changes in a row after which this same failure came."""
+    excerpt: str | None = None
+    ruling: Ruling | None = None
+    refused: bool = False
+    """It did not run. A host that cannot skip a call runs it whatever the ruling."""
+    reported: bool = False
+    """`record` has been called for it."""
+    then_changed: bool = False
+    then_waited: float | None = None
+    """What happened out of sight between this call and the next."""
+
+    @property
+    def objected(self) -> bool:
+        """Whether the model was told that this call is one too many."""
+        return self.ruling is not None and self.ruling.action in ("refuse", "stop")
+
+
+class Recurring(Struct, frozen=True, gc=False):
+    """A loop that ended scheduled turns."""
+
+    subjects: list[int]
+    turns: int
+
+
+class State(Struct, omit_defaults=True, dict=True):
+    # Of this turn.
+    entries: list[Entry] = field(default_factory=list)
+    turn_id: str | None = None
+    calls_in_turn: int = 0
+    advised_of_budget: bool = False
+    step_label: str | None = None
+    step_ended: bool = False
+    replies: Replies | None = None
+    stopped: Verdict | None = None
+    incident: str | None = None
+    """That of the stop."""
+    observed: bool = False
+    """A guard in observe mode has ruled in this turn, so the model never saw those rulings."""
+    scheduled: bool = False
+    patient_with: int | None = None
+    """The key of the call that ended the last turn, if a person has gone on since."""
+    # Of the whole conversation.
+    calls: int = 0
+    step: int = 0
+    latest_edges: dict[int, Edges] = field(default_factory=dict)
+    """Of the last answer of each recent family of calls, for learning the frame."""
+    last_refused: int | None = None
+    allowed: list[int] = field(default_factory=list)
+    """The keys of calls that a person has allowed to repeat."""
+    recurring: Recurring | None = None
+
+    @lazy
+    def latest(self) -> dict[int, Entry]:
+        """The latest entry for each key. It is an index, and is not stored."""
+        return {entry.call.key: entry for entry in self.entries}
 
 
 class NewerStateError(Exception):
@@ -19,22 +151,39 @@ class NewerStateError(Exception):
 
 
 class DamagedStateError(Exception):
-    """The bytes are no ledger of any version."""
+    """The bytes are no state of any version."""
 
 
 class Codec:
-    def __init__(self, evidence: Evidence) -> None:
-        self.seal = evidence.seal
-        self.excerpts = evidence.profiles.settings.excerpts
+    def __init__(self, *, excerpts: bool) -> None:
+        self.excerpts = excerpts
 
-    def dump(self, ledger: Ledger) -> bytes:
-        self.seal(ledger)
-        return bytes((VERSION,)) + _encode(ledger)
+    def seal(self, state: State) -> None:
+        """Work out every fact that could be asked for, and let go of the text that it came from."""
+        for entry in state.entries:
+            if type(entry.call) is not Call:
+                entry.call = facts_of(Call, entry.call)
+            if entry.answer is not None and type(entry.answer) is not Answer:
+                entry.answer = facts_of(Answer, entry.answer)
+        state.latest_edges = {family: facts_of(Edges, edges) for family, edges in state.latest_edges.items()}
 
-    def load(self, data: bytes) -> Ledger:
-        if data and data[0] > VERSION:
-            raise NewerStateError(f"the stored state has format {data[0]}, and this Headway reads up to {VERSION}")
+    def dump(self, state: State) -> bytes:
+        self.seal(state)
+        return bytes((VERSION,)) + msgspec.msgpack.encode(state)
+
+    def load(self, data: bytes) -> State:
+        version, body = data[0] if data else 0, memoryview(data)[1:]
         try:
-            return _decode(memoryview(data)[1:])
-        except ValueError as error:
+            if version == VERSION:
+                return msgspec.msgpack.decode(body, type=State)
+            if version == 1:
+                from headway._core.version_1 import migrated  # Seldom needed.
+
+                return migrated(body)
+            # Every format is a version byte and one MessagePack document, which damaged bytes almost never are.
+            msgspec.msgpack.decode(body, type=dict | list)
+        except (ValueError, RecursionError) as error:
             raise DamagedStateError(f"the stored state cannot be read: {error}") from None
+        if version < VERSION:
+            raise DamagedStateError("the stored state has no format version")
+        raise NewerStateError(f"the stored state has format {version}, and this Headway reads up to {VERSION}")

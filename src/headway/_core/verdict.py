@@ -21,11 +21,13 @@ class Verdict(Struct, frozen=True, gc=False):
     """One sentence for a person. It names the tool, and quotes neither arguments nor results."""
     would: Action | None = None
     """In observe mode, the action that was withheld. Otherwise None."""
+    quote: str | None = None
+    """The part of `message` that is the tool's own words."""
 
 
 def withheld(verdict: Verdict) -> Verdict:
     """The verdict as observe mode gives it."""
-    return replace(verdict, action="allow", message=None, would=verdict.action)
+    return replace(verdict, action="allow", message=None, quote=None, would=verdict.action)
 
 
 class Intervention(Struct, frozen=True, kw_only=True):
@@ -49,7 +51,7 @@ class Intervention(Struct, frozen=True, kw_only=True):
     command: bool = False
     """Whether `subject` is a whole shell command."""
     incident: str | None = None
-    """The same for the refusals and the stop of one loop."""
+    """The same for the advice, the refusals and the stop of one loop."""
     turns: int = 1
     """How many scheduled turns running this loop has ended."""
 
@@ -62,3 +64,5 @@ class Status(Struct, frozen=True):
     pending: dict[str, str] = {}
     """The tool of each call whose result has not come, by call id."""
     stopped: Verdict | None = None
+    changes: int = 0
+    """How many of the turn's latest calls may have changed something."""

@@ -7,10 +7,10 @@ from typing import Final
 
 from msgspec.structs import asdict, replace
 
-from headway._core.ledger import WINDOW
+from headway._core.policy import Settings, ToolSettings
 from headway._core.profile import Profiles
 from headway._core.referee import Referee
-from headway._core.settings import Settings, ToolSettings
+from headway._core.turn import WINDOW
 from headway._core.verdict import Verdict
 from headway._scan.findings import AuditedRun, Finding
 from headway._scan.loops import Loop
@@ -59,13 +59,13 @@ class Allowance:
     def _highest(self, refused: Iterable[tuple[Called, Verdict]]) -> dict[str, int]:
         highest: dict[str, int] = {}
         for called, verdict in refused:
-            tool = self._profiles[called.tool].name
+            tool = self._profiles[called.tool, None].tool.name
             highest[tool] = max(verdict.count, highest.get(tool, 0))
         return highest
 
     def _no_stricter(self, tool: str, limit: int) -> int:
         """A tool's `refuse_at` replaces the thresholds of several rules, and one of them may be higher now."""
-        before, after = self._profiles[tool].rules, Profiles(self._with({tool: limit}))[tool].rules
+        before, after = self._profiles[tool, None].rules, Profiles(self._with({tool: limit}))[tool, None].rules
         pairs = ((old.refuse_at or 0, new.refuse_at or 0) for old, new in zip(before, after, strict=True))
         return max([limit, *(old for old, new in pairs if new < old)])
 
@@ -85,7 +85,7 @@ class Allowance:
         if limit is None:
             return name, replace(own, unlimited=True, advise_at=None, refuse_at=None, stop_at=None)
         # Advice moves too, or the model would be warned of a refusal that is not coming.
-        advise_at = limit - 1 if any(rule.advise_at for rule in self._profiles[tool].rules) else None
+        advise_at = limit - 1 if any(rule.advise_at for rule in self._profiles[tool, None].rules) else None
         stop_at = own.stop_at if (own.stop_at or 0) > limit else None
         return name, replace(own, advise_at=advise_at, refuse_at=limit, stop_at=stop_at)
 

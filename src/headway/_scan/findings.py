@@ -6,8 +6,8 @@ from itertools import count, takewhile
 
 from msgspec import Struct
 
+from headway._core.policy import Settings
 from headway._core.referee import Referee
-from headway._core.settings import Settings
 from headway._scan.display import counted
 from headway._scan.history import RecordedCall, calls_of, count_unanswered
 from headway._scan.loops import Loop, loops_of

@@ -8,8 +8,8 @@ from typing import Final
 
 from msgspec import Struct
 
-from headway._core.ledger import WINDOW
 from headway._core.profile import Profiles
+from headway._core.turn import WINDOW
 from headway._core.verdict import Verdict
 from headway._playback import preparer
 from headway._scan.history import RecordedCall, tokens_of
@@ -45,7 +45,7 @@ class Loop(Struct):
 def keys_of(profiles: Profiles, calls: list[RecordedCall]) -> list[int]:
     """Equal for the calls that the guard takes for the same call."""
     prepared = preparer(profiles)
-    return [prepared(call.called).key for call in calls]
+    return [prepared(call.called).call.key for call in calls]
 
 
 def loops_of(profiles: Profiles, calls: list[RecordedCall], marks: dict[int, Mark]) -> list[Loop]:

@@ -5,8 +5,8 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-from headway._core.ledger import Ledger
 from headway._core.referee import Referee
+from headway._core.state import State
 from headway._core.verdict import Verdict
 from headway._playback import play
 from headway._scan.history import RecordedCall
@@ -27,7 +27,7 @@ class Mark(Struct, gc=False):
 
 def replay(referee: Referee, events: Iterable[Event]) -> tuple[int, list[Objection]]:
     """The number of calls, and the events at which a rule fired. This is all the work that a clean run costs."""
-    ledger = Ledger()
+    ledger = State()
     objections = []
     for event, verdict in play(referee, ledger, events):
         if verdict.rule is not None:

@@ -9,9 +9,14 @@ import msgspec
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
-from headway._core.presets import PRESETS, Rule
+from headway._core import judge, peers
+from headway._core.judge import Rule
 
 PLACEHOLDERS: Final = ("tool", "count", "rule", "reason", "args", "answer")
+PRESETS: Final = {"default": judge.RULES, "redcode": peers.REDCODE, "openclaw": peers.OPENCLAW}
+TEXT_RULES: Final = {"default": ("text_repeat", "reply_repeat")}
+"""By preset, the rules for responses. They have no thresholds."""
+SKIPS_REMARKS: Final = ("default",)
 
 _Count = Annotated[int, Meta(ge=2)]  # At 1, a call would be a repeat of nothing.
 _Table = TypeVar("_Table", bound=Struct)
@@ -38,6 +43,21 @@ class ToolSettings(Thresholds, frozen=True, kw_only=True):
     noise: tuple[str, ...] = ()
 
 
+class Match(ToolSettings, frozen=True, kw_only=True):
+    tool: str | None = None
+    command: str | None = None
+    args: dict[str, str | int | float | bool] = field(default_factory=dict)
+
+
+class Budget(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    calls: Annotated[int, Meta(ge=1)] | None = None
+
+
+class Rescue(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    summary: bool = False
+    model: Annotated[str, Meta(min_length=1)] | None = None
+
+
 class Wording(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     advice: str | None = None
     refusal: str | None = None
@@ -51,7 +71,14 @@ class Settings(Thresholds, frozen=True, kw_only=True):
     excerpts: bool = True
     rules: dict[str, RuleSettings] = field(default_factory=dict)
     tools: dict[str, ToolSettings] = field(default_factory=dict)
+    match: tuple[Match, ...] = ()
+    budget: Budget = Budget()
+    rescue: Rescue = Rescue()
     messages: Wording = Wording()
+
+
+def main_rule(preset: str) -> Rule:
+    return next(rule for rule in PRESETS[preset] if rule.name == "generic_repeat")
 
 
 def shifted(rule: Rule, given: Thresholds) -> Rule:
@@ -73,13 +100,21 @@ def validated(raw: Mapping[str, Any]) -> Settings:
     settings = _convert(raw, Settings, "")
     if settings.preset not in PRESETS:
         raise PolicyError(f"preset: there is no preset {settings.preset!r}; choose from {', '.join(PRESETS)}")
-    preset = PRESETS[settings.preset]
-    overall = _in_order(preset.main, settings, "")
-    rules = {rule.name: rule for rule in preset.rules}
+    overall = _in_order(main_rule(settings.preset), settings, "")
+    rules = {rule.name: rule for rule in PRESETS[settings.preset]}
+    text_rules = TEXT_RULES.get(settings.preset, ())
     for name, named in settings.rules.items():
-        if name not in rules:
-            raise PolicyError(f"rules.{name}: preset {settings.preset} has no such rule, only {', '.join(rules)}")
-        _in_order(rules[name], named, f"rules.{name}.")
+        if name in rules:
+            _in_order(rules[name], named, f"rules.{name}.")
+        elif name not in text_rules:
+            known = ", ".join([*rules, *text_rules])
+            raise PolicyError(f"rules.{name}: preset {settings.preset} has no such rule, only {known}")
+        elif named.advise_at or named.refuse_at or named.stop_at:
+            raise PolicyError(f"rules.{name}: this rule has no thresholds, only `enabled`")
+    for number, match in enumerate(settings.match):
+        if match.tool is None and match.command is None and not match.args:
+            raise PolicyError(f"match[{number}]: say what it is for, with `tool`, `command` or `args`")
+        _check_tool(overall, match, f"match[{number}].")
     for name, tool in settings.tools.items():
         _check_tool(overall, tool, f"tools.{name}.")
     for name, template in msgspec.structs.asdict(settings.messages).items():

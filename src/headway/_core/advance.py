@@ -1,0 +1,116 @@
+"""Follow the answers of one repeated call, and say whether each shows an advance.
+
+News is a state not seen before: a new line, a line that changed, a line that went. Where only figures differ, it is a
+figure that keeps going one way.
+"""
+
+import re
+from collections import Counter
+from typing import Final, NamedTuple, TypeVar
+from zlib import crc32
+
+from msgspec import Struct, field
+
+from headway._core import lexicon
+from headway._core.answer import digest_of_lines
+
+_Item = TypeVar("_Item")
+_STATES_KEPT: Final = 40
+_FIGURES_KEPT: Final = 48
+_SURE_RUN: Final = 6  # Random numbers go one way six times running once in 2,520.
+_LARGEST_CLOCK_READING: Final = 60
+_OTHER_PICTURE: Final = 0.1  # A change in size of this share is more than a cursor or a clock can make.
+_FILTER_BITS: Final = 8192
+_SCREEN_LINES: Final = 8
+_DIGITS: Final = b"0123456789"
+
+
+class Figure(Struct, omit_defaults=True, gc=False):
+    value: float
+    run: int = 0
+    """Moves in a row in one direction. Negative going down."""
+    turned: bool = False
+
+
+class Change(NamedTuple):
+    new: bool
+    """It is a state not seen before."""
+    slight: bool
+    """It is a long text, of which four lines in five are known."""
+
+
+class Trend(Struct, omit_defaults=True, gc=False):
+    states: list[int] = field(default_factory=list)
+    figures: dict[int, Figure] = field(default_factory=dict)
+    """By a digest of their line and their place in it."""
+    picture_size: int = 0
+    lines: bytes = b""
+    """A Bloom filter of the lines seen."""
+    line_count: int = 0
+    by_chance: bool = False
+    """It has failed and worked by turns with nothing between, as a flaky test does."""
+
+    def take_state(self, text: bytes, *, with_figures: bool) -> Change:
+        if not (with_figures or _is_table_of_numbers(text)):
+            text = re.sub(rb"([^\w\n])\1++", rb"\1", lexicon.FIGURE.regex.sub(b"0", text).translate(None, _DIGITS))
+        state = digest_of_lines(text) >> 32
+        seen = state in self.states
+        self.states = [*(other for other in self.states if other != state), state][-_STATES_KEPT:]
+        lines = text.split(b"\n")
+        bits = {crc32(line) % _FILTER_BITS for line in lines}
+        known, mine = int.from_bytes(self.lines), sum(1 << bit for bit in bits)
+        full = known.bit_count() > _FILTER_BITS // 8  # A full filter would take every line for known.
+        self.lines = (mine if full else mine | known).to_bytes(_FILTER_BITS // 8)
+        new_lines, shrank, self.line_count = (mine & ~known).bit_count(), len(lines) < self.line_count, len(lines)
+        if len(bits) < _SCREEN_LINES:
+            return Change(new=not seen, slight=False)
+        # On a long screen, known lines that only scroll by or pile up are no new state.
+        return Change(new=not seen and (new_lines > 0 or shrank), slight=5 * new_lines < len(bits))
+
+    def is_new_picture(self, size: int) -> bool:
+        before, self.picture_size = self.picture_size, size
+        return abs(size - before) > 256 + before * _OTHER_PICTURE
+
+    def figure_advances(self, text: bytes, *, bare: bool) -> bool:
+        """With `bare`, even a small number with no label measures something. Otherwise it may be a clock."""
+        advances, figures = False, {}
+        for place, value, labelled, at_edge in _figures_in(text):
+            figure = figures[place] = self.figures.get(place) or Figure(value)
+            move, figure.value = value - figure.value, value
+            if not move:
+                continue
+            if figure.run * move < 0:
+                figure.run, figure.turned = 0, True
+            figure.run += 1 if move > 0 else -1
+            numbers_the_calls = at_edge and move == 1 and not bare
+            if not numbers_the_calls and (labelled or bare or value > _LARGEST_CLOCK_READING or move < 0):
+                advances = advances or not figure.turned or abs(figure.run) >= _SURE_RUN
+        others = [pair for pair in self.figures.items() if pair[0] not in figures]
+        self.figures = dict([*others, *figures.items()][-_FIGURES_KEPT:])
+        return advances
+
+
+def _figures_in(text: bytes) -> list[tuple[int, float, bool, bool]]:
+    """Each one's place, its value, whether a word labels it, and whether it opens or closes a longer answer."""
+    lines = [line for line in text.split(b"\n") if line.strip()]
+    edges = (lines[0], lines[-1]) if len(lines) > 1 else ()
+    found, counted = [], Counter[int]()
+    for line in _ends([line for line in lines if line.translate(None, _DIGITS) != line]):
+        words = re.findall(rb"[a-z_\x80-\xff]++", line)
+        labelled = not lexicon.ENVELOPE.issuperset(words)
+        at_edge = line in edges and not lexicon.SHARE_DONE.regex.search(line)
+        row = crc32(b" ".join(words))
+        for figure in _ends(lexicon.FIGURE.regex.findall(line)):
+            counted[row] += 1  # Rows that are alike are told apart by their order.
+            found.append((row + counted[row], float(figure.replace(b",", b"")), labelled, at_edge))
+    return _ends(found)
+
+
+def _ends(items: list[_Item]) -> list[_Item]:
+    return items if len(items) <= _FIGURES_KEPT else items[: _FIGURES_KEPT // 2] + items[-_FIGURES_KEPT // 2 :]
+
+
+def _is_table_of_numbers(text: bytes) -> bool:
+    """Pages of data bring no new words, and their figures go every way."""
+    digits = len(text) - len(text.translate(None, _DIGITS))
+    return digits >= 60 and digits * 3 > len(text)

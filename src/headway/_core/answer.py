@@ -1,0 +1,289 @@
+"""Read an answer: what it says, and what it is without its noise.
+
+Only its two ends are read for words, and for a failure mostly its opening, since a file or a page that mentions an
+error has not failed.
+"""
+
+import re
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import Final
+from zlib import adler32, crc32
+
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from headway._core import frame, lexicon
+from headway._core.call import Call, word_digest, word_list, words_of
+from headway._core.canonical import OPAQUE, letters_of
+from headway._core.command import Effect
+from headway._core.frame import Edges
+from headway._core.lazy import lazy
+
+HELD_BYTES: Final = 8192
+"""An answer up to this size stays in memory, to be read if a rule comes to need it."""
+READ_BYTES: Final = 262_144
+"""Of a larger answer, only this much is searched for noise and advance, half from each end."""
+
+_END_BYTES: Final = 250
+_OPENING_BYTES: Final = 200
+_SHORT_BYTES: Final = 100
+_PAGE_BYTES: Final = 300
+_MARK_BYTES: Final = 24
+_DIGITS: Final = b"0123456789"
+_DIGITS_AS_LETTERS: Final = bytes.maketrans(_DIGITS, b"qrstuvwxyz")
+
+
+class Substance(IntEnum):
+    """How much an answer says. The values are stored."""
+
+    EMPTY = 0
+    RECEIPT = 1
+    """A word or two, or a sentence that says the thing was done."""
+    CONTENT = 2
+    """Enough that getting it twice is no coincidence."""
+    PAGE = 3
+    """Content that lists a page's elements."""
+
+
+class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The facts of an answer, as they are stored."""
+
+    digest: int
+    size: int
+    quiet: int
+    """A digest without the noise. Two answers of one call that agree in it are the same."""
+    gist: int
+    """A digest without what may be noise, or may follow from the arguments. Agreeing in it is ground for a guess."""
+    marks: tuple[int, ...] = ()
+    """Cheap digests of some parts. Answers of different calls are compared only if they share one."""
+    substance: Substance = Substance.EMPTY
+    error: bool = False
+    """The host flagged it as a failure."""
+    failed: bool = False
+    not_run: bool = False
+    """The shell could not read the command, or someone forbade it."""
+    unfinished: bool = False
+    """It says that the work goes on, or that a wait ran out."""
+    dead_end: bool = False
+    """It is a failure and nothing else, such as "no such session"."""
+    no_such_tool: bool = False
+    opaque: bool = False
+    """It holds an object whose content cannot be seen, so it matches nothing."""
+
+
+class AnswerReader:
+    """Has the fields of `Answer`, worked out when first asked for."""
+
+    def __init__(
+        self, text: bytes, error: bool, tool: str, call: Call, latest: Mapping[int, Edges], *, whole: bool = False
+    ) -> None:
+        """`latest` has the edges of the last answer of each family of calls. A long answer is only read if `whole`."""
+        self.error, self._tool, self._call, self._latest = error, tool, call, latest
+        self.digest = xxh3_64_intdigest(text)
+        self.size = size = len(text)
+        if size > HELD_BYTES and not whole:
+            text = text[:_END_BYTES] + b"\n" + text[-_END_BYTES:]
+            self.quiet = self.gist = self.digest
+        self.text = text
+        self.ends = text if size <= HELD_BYTES else _ends_of(text, _END_BYTES)
+        letters = self.ends.translate(None, _DIGITS)
+        middle = len(letters) // 2
+        self.marks = (
+            crc32(letters[:_MARK_BYTES]),
+            crc32(letters[middle : middle + _MARK_BYTES]),
+            crc32(letters[-_MARK_BYTES:]),
+            # The low half of Adler-32 is the sum of the bytes, which no reordering changes.
+            0 if len(letters) < 3 * _MARK_BYTES else len(letters) << 16 | adler32(letters) & 0xFFFF,
+        )
+
+    @lazy
+    def opaque(self) -> bool:
+        return OPAQUE in self.text
+
+    @lazy
+    def _ends(self) -> bytes:
+        return _lowered(_ends_of(self.text, _END_BYTES))
+
+    @lazy
+    def failed(self) -> bool:
+        ends = self._ends
+        exits = (b"code" in ends or b"status" in ends) and lexicon.BAD_EXIT.regex.search(ends)
+        return bool(self.error or exits or lexicon.FAILURE.regex.search(ends, 0, _OPENING_BYTES) or self.no_such_tool)
+
+    @lazy
+    def not_run(self) -> bool:
+        return lexicon.NOT_RUN.regex.search(self._ends, 0, _OPENING_BYTES) is not None
+
+    @lazy
+    def unfinished(self) -> bool:
+        if lexicon.UNFINISHED.regex.search(self._ends):
+            return True
+        body = _lowered(frame.set_apart(self._framed.steady)[1]) if self.size <= 3 * _SHORT_BYTES else b""
+        return len(body) <= _SHORT_BYTES and bool(lexicon.UNFINISHED_IF_SHORT.regex.search(body)) and not self.failed
+
+    @lazy
+    def dead_end(self) -> bool:
+        if not self.failed or not (self.error or self.size <= 2 * _SHORT_BYTES):
+            return False
+        return not (self.unfinished or lexicon.TIMED_OUT.regex.search(self._ends))
+
+    @lazy
+    def no_such_tool(self) -> bool:
+        opening = self.text[:_OPENING_BYTES].lower()
+        if not (b"tool" in opening or b"function" in opening) or not lexicon.NO_SUCH_TOOL.regex.search(opening):
+            return False
+        said = lexicon.WORD.regex.findall(opening.replace(b"_", b" "))
+        if words_of(self._tool) and words_of(self._tool)[-1].encode() in set(said) - {b"tool"}:
+            return True
+        # A tool that runs other tools says this of the one that it was asked for.
+        asked = word_list(self._call)
+        return not any(word_digest(word) in asked for word in lexicon.WORD.regex.findall(opening) if len(word) > 4)
+
+    @lazy
+    def _framed(self) -> frame.Framed:
+        family = self._call.family
+        others = [edges for other, edges in self._latest.items() if other != family]
+        text = _ends_of(self._pictures_as_words, READ_BYTES // 2)
+        return frame.unframed(text, others[1 - frame.FAMILIES_KEPT :], self._latest.get(family))
+
+    @lazy
+    def _body(self) -> bytes:
+        """Without the frame and any asides."""
+        return frame.set_apart(self._framed.inside)[1]
+
+    @lazy
+    def picture_size(self) -> int:
+        """The size of the pictures or other binary data in it."""
+        if b"\0" in self.text[:_END_BYTES] or self.text.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+            return self.size
+        sizes = sum(map(len, lexicon.DATA.regex.findall(self.text)))
+        return sizes if sizes and lexicon.PICTURE.regex.search(self.text) else 0
+
+    @lazy
+    def _pictures_as_words(self) -> bytes:
+        """Each picture as one word that no pattern takes for noise."""
+        if not self.picture_size:
+            return self.text
+        if self.picture_size == self.size:
+            return _picture_word(self.text)
+        return lexicon.DATA.regex.sub(lambda data: _picture_word(data[0]), self.text)
+
+    @lazy
+    def substance(self) -> Substance:
+        body = _lowered(_ends_of(self._body, _END_BYTES))
+        if lexicon.PLAIN_NO.regex.match(body):
+            return Substance.EMPTY
+        if len(lexicon.ELEMENT_IDS.regex.findall(_lowered(self._body))) >= 3:
+            return Substance.PAGE
+        words = len(set(lexicon.WORD.regex.findall(body)) - lexicon.ENVELOPE)
+        if words >= 20 or (words and self.failed):
+            return Substance.CONTENT
+        if b'":' in body:  # JSON has its keys even when it is empty.
+            words -= len(set(re.findall(rb'"([a-z_]{2,40}+)":', body)) - lexicon.ENVELOPE)
+        if lexicon.NOTHING_FOUND.regex.search(body) and (words < 3 or b"[]" not in body):
+            return Substance.EMPTY
+        if words >= 6 and not lexicon.RECEIPT.regex.search(body):
+            return Substance.CONTENT
+        return Substance.RECEIPT if re.search(rb"[^\s\W]", body) and b"no output" not in body else Substance.EMPTY
+
+    @lazy
+    def _pieces(self) -> tuple[bytes, bytes, bytes]:
+        """The opening aside, the rest and the closing aside, in lower case and without noise."""
+        opening, rest, closing = frame.set_apart(self._framed.steady)
+        receipt = self._call.effect in (Effect.SEND, Effect.CHANGE) and not self._call.moves_on
+        quiet = lexicon.NOISE.regex.sub(b" ", _spaced(rest))
+        if receipt:  # Every id is new and means nothing, but for those that say where it went.
+            quiet = lexicon.IDS.regex.sub(b" ", lexicon.RECEIPT_IDS.regex.sub(_address_as_word, quiet))
+        elif not (opening or closing or re.search(rb"[a-z\x80-\xff]", quiet)):
+            quiet = b" " + _lowered(rest)  # With nothing else there, the time or the id is the answer.
+        if self.failed:
+            quiet = lexicon.FAILURE_DETAILS.regex.sub(b" ", lexicon.IDS.regex.sub(b" ", quiet))
+        # One beside a whole page counts the agent's steps. Alone, or line after line, it is a job's progress.
+        if len(quiet) > _PAGE_BYTES and len(set(lexicon.STEP_COUNTER.regex.findall(quiet))) == 1:
+            quiet = lexicon.STEP_COUNTER.regex.sub(b"", quiet)
+        return _quiet_aside(opening), quiet, _quiet_aside(closing)
+
+    @property
+    def partly_read(self) -> bool:
+        """If so, a difference may lie in the part that was not read."""
+        return self.size > READ_BYTES and self.size - self.picture_size > READ_BYTES
+
+    @lazy
+    def quiet(self) -> int:
+        if self.partly_read:
+            return self.digest
+        return digest_of_lines(b"".join(self._pieces))
+
+    @lazy
+    def without_doubts(self) -> bytes:
+        """The text without its noise, and without what is only likely to be noise: asides and elements' ids."""
+        return lexicon.ELEMENT_IDS.regex.sub(b"", self._pieces[1])
+
+    @lazy
+    def wording(self) -> bytes:
+        """As that, and without random ids or pictures."""
+        text = lexicon.IDS.regex.sub(b" ", re.sub(rb"picture_[q-z]++", b"", self.without_doubts))
+        for token in set(lexicon.RANDOM_LETTERS.regex.findall(_ends_of(self._framed.steady, _END_BYTES))):
+            text = text.replace(token.lower(), b"")
+        return text
+
+    @lazy
+    def gist(self) -> int:
+        if self.partly_read:
+            return self.digest
+        if self.failed:
+            text = self.wording
+            if lexicon.BAD_ARGUMENTS.regex.search(text, 0, 2 * _OPENING_BYTES):  # It may quote them back.
+                given = set(word_list(self._call))
+                return xxh3_64_intdigest(
+                    b" ".join(word for word in lexicon.WORD.regex.findall(text) if word_digest(word) not in given)
+                )
+            return digest_of_lines(text)
+        if len(self._body) <= 4 * _SHORT_BYTES and not lexicon.STAMPED.regex.search(self._ends):
+            # In a short answer, a time may be just what each call asked for.
+            return digest_of_lines(lexicon.ELEMENT_IDS.regex.sub(b"", _spaced(frame.set_apart(self._framed.steady)[1])))
+        return digest_of_lines(self.without_doubts)
+
+
+def near_in_size(one: Answer, other: Answer) -> bool:
+    """Whether noise could explain the difference. Answers further apart are different, and need not be read."""
+    return abs(one.size - other.size) <= 24 + one.size // 32
+
+
+def digest_of_lines(text: bytes) -> int:
+    """The same in whatever order the lines come, or the items of a numbered or JSON list."""
+    if b" 1. " in text:
+        text = lexicon.ITEM_NUMBERS.regex.sub(b"\n ", b"\n" + text)
+    if text.startswith((b" [{", b' ["', b' {"')):
+        text = lexicon.ITEM_BORDERS.regex.sub(b"\n ", text).translate(None, b'[]{}"')
+    return xxh3_64_intdigest(b"\n".join(sorted(text.split(b"\n"))))
+
+
+def _ends_of(text: bytes, size: int) -> bytes:
+    return text if len(text) <= 2 * size else text[:size] + b"\n" + text[-size:]
+
+
+def _lowered(text: bytes) -> bytes:
+    """In lower case, and with the line ends, tabs and quotes of any text inside JSON."""
+    if b"\\" in text:
+        text = text.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\t", b"\t")
+    return text.lower()
+
+
+def _spaced(text: bytes) -> bytes:
+    """With a space before each line, as the patterns for noise begin with a separator."""
+    return b" " + _lowered(text).replace(b"\n", b"\n ")
+
+
+def _quiet_aside(text: bytes) -> bytes:
+    return text and lexicon.IDS.regex.sub(b" ", lexicon.NOISE.regex.sub(b" ", _spaced(text)))
+
+
+def _address_as_word(match: re.Match[bytes]) -> bytes:
+    """Nothing for an id. An address becomes one word, so that another address is a new word."""
+    return b" %b " % match[1].translate(_DIGITS_AS_LETTERS, b"\"'[ _.:+=/-") if match[1] else b" "
+
+
+def _picture_word(data: bytes) -> bytes:
+    return b"picture_" + letters_of(data)

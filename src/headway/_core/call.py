@@ -1,0 +1,412 @@
+"""Read a call: which call it is, what it does, and whether it waits.
+
+What the user declared wins, then the tool's own hints, then the arguments, and last the name.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any, Final, NamedTuple
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+from xxhash import xxh3_64_intdigest
+
+from headway._core import command as shell
+from headway._core import lexicon
+from headway._core.canonical import OPAQUE, canonical, text_bytes
+from headway._core.command import Effect
+from headway._core.lazy import lazy
+
+_WORDS_KEPT: Final = 32
+_TEXT: Final = (str, bytes)
+_DIGITS: Final = b"0123456789"
+_decode: Final = msgspec.json.Decoder().decode
+
+
+class Waits(IntEnum):
+    """The values are stored."""
+
+    NO = 0
+    MAYBE = 1
+    """It asks for a status, and may be a poll."""
+    YES = 2
+    KNOWN_POLL = 3
+    """Declared by the user, or one of the few calls that OpenClaw knows as polls."""
+
+
+class Call(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The facts of a call, as they are stored."""
+
+    key: int
+    """A digest of the tool and its arguments, less remarks."""
+    effect: Effect
+    remark: int = 0
+    """A digest of any prose beside a command that is only supposed to be a remark."""
+    waits: Waits = Waits.NO
+    seconds: float = 0
+    """How long it waits."""
+    blocks: bool = False
+    """The wait is in the command, so it took place even if the command then failed."""
+    moves_on: bool = False
+    """Each go starts where the last one ended, as with a scroll or a pop."""
+    times: bool = False
+    """It asks how long something takes, so a duration is no noise."""
+    counts: bool = False
+    """A bare number from it measures something."""
+    edits: bool = False
+    """It puts a given text into a file."""
+    writes: bool = False
+    """It is a command that changes files."""
+    replaces: bool = False
+    """It swaps an old text for a new one, so it can only work again once it has been undone."""
+    points: bool = False
+    """It clicks on something."""
+    shape: int = 0
+    """A digest of the call without what may move and mean nothing, such as a page number or an element's id."""
+    family: int = 0
+    """A digest of the tool and the program that it runs."""
+    words: bytes = b""
+    """Two bytes of digest for each of the first words of its arguments."""
+
+
+class Role(NamedTuple):
+    effect: Effect
+    waits: Waits = Waits.NO
+
+
+DECLARED: Final = {
+    "read": Role(Effect.LOOK),
+    "change": Role(Effect.CHANGE),
+    "send": Role(Effect.SEND),
+    "poll": Role(Effect.LOOK, Waits.KNOWN_POLL),
+    "wait": Role(Effect.IDLE, Waits.YES),
+}
+
+
+class Tool(Struct, frozen=True):
+    """What the reader is told about a tool."""
+
+    name: str
+    seed: int
+    """Makes the digests of its calls differ from any other tool's."""
+    role: Role
+    declared: bool
+    ignored_args: frozenset[str]
+    skips_remarks: bool
+
+
+class CallReader:
+    """Has the fields of `Call`, worked out when first asked for."""
+
+    remark = 0
+    _read_only: object = None
+
+    def __init__(self, tool: Tool, args: Any, hints: Mapping[str, object] | None = None) -> None:
+        self.tool = tool
+        if hints:
+            self._read_only = hints.get("readOnlyHint")
+        family = b""
+        if type(args) is not dict:
+            self.text = identity = text_bytes(args)
+        else:
+            if tool.ignored_args:
+                args = {key: value for key, value in args.items() if key not in tool.ignored_args}
+            key = "command" if "command" in args else "cmd"
+            command = args.get(key)
+            if type(command) is str:
+                family = command[:200].rpartition("&& ")[2].partition(" ")[0].encode("utf-8", "replace")
+            if tool.skips_remarks:
+                args = self._without_remarks(args, command)
+            # The arguments are held as text, because the host may change its own dict later.
+            self.text = identity = canonical(args)
+            if tool.skips_remarks and (timeless := self._without_waits(args, key, command)) is not args:
+                identity = canonical(timeless)
+        self.key = xxh3_64_intdigest(identity, tool.seed)
+        self.family = crc32(family, tool.seed & 0xFFFFFFFF)
+        self.opaque = OPAQUE in identity
+
+    def _without_remarks(self, args: dict[Any, Any], command: object) -> dict[Any, Any]:
+        if type(command) is str and len(args) > 1 and lexicon.PATH_KEYS.isdisjoint(args):
+            kept, supposed = {}, []
+            for key, value in args.items():
+                if key in lexicon.INPUT_KEYS or type(value) is not str:
+                    kept[key] = value
+                elif key in lexicon.REMARK_KEYS or (key in lexicon.COMMAND_REMARK_KEYS and _runs(self.tool, command)):
+                    continue
+                elif _runs(self.tool, command) and lexicon.PROSE.regex.match(value):
+                    supposed.append(value)
+                else:
+                    kept[key] = value
+            if supposed:
+                self.remark = xxh3_64_intdigest(canonical(sorted(supposed)))
+            return kept
+        if lexicon.REMARK_KEYS.isdisjoint(args):
+            return args
+        # To a tool that draws a picture or files a ticket, a description is the subject.
+        has_subject = not lexicon.PATH_KEYS.isdisjoint(args) or any(key in args for key in _RUN_KEYS)
+        if has_subject or self.tool.role.effect is Effect.LOOK:
+            return {key: value for key, value in args.items() if key not in lexicon.REMARK_KEYS} or args
+        return args
+
+    def _without_waits(self, args: dict[Any, Any], key: str, command: object) -> dict[Any, Any]:
+        """A longer wait is no new call, and nor is a new comment."""
+        if self.tool.role.waits >= Waits.YES or args.get("action") == "poll":
+            args = {name: 0 if name in lexicon.DURATION_KEYS else value for name, value in args.items()}
+        if type(command) is str and ("#" in command or "sleep" in command):
+            args = {**args, key: shell.without_remarks(command)}
+        return args
+
+    @lazy
+    def _args(self) -> dict[str, Any]:
+        args = parsed(self.text)
+        return args if type(args) is dict else {}
+
+    @lazy
+    def _command(self) -> str | None:
+        return command_in(self._args)
+
+    @lazy
+    def _code(self) -> str:
+        """The command or the script, if there is one."""
+        return self._command or next(
+            (text for key in lexicon.CODE_KEYS if type(text := self._args.get(key)) is str), ""
+        )
+
+    @property
+    def runs_command(self) -> bool:
+        return bool(self._command and _runs(self.tool, self._command))
+
+    @lazy
+    def _parts(self) -> list[str]:
+        return shell.parts_of(self._command) if self._command else []
+
+    @lazy
+    def _actions(self) -> list[str]:
+        """For a tool that does many things, the arguments that say which."""
+        actions = [action for key in lexicon.ACTION_KEYS if type(action := self._args.get(key)) is str]
+        if self._command and not _runs(self.tool, self._command):  # An editor's "view" or "create".
+            actions.append(self._command)
+        if type(request := self._args.get("request")) is dict and type(kind := request.get("kind")) is str:
+            actions.append(kind)
+        return actions
+
+    @lazy
+    def _role(self) -> Role:
+        named, args = self.tool.role, self._args
+        if self.tool.declared:
+            return named
+        if self.edits:
+            return Role(Effect.CHANGE)
+        for action in reversed(self._actions):
+            if (self.tool.name, action) in (("process", "poll"), ("process", "log")):
+                return DECLARED["poll"]
+            if self.tool.name == "message" and action in ("poll", "sticker", "upload-file"):
+                return DECLARED["send"]
+            if (acted := role_of(action)) != Role(Effect.UNKNOWN):
+                named = acted
+                break
+        else:
+            if self._command is not None and not self._command.strip():  # Empty input is how a terminal is polled.
+                return Role(Effect.LOOK, Waits.YES)
+            if self._command and not self._actions:
+                return Role(shell.effect_of(self._command, self._parts))
+            if self._code and named.effect is Effect.UNKNOWN:
+                return Role(shell.effect_of_script(self._code))
+        only_waits = named.waits is Waits.YES and args and lexicon.DURATION_KEYS.issuperset(args.keys() - _ACTION_KEYS)
+        return DECLARED["wait"] if only_waits else named
+
+    @lazy
+    def effect(self) -> Effect:
+        effect = self._role.effect
+        if self._read_only is None or self.tool.declared:
+            return effect
+        return min(effect, Effect.LOOK) if self._read_only else max(effect, Effect.UNKNOWN)
+
+    @lazy
+    def _blocks_for(self) -> float | None:
+        if self.tool.declared or self.effect > Effect.UNKNOWN:
+            return None
+        return shell.seconds_of(self._code, self._parts)
+
+    @lazy
+    def blocks(self) -> bool:
+        return self._blocks_for is not None
+
+    @lazy
+    def waits(self) -> Waits:
+        return Waits.YES if self.blocks else self._role.waits
+
+    @lazy
+    def seconds(self) -> float:
+        if self.blocks or self.waits < Waits.YES:
+            return self._blocks_for or 0
+        given = [(key, self._args[key]) for key in self._args if key in lexicon.DURATION_KEYS]
+        # A timeout of thousands is in milliseconds.
+        spans = (
+            span / 1000 if key.lower().endswith(("ms", "milliseconds")) or span > 3600 else span
+            for key, span in given
+            if type(span) in (int, float) and 0 < span < 1e9
+        )
+        return float(max(spans, default=0))
+
+    @lazy
+    def _verbs(self) -> set[str]:
+        """The words that say what it does: the name, the action, a button's label, the start of each command."""
+        if self._parts:
+            return {word.lower() for part in self._parts for word in part.split(None, 4)[:4]}
+        labels = [value for value in self._args.values() if type(value) is str and len(value) <= 20]
+        said = " ".join(labels) if self.points else " ".join(self._actions)
+        return {*words_of(_own_name(self.tool.name)), *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}
+
+    @lazy
+    def moves_on(self) -> bool:
+        if self.tool.declared:
+            return False
+        if not lexicon.MOVING_ON.isdisjoint(self._verbs):
+            return not self._parts or self.effect > Effect.LOOK or "scroll" in self._code
+        return self.effect > Effect.LOOK and lexicon.USES_UP.regex.search(self.text[:600].decode("latin-1")) is not None
+
+    @lazy
+    def times(self) -> bool:
+        return bool(self._code) and not lexicon.TIMING.isdisjoint(words_of(self._code))
+
+    @lazy
+    def counts(self) -> bool:
+        looks = bool(self._parts) and self.effect is Effect.LOOK
+        return looks or not lexicon.COUNTING.isdisjoint(words_of(f"{_own_name(self.tool.name)} {self._code}"))
+
+    @lazy
+    def edits(self) -> bool:
+        if self.tool.declared:
+            return False
+        args = self._args
+        if not lexicon.PATH_KEYS.isdisjoint(args):
+            written = any(args[key] for key in lexicon.CONTENT_KEYS.intersection(args))
+            return written or self.replaces or ("text" in args and self.tool.role.effect is Effect.CHANGE)
+        return any(map(shell.is_editor, self._parts[:2]))
+
+    @property
+    def writes(self) -> bool:
+        return self.effect >= Effect.CHANGE and self.runs_command
+
+    @lazy
+    def replaces(self) -> bool:
+        return any(key.startswith("old") and value for key, value in self._args.items())
+
+    @lazy
+    def points(self) -> bool:
+        return not lexicon.POINTING.isdisjoint(words_of(" ".join([_own_name(self.tool.name), *self._actions])))
+
+    @lazy
+    def shape(self) -> int:
+        text = self.text
+        if self.effect is Effect.SEND:
+            values = [value for value in _strings(self._args) if not lexicon.PROSE.regex.match(value)]
+            text = canonical([values, re.findall(rb"\d+", text)])
+        elif self.points or (self.effect is Effect.NOTE and b" " in text):
+            text = text.translate(None, _DIGITS)
+        else:
+            text = lexicon.PAGE_NUMBER.regex.sub(rb"\1", text.lower())
+        return crc32(text, self.tool.seed & 0xFFFFFFFF)
+
+    @lazy
+    def words(self) -> bytes:
+        said = " ".join(self._parts[1:] if self._code.startswith("cd ") else _strings(self._args)) or self.text
+        return b"".join(map(word_digest, lexicon.WORD.regex.findall(text_bytes(said[:600]).lower())[:_WORDS_KEPT]))
+
+
+_RUN_KEYS: Final = (*lexicon.COMMAND_KEYS, *lexicon.CODE_KEYS)
+_ACTION_KEYS: Final = frozenset(lexicon.ACTION_KEYS)
+
+
+def parsed(args: object) -> Any:
+    """Arguments as a dict, if they can be. Invalid JSON is a call too, and stays as it is."""
+    if not isinstance(args, _TEXT):
+        return {} if args is None else dict(args) if isinstance(args, Mapping) else args
+    try:
+        return _decode(args) if args else {}
+    except (ValueError, RecursionError):
+        return args
+
+
+def command_in(args: Mapping[str, Any]) -> str | None:
+    for key in lexicon.COMMAND_KEYS:
+        command = args.get(key)
+        if type(command) is str:
+            return command
+        if type(command) is list and command and all(type(word) is str for word in command):
+            return (
+                str(command[-1])
+                if command[1:2] in (["-c"], ["-lc"])
+                else ("\n" if key == "commands" else " ").join(command)
+            )
+    return None
+
+
+def word_digest(word: bytes) -> bytes:
+    return (crc32(word) & 0xFFFF).to_bytes(2)
+
+
+def word_list(call: Call) -> list[bytes]:
+    return [call.words[at : at + 2] for at in range(0, len(call.words), 2)]
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name[:200]).lower())
+
+
+@lru_cache(maxsize=1024)
+def role_of(name: str) -> Role:
+    """What the name of a tool or of an action says."""
+    words = words_of(_own_name(name))
+    phrase, ends = " ".join(words), {*words[:1], *words[-1:]}
+    if words == ["command", "status"]:
+        return DECLARED["poll"]
+    if words[:1] == ["read"] and words[-1] in ("bash", "shell", "terminal"):
+        return Role(Effect.LOOK, Waits.YES)
+    if lexicon.NOTES.regex.match(phrase):
+        return Role(Effect.NOTE)
+    if lexicon.PLANS.regex.match(phrase) or (words and lexicon.IDLING.issuperset(words)):
+        return Role(Effect.IDLE, Waits.NO if lexicon.WAITING.isdisjoint(words) else Waits.YES)
+    if "stdin" in words:  # What is typed decides, not the verb.
+        return Role(Effect.UNKNOWN)
+    waits = Waits.NO
+    if not lexicon.WAITING.isdisjoint(ends if len(words) > 3 else words):
+        waits = Waits.YES
+    elif "status" in words:
+        waits = Waits.MAYBE if lexicon.JOBS.isdisjoint(words) else Waits.YES
+    if not lexicon.CHANGING.isdisjoint(words):
+        # `get_upload` may look and `search_replace` may edit. Taking neither for granted is the patient reading.
+        return Role(Effect.UNKNOWN, waits) if words[0] in lexicon.LOOKING else Role(Effect.CHANGE)
+    looks = not lexicon.LOOKING.isdisjoint(ends if "and" not in words else ())
+    if not lexicon.SENDING.isdisjoint(words) and not looks:
+        return Role(Effect.SEND)
+    if looks and not (words[0] in lexicon.ACTING and words[0] not in lexicon.JOBS):
+        return Role(Effect.LOOK, waits)
+    if not lexicon.ACTING.isdisjoint(words):
+        return Role(Effect.ACT, waits)
+    return Role(
+        Effect.LOOK if words[1:] and words[1] in lexicon.LOOKING and "and" not in words else Effect.UNKNOWN, waits
+    )
+
+
+def _own_name(name: str) -> str:
+    """Without the prefix of its server, whose name says nothing about this tool."""
+    name = re.split(r"__|[./:]", name)[-1]
+    return name.rpartition("-")[2] if "_" in name.rpartition("-")[2] else name
+
+
+def _runs(tool: Tool, command: str) -> bool:
+    """Whether it is a command for a shell, and not the name of one of the tool's own actions."""
+    return not command.isidentifier() or (tool.role.effect is Effect.UNKNOWN and "editor" not in tool.name)
+
+
+def _strings(value: object, depth: int = 4) -> Iterator[str]:
+    if type(value) is str:
+        yield value
+    elif depth and isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item, depth - 1)

@@ -1,0 +1,110 @@
+"""Find the frame that a host puts around its answers: a prompt number, a stamp, a usage footer.
+
+No list knows the next host's frame, so it is learnt. What opens or closes the answers of unrelated calls alike is the
+frame, and a token in it that is different every time is noise. Until there are unrelated calls to learn from, an
+opening or closing line that is set apart, as by brackets, is supposed to be one. That is only ever a guess.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+from zlib import crc32
+
+from msgspec import Struct
+
+from headway._core import lexicon
+from headway._core.lazy import lazy
+
+FAMILIES_KEPT: Final = 4
+_EDGE_BYTES: Final = 200
+_EDGE_TOKENS: Final = 28
+_TOKEN: Final = re.compile(rb"[\w\x80-\xff]++(?:[.,:/-]\w*+(?<=\d))*+|\\n|[^ \t\r]")
+_LINE_ENDS: Final = (b"\n", b"\\n")
+
+
+class Edges(Struct, frozen=True, gc=False):
+    """Digests of an answer's first tokens and of its last, each from the outside in."""
+
+    opening: list[int]
+    closing: list[int]
+
+
+class EdgesReader:
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+
+    @lazy
+    def first_tokens(self) -> list[re.Match[bytes]]:
+        return list(_TOKEN.finditer(self._text, 0, _EDGE_BYTES))[:_EDGE_TOKENS]
+
+    @lazy
+    def last_tokens(self) -> list[re.Match[bytes]]:
+        return list(_TOKEN.finditer(self._text, max(0, len(self._text) - _EDGE_BYTES)))[: -_EDGE_TOKENS - 1 : -1]
+
+    @lazy
+    def opening(self) -> list[int]:
+        return [crc32(token[0]) & 0xFFFF for token in self.first_tokens]
+
+    @lazy
+    def closing(self) -> list[int]:
+        return [crc32(token[0]) & 0xFFFF for token in self.last_tokens]
+
+
+class Framed(NamedTuple):
+    steady: bytes
+    """The answer without the tokens of the frame that change every time."""
+    inside: bytes
+    """The answer without any of the frame."""
+
+
+def unframed(text: bytes, others: Sequence[Edges], own: Edges | None) -> Framed:
+    """`others` are the latest answers of other tools or programs, and `own` the latest of this one."""
+    if not others:
+        return Framed(text, text)
+    mine = EdgesReader(text)
+    opening, opening_slots = _frame(mine.first_tokens, mine.opening, [e.opening for e in others], own and own.opening)
+    closing, closing_slots = _frame(mine.last_tokens, mine.closing, [e.closing for e in others], own and own.closing)
+    start, end = opening[-1].end() if opening else 0, closing[-1].start() if closing else len(text)
+    steady = text
+    for slot in sorted({slot.span() for slot in opening_slots + closing_slots}, reverse=True):
+        steady = steady[: slot[0]] + steady[slot[1] :]
+    return Framed(steady, text[start:end])
+
+
+def _frame(
+    tokens: list[re.Match[bytes]], mine: list[int], others: list[list[int]], own: list[int] | None
+) -> tuple[list[re.Match[bytes]], list[re.Match[bytes]]]:
+    """The tokens of the frame at one end, and those of them that change every time."""
+    length, fixed, slots = 0, 0, []
+    for at, digests in enumerate(zip(mine, *others, strict=False)):
+        kinds = len(set(digests))
+        if kinds == 1:
+            fixed += 1
+            # One other answer may be alike by chance, so there the frame must be lines of its own.
+            if len(others) > 1 or tokens[at][0] in _LINE_ENDS:
+                length = at + 1
+        elif at - 1 in slots or not (kinds == len(digests) or tokens[at][0][:1].isdigit()):
+            break
+        elif kinds == len(digests):
+            slots.append(at)
+    else:
+        if len(mine) == _EDGE_TOKENS or all(len(other) == len(mine) for other in others):
+            return [], []  # They are alike to the end, so this is the answer and not a frame around it.
+    if fixed < 2:
+        return [], []
+    moving = [at for at in slots if at < length and not (own and own[at : at + 1] == [mine[at]])]
+    return tokens[:length], [tokens[at] for at in moving]
+
+
+def set_apart(text: bytes) -> tuple[bytes, bytes, bytes]:
+    """An opening aside, the rest, and a closing aside. A share such as "[45%]" is progress, and no aside."""
+    opening = lexicon.OPENING_ASIDE.regex.match(text)
+    start = opening.end() if opening and not lexicon.SHARE_DONE.regex.search(opening[0]) else 0
+    last_line = text.rfind(b"\n", max(start, len(text) - _EDGE_BYTES), len(text.rstrip()))
+    end = len(text)
+    if last_line >= 0 and (
+        lexicon.METER.regex.search(text[last_line:].lower())
+        or (lexicon.CLOSING_ASIDE.regex.match(text, last_line) and not lexicon.SHARE_DONE.regex.search(text, last_line))
+    ):
+        end = last_line
+    return text[:start], text[start:end], text[end:]

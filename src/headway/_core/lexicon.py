@@ -1,0 +1,373 @@
+"""Every word list and pattern that the readers use. Each comes with text that it fits and text that it must not.
+
+Patterns for answers work on lower-case UTF-8. Only ASCII is lowered, so other words are given without their capital.
+Every quantifier is bounded, or possessive from the start of a word, so each search takes linear time.
+"""
+
+import re
+from typing import AnyStr, Final, Generic
+
+from headway._core.lazy import lazy
+
+
+class Pattern(Generic[AnyStr]):
+    """Compiled on first use, as most processes need few of them."""
+
+    def __init__(self, source: AnyStr, fits: list[str], but_not: list[str]) -> None:
+        self.source: AnyStr = source
+        self.fits, self.but_not = fits, but_not
+
+    @lazy
+    def regex(self) -> re.Pattern[AnyStr]:
+        return re.compile(self.source)
+
+
+class Words(frozenset[str]):
+    """The examples are names or commands, which are split into words."""
+
+    fits: list[str]
+    but_not: list[str]
+
+
+def _words(words: str, fits: list[str], but_not: list[str]) -> Words:
+    made = Words(words.split())
+    made.fits, made.but_not = fits, but_not
+    return made
+
+
+def _bytes(source: str, fits: list[str], but_not: list[str]) -> Pattern[bytes]:
+    return Pattern(source.encode(), fits, but_not)
+
+
+# Words in the name of a tool or of an action.
+
+CHANGING: Final = _words(
+    "write edit multiedit create update delete remove replace insert append patch apply set add move rename copy save "
+    "upload install commit merge put modify archive mark assign close fix format cancel",
+    ["search_replace", "findAndFix"],
+    ["read_file", "editor"],
+)
+SENDING: Final = _words("send reply post notify broadcast publish forward", ["slack_post_message"], ["list_posts"])
+POINTING: Final = _words("click tap", ["browser_click"], ["type"])
+ACTING: Final = _words(
+    "click tap press type fill select hover drag scroll swipe navigate goto act spawn start launch restart stop kill "
+    "agent subagent delegate dispatch schedule generate enqueue submit toggle task transfer handoff back",
+    ["sessions_spawn", "Task"],
+    ["execute_code"],
+)
+LOOKING: Final = _words(
+    "read view get list ls cat search find grep glob fetch show lookup look describe explain inspect snapshot "
+    "screenshot extract check count status poll wait await watch monitor output log logs",
+    ["web_search", "getOrder"],
+    ["deploy"],
+)
+WAITING: Final = _words("poll wait await watch monitor output sleep pause delay", ["BashOutput"], ["list_jobs"])
+IDLING: Final = _words("noop echo sleep pause delay todo todos todowrite", ["TodoWrite", "sleep"], ["write"])
+JOBS: Final = _words("job task process build run deployment pipeline agent command", ["job_status"], ["git_status"])
+PLANS: Final = Pattern(
+    r"^(?:(?:update|write|set|manage) (?:plan|todos?(?: list)?)|todos? (?:write|update))$",
+    ["update plan", "todo write"],
+    ["update plan price"],
+)
+NOTES: Final = Pattern(
+    r"^(?:think|(?:sequential ?)?thinking|task (?:create|update)|report (?:intent|progress)|scratchpad)$",
+    ["think", "task update"],
+    ["update task owner"],
+)
+MOVING_ON: Final = _words(
+    "next more scroll swipe press key keys step stepi nexti continue skip undo redo pop shift drop dequeue take claim "
+    "consume receive drain oldest downgrade rollback increment advance roll draw",
+    ["git stash drop", "claim_job", "Load more"],
+    ["get_order", "pytest"],
+)
+TIMING: Final = _words("time hyperfine bench benchmark ping latency", ["time make"], ["timeout 5 make"])
+COUNTING: Final = _words("count len llen length size total wc du", ["count_rows", "redis-cli llen jobs"], ["./tick"])
+
+# The names of arguments.
+
+COMMAND_KEYS: Final = ("command", "cmd", "commands", "chars", "keystrokes")
+CODE_KEYS: Final = ("code", "script")
+ACTION_KEYS: Final = ("action", "operation", "op", "method", "kind")
+PATH_KEYS: Final = frozenset("path file_path filePath target_file absolute_path notebook_path file".split())
+CONTENT_KEYS: Final = frozenset(
+    "content contents file_text new_string new_str newString new_text newText new_source new edits patch diff "
+    "code_edit".split()
+)
+REMARK_KEYS: Final = frozenset(
+    "description explanation justification rationale reason reasoning thought thoughts task_progress purpose".split()
+)
+"""What a model says about a call. Beside a command, so are the next ones."""
+COMMAND_REMARK_KEYS: Final = frozenset("title intent goal note comment summary why label".split())
+INPUT_KEYS: Final = frozenset(
+    "stdin input text message prompt query body data args arguments cwd workdir directory dir_path".split()
+).union(COMMAND_KEYS, CODE_KEYS, PATH_KEYS, CONTENT_KEYS)
+"""What a command works on, however much it reads like a remark."""
+DURATION_KEYS: Final = frozenset(
+    "seconds secs ms milliseconds time timeMs duration delay timeout timeout_ms timeoutMs yield_time_ms".split()
+)
+PROSE: Final = Pattern(
+    r"^[^\W\d]\S{0,40}+(?: \S{1,40}+){2,30}$|^[^\x00-\x7f]{4}.{0,60}$",
+    ["Check the build again", "检查构建状态"],
+    ["/srv/my app", "main"],
+)
+PAGE_NUMBER: Final = _bytes(
+    r"((?:page|offset|start|skip|cursor|from|line)\w{0,10}+[\\\"':= ]{1,4}|sed -n \W?|tail -n \+)\d[\d,]{0,20}+",
+    ['{"page":31}', "curl 'x/orders?offset=200'", "sed -n '900,950p' a.py"],
+    ['{"ticket":31}'],
+)
+
+# Shell commands and scripts.
+
+IDLE_PROGRAMS: Final = _words(
+    "echo printf true : date sleep start-sleep wait pwd whoami cd clear done fi", ["echo hi"], ["make"]
+)
+LOOKING_PROGRAMS: Final = _words(
+    "cat head tail less nl ls tree find fd grep egrep rg sed awk wc sort uniq cut tr diff stat file which du df ps "
+    "pgrep jq xxd od strings view open search scroll goto",
+    ["rg todo"],
+    ["python a.py"],
+)
+CHANGING_PROGRAMS: Final = _words("mv cp rm rmdir mkdir touch ln chmod chown tee patch", ["rm a"], ["ls"])
+EDITOR_PROGRAMS: Final = _words("edit create insert append str_replace apply_patch", ["edit 3:5"], ["cat a"])
+GIT_LOOKS: Final = _words("status log diff show grep blame ls-files rev-parse", ["git log"], ["git push"])
+GIT_CHANGES: Final = _words(
+    "add am apply checkout cherry-pick clean commit merge mv pull rebase reset restore rm stash switch",
+    ["git add a"],
+    ["git log"],
+)
+SENDING_SUBCOMMANDS: Final = _words("create comment send post publish", ["gh issue create"], ["gh issue list"])
+WRAPPERS: Final = Pattern(
+    r"^(?:[\s({]++|\w{1,60}+=\S*+|(?:sudo|env|time|nice|nohup|xargs|command|exec|do|then)(?: -\S++)*+(?=\s)"
+    r"|timeout(?: -\S++)*+ \d\S*+)++",
+    ["timeout 5 make", "CI=1 sudo make"],
+    ["timer start", "make"],
+)
+GIT_OPTIONS: Final = Pattern(r"^git(?: -[Cc] \S++| --?\S++)++", ["git --no-pager log", "git -C app log"], ["git log"])
+WRITES: Final = Pattern(
+    r">(?<![-=>]>)>?+ ?+(?![&=]|/dev/)|^(?:sed|perl) (?:-\w{1,8} ){0,3}-\w{0,3}i|^(?:\S++ ){1,3}install(?: |$)"
+    r"| -delete\b",
+    ["echo a > b", "sed -i s/a/b/ c", "pip install a"],
+    ["make 2>&1", "tail install.log", "ls >/dev/null"],
+)
+SCRIPT_WRITES: Final = Pattern(
+    r"\.write(?:_text|_bytes|lines|File\w{0,4})?\(|, ?(?:mode=)?\\?['\"][wa]b?\\?['\"]",
+    ["open('a', 'w')", "Path('a').write_text(b)"],
+    ["print(a > 0)"],
+)
+IDLE_SCRIPT: Final = Pattern(
+    r"^(?:\s*+(?:import time|(?:print|console\.log|(?:time\.)?sleep)\((?:[\d.]++|'[^']*+'|\"[^\"]*+\")\));?)++\s*+$",
+    ["print('step 3')", "import time; time.sleep(5)"],
+    ["print(total)"],
+)
+SLEEPS: Final = Pattern(
+    r"\b[Ss]leep[ (](?:-\w{1,12} )?(?:(\d{1,9}+(?:\.\d{1,9}+)?)([mh]\b)?|\$)"
+    r"|(?:setTimeout\([^;]{1,60}?, ?|[wW]ait_?[fF]or_?[tT]imeout\()(\d{1,9})",
+    ["sleep 2m", "await new Promise(r => setTimeout(r, 5000))"],
+    ["grep sleep a.py"],
+)
+BLOCKS: Final = Pattern(
+    r"^(?:\S++ ){0,4}(?:wait|watch|--wait|--watch|--follow)(?:[ =-]|$)|^(?:wait-|inotifywait|pg_isready -t)"
+    r"|^(?:\S++ ){0,3}(?:rollout status|(?:tail|logs) -[fF])",
+    ["kubectl wait job/a", "gh run watch 7", "wait-on tcp:3000", "kubectl rollout status deploy/a"],
+    ["cat waiting.txt"],
+)
+USES_UP: Final = Pattern(
+    r"HEAD[~^]|(?is:\b(?:delete|update)\b.{1,300}\blimit \d)",
+    ["git reset HEAD~1", "DELETE FROM a LIMIT 1000"],
+    ["SELECT * FROM a LIMIT 5"],
+)
+
+# Noise in an answer. A match takes in the separator before it, because `re` can skip ahead to a leading class.
+
+_VALUE = r"""\[?["']?[\w.:+=/-]{1,128}+"""
+_ASSIGNED = r"""["']?[ ]?[:=][ ]{0,2}""" + _VALUE
+_NUMBER = r"\d{1,20}+(?:[.,]\d{1,20}+)?"
+_TIME_UNIT = (
+    r"(?:[nmu]?s|µs|(?:mil+i|mi[ck]ro|nano)?s+e[ckg](?:[ou]nd[a-z]{0,3})?s?|min(?:u[ut]+[a-z]{0,2})?s?)\b"
+    r"|(?:милли)?сек|мс|мин|毫秒|ミリ秒|밀리초|秒|초|分钟|ثانية|सेकंड"
+)
+_CLOCKS = "|".join(
+    [
+        r"\d{4}[-/]\d\d[-/]\d\d[t ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?z?",
+        r"\d{1,3}+:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?!\d)",
+        r"[012]?\d\.[0-5]\d\.[0-5]\d(?= uhr|(?<=\d\d\.\d\d\.\d\d)(?![.\d]))|\d\d?+ ?h ?\d\d(?: ?min)?(?: ?\d\d ?s?)?\b",
+        r"\d\d?+(?:時|时|点|시) ?\d\d?+(?:分|분)(?: ?\d\d?+(?:秒|초))?",
+        r"1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?![\d\t]| ?[a-z]{0,2}b| rows)",  # Unix time, unless it is a size.
+        rf"(?:\d{{1,4}}+[hm] ?){{0,2}}{_NUMBER} ?(?:{_TIME_UNIT})",
+        r"0x[0-9a-f]{6,16}\b",
+        r"\d{1,9}+(?:st|nd|rd|th)? (?:times?|attempts?|retries|tries)\b(?![=:]\S)",
+    ]
+)
+_LABELLED = "|".join(
+    [
+        r"(?:request|req|trace|span|correlation|chunk|call|event|ray|run|invocation|execution)"
+        rf"""[ _-]?id\b["']?[ ]?[:=#]?[ ]{{0,2}}{_VALUE}""",
+        rf"(?:nonce|etag|ts|timestamp|idempotency_?key|sent_?at|created_?at|updated_?at|delivered_?at){_ASSIGNED}",
+        rf"(?:elapsed|duration|latency|uptime|took|waited|runtime|time|retry.?after)[a-z_]{{0,12}}+"
+        rf"[\"':= ]{{1,4}}{_NUMBER}",
+        r"(?<=[?&])\w{1,24}+=[\w%.-]{48,}+",  # A session's token in a URL.
+        r"line \d{1,12}+:|(?:in|out) ?\[\d{1,9}+\]",  # A shell or a notebook numbers the commands that it is given.
+        r"(?:pid|ppid|pgid|(?:attempt|retry|retries|try|poll|repeat)s?(?:_?count)?)[\"':=# ]{1,4}\d{1,12}+",
+    ]
+)
+_PLAIN_WORD = r"[a-z]++(?:[(.,/)\n]| [b-hj-z])"  # Most words are, and this one test spares them all the others.
+NOISE: Final = _bytes(
+    rf"[^a-z0-9\n](?=[a-z0-9])(?!{_PLAIN_WORD})(?:(?=\d)(?:{_CLOCKS})|(?=[a-z]{{2}})(?:{_LABELLED}))",
+    [
+        " 10:05:33",
+        " 03.31.06 uhr",
+        " 14時05分",
+        " 1,5 sekunden",
+        " 36 мс",
+        " request_id: req_7",
+        " in[4]",
+        " 1700000000",
+    ],
+    [" 45 files", " 1600000000 bytes", " version 1.12.30", " 10.20.30.40", " 3 sections"],
+)
+IDS: Final = _bytes(
+    r"[^a-z0-9\n](?=[a-z_-]{0,40}+\d)(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<==)[\w-]{24,}+"
+    r"|(?=[a-z0-9]{7,64}+(?![a-z0-9]))(?:[a-z]*+\d++[a-z]++\d[a-z0-9]*+|(?=\d*+[a-f])[0-9a-f]++(?![a-z])))",
+    [" 2ce2e117de9539c0", " x7k2m9qp"],
+    [" python3", " 12345678"],
+)
+RANDOM_LETTERS: Final = _bytes(
+    r"\b(?=(?:[a-z0-9]{0,4}+[A-Z]){3})(?=[A-Z0-9]*+[a-z])[A-Za-z0-9]{8,64}+\b",
+    ["xKqPzWmaBtRe"],
+    ["LoadInvoice", "PERMISSION"],
+)
+"""This one is for text that has not been lowered."""
+RECEIPT_IDS: Final = _bytes(
+    rf"([^a-z0-9](?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?{_ASSIGNED})"
+    rf"|(?:ids?|receipt|file_?key){_ASSIGNED}|(?:#| id )[\w-]{{1,64}}+|(?<=[a-z])/\d{{1,20}}+(?!\S)",
+    ['"messageid": 1001', "x.test/issues/41"],
+    ["3 files changed"],
+)
+"""The group is an address, which says where it went and so is no noise."""
+FAILURE_DETAILS: Final = _bytes(
+    r"[^a-z0-9](?:(?:line|column|char|position|offset)[\"':=# ]{1,4}\d{1,12}+|tmp\.?\w{6,12}+"
+    r"|(?:kwargs|arguments|args|input|input_value|params)\"?[:=\s]{1,6}\{(?:[^{}]++|\{[^{}]*+\})*+\})",
+    [" at position 494", '"/tmp/tmpk2j4h5g6/a.py"', ' arguments: {"a": {"b": 1}}'],
+    [" expected 3, got 2"],
+)
+STEP_COUNTER: Final = _bytes(r"step[\"':=# ]{1,4}\d{1,6}+", ["step 12/50"], ["two steps"])
+ELEMENT_IDS: Final = _bytes(
+    r"(?:ref=|uid=|@e)[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
+    ["[ref=e12]", "[31]<button>"],
+    ["items[3] = 4"],
+)
+ITEM_BORDERS: Final = _bytes(r'(?:\}|"), ?[{"]', ['{"a":1},{"a":2}', '["a", "b"]'], ["a, b"])
+ITEM_NUMBERS: Final = _bytes(r"\n \d{1,2}\. ", ["\n 2. second hit"], ["\n 2.5 times"])
+_SET_APART = r"(?:\[[^\n]{1,120}?\]++|<[^\n]{1,120}>|\([^\n()]{1,120}\)|[-=#*]{2,}+[^\n]{1,120}?[-=#*]{2,}+)"
+OPENING_ASIDE: Final = _bytes(
+    rf"^\s{{0,4}}+(?!\[[\"{{])(?:[\w@.-]{{0,20}}+ ?\[[^\n\]]{{1,60}}\]++(?=[:$#> ])|{_SET_APART}(?=\n))(?=\s*+\S)",
+    ["out[3]: 4", "[op x7]\nok", "--- call 7 ---\nok"],
+    ["[only this]", '["a", "b"]\nok'],
+)
+CLOSING_ASIDE: Final = _bytes(
+    rf"\n {{0,4}}+{_SET_APART}\s{{0,4}}+\Z",
+    ["ok\n<usage>1200 tokens</usage>", "ok\n(call 7)"],
+    ["ok\n7 rows"],
+)
+METER: Final = _bytes(
+    r"\b(?:context|tokens?|credits?|cost|quota|budget)\b[^\n\d]{0,24}\d|\d[\d,.k]{0,12}+ (?:tokens|credits)",
+    ["context: 1200 of 200000", "1,200 tokens used"],
+    ["1200 rows"],
+)
+SHARE_DONE: Final = _bytes(r"\d ?%|\d/\d", ["[ 45%]", "[120/9000]"], ["[7]"])
+DATA: Final = _bytes(
+    r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{120,}+={0,2}|\[attachment [a-z]{8,24}\]",
+    ["QUJD" * 40, "[attachment ghjkmnpqrs]"],
+    ["a short word"],
+)
+PICTURE: Final = _bytes(
+    r"(?i:image|base64|png|jpe?g|screenshot|\[attachment )|iVBOR|/9j/|UklGR|R0lGOD|JVBER",
+    ['{"type": "image"', "iVBORw0K"],
+    ["ACGTACGT"],
+)
+FIGURE: Final = _bytes(r"(?<![a-z\d.])-?\d[\d,]{0,15}+(?:\.\d{1,9}+)?", ["loss 0.25", "1,200 rows"], ["python3"])
+WORD: Final = _bytes(
+    r"[a-z_]{2,}+|(?:[\xc2-\xdf][\x80-\xbf])++|[\xe0-\xf4][\x80-\xbf]++", ["ok", "да", "好"], ["1 + 2"]
+)
+"""In Chinese or Japanese, each character is taken for a word."""
+
+# What an answer says.
+
+ENVELOPE: Final = frozenset(
+    b"output stdout stderr result results text content type data value response message status success error "
+    b"code exit exit_code returncode return command process completed exited with null none true false empty "
+    b"annotations no ok wall time chunk id original token count".split()
+)
+"""Words that hosts wrap around any answer."""
+_PERSON = (
+    r"(?:user|person|operator|human|owner|admin\w{0,9}|reviewer|approver|approval|permission|benutzer|utilisateur)"
+)
+_FORBIDDEN = (
+    rf"(?:denied|blocked|rejected|declined|refused) by |{_PERSON}\b[^\n]{{0,50}}?"
+    r"(?:reject|denied|declin|refus|cancel|abgelehnt|n't |\bnot (?!found|exist)|said no)|is not (?:allowed|permitted)"
+    r"|(?:nothing was|was not|wasn't) (?:executed|run)\b|拒绝|拒否|тклон"
+)
+NOT_RUN: Final = _bytes(
+    rf"sh: .{{0,40}}(?:syntax error|unexpected eof)|{_FORBIDDEN}",
+    ["the user doesn't want to proceed", "bash: syntax error near", "用户拒绝了此操作"],
+    ["1 failed, 3 passed", "user not found"],
+)
+FAILURE: Final = _bytes(
+    r"traceback \(most|error(?::| -| in | executing| occurred|\": ?[\"{]\w)|exception:|fatal:|usage:"
+    r"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
+    r"|not found|no such (?:file|session|process|job)|permission denied|syntax error|invalid |cannot |could not "
+    rf"|fehler:|erreur ?:|errore:|erro:|шибка|错误|失败|エラー|失敗|오류|{_FORBIDDEN}",
+    ["error: no route", '{"ok": false}', "Ошибка: нет доступа"],
+    ['{"error": null}', "0 errors"],
+)
+BAD_EXIT: Final = _bytes(
+    r"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]", ["exit code 2"], ["exit code: 0"]
+)
+PLAIN_NO: Final = _bytes(
+    r"^\s*+(?:command|process) failed with exit (?:code|status) 1\.?\s*+$",
+    ["command failed with exit code 1"],
+    ["command failed with exit code 127"],
+)
+"""With no output, this is how `grep` and `test` say no."""
+BAD_ARGUMENTS: Final = _bytes(
+    r"invalid|validation|required|must (?:be|not)|malformed|not (?:a )?valid|unsupported|(?:not|to) parse"
+    r"|ungültig|无效",
+    ["invalid query 'a b'", "could not parse 'a b'"],
+    ["no such file: a.py"],
+)
+_BUSY = (
+    r"(?:queued|\w{0,20}in.progress|init:\d"
+    r"|(?:runn|pend|process|wait|start|work|build|creat|deploy|provision|initializ|generat|load|terminat)ing)"
+)
+UNFINISHED: Final = _bytes(
+    rf"(?:still |(?:status|state|phase)[\"':= ]{{1,5}}){_BUSY}|no new output|process running"
+    r"|not (?:yet )?(?:ready|finished)|\"(?:done|ready|finished)\": ?false|check (?:back|again)"
+    rf"|(?:\t|  )(?:container|pod)?{_BUSY}(?:\t|  | \d|/|\n|$)"
+    r"|läuft noch|en cours|en curso|进行中|処理中|ыполняется",
+    ['"state": "running"', "lint\tpending\t0", "task-7  running"],
+    ["running the tests gave 3 failures"],
+)
+UNFINISHED_IF_SHORT: Final = _bytes(
+    rf"(?:^\W{{0,4}}|\bis ){_BUSY}\W{{0,4}}$|in.progress|ing\.\.\.|\d% (?:complete|done)|\beta\b",
+    ["pending", "40% complete"],
+    ["3 pending reviews"],
+)
+TIMED_OUT: Final = _bytes(r"time[d_ ]{0,2}out", ["timed out waiting", '"timed_out": true'], ["no such session"])
+NO_SUCH_TOOL: Final = _bytes(
+    r"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool"
+    r"|no tool (?:with that name|named)"
+    r"|tool (?:named )?(?:\S{1,100} )?(?:is |was )?(?:not found|not available|not registered|does not exist)",
+    ["tool google not found", "no such tool available: a"],
+    ["the tool could not find it"],
+)
+NOTHING_FOUND: Final = _bytes(
+    r"\b(?:no|0) (?:\w{1,20} ){0,4}(?:found|match|result|more)|\b(?:past|beyond) the end|\[\]",
+    ["no known flaws were found", '{"orders": []}'],
+    ["found 3 matches"],
+)
+RECEIPT: Final = _bytes(
+    r"(?<!\")success|\b(?:done|\w{2,20}ed|sent|set|written)\b",
+    ["the file has been updated"],
+    ['{"status": "success", "output": "prove that you are human"}'],
+)
+STAMPED: Final = _bytes(r"duration|elapsed|took|latency|wall time|request.?id", ["took 3 ms"], ["leaves at 10:05"])
