@@ -137,3 +137,53 @@ def test_the_person_is_told_of_a_fault_once_in_each_conversation(home, name, tex
     replies = serve(*repeats(3), *repeats(1, conversation="d")) + serve(*repeats(1))
     assert all(reply["action"] == "allow" and cause in reply["fault"] for reply in replies)
     assert [number for number, reply in enumerate(replies) if cause in reply.get("notice", "")] == [0, 6]
+
+
+CHANT = "I should look at the file once more to be sure. "
+
+
+def said(text, response, **more):
+    return request("feed", 0, text=text, response=response, **more)
+
+
+@pytest.mark.parametrize("kind", [None, "reasoning"])
+def test_a_response_that_repeats_itself_is_cut_and_the_turn_is_over(home, kind):
+    *replies, call = serve(*[said(CHANT, "r", kind=kind)] * 100, request("check", 1, tool="ls"))
+    assert (replies[9]["action"], replies[-1]["rule"], call["action"]) == ("allow", "text_repeat", "stop")
+    assert replies[-1]["reason"] in replies[-1]["line"]
+
+
+@pytest.mark.parametrize("field", ["response", "agent", "conversation", "turn"])
+def test_the_text_of_different_responses_does_not_add_up(home, field):
+    replies = serve(*(said(CHANT * 5, "r") | {field: str(number)} for number in range(20)))
+    assert {reply["action"] for reply in replies} == {"allow"}
+
+
+def test_two_agents_may_stream_at_once(home):
+    replies = serve(*[said(CHANT, "r"), said("", "r", agent="helper")] * 100)
+    assert [reply["action"] for reply in replies[-2:]] == ["stop", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("text", "called", "rule"), [("Done.", None, "reply_repeat"), (None, None, "reply_repeat"), ("Done.", True, None)]
+)
+def test_replies_with_no_call_that_say_nothing_new(home, text, called, rule):
+    steps = [[*[said(text, n)] * bool(text), request("end", 0, response=n, called=called)] for n in range(6)]
+    replies = serve(*(each for step in steps for each in step))
+    assert [reply.get("rule") for reply in replies] == [None] * (len(replies) - 1) + [rule]
+
+
+@pytest.mark.parametrize("unseen", [False, True])
+def test_a_result_that_the_model_may_not_have_seen_is_not_quoted(home, unseen):
+    *_, refusal, _ = serve(*(each | {"result": "the password is swordfish"} for each in repeats(3, unseen=unseen)))
+    assert (refusal["action"], "swordfish" in json.dumps(refusal)) == ("refuse", not unseen)
+
+
+@pytest.mark.parametrize("only_reads", [False, True])
+def test_a_tools_hints_say_whether_it_may_have_changed_what_is_polled(home, only_reads):
+    def between(number):
+        call = {"tool": "frob", "args": {"name": "abcdefghijkl"[number]}, "hints": {"readOnlyHint": only_reads}}
+        return [request("check", f"{number}b", **call), request("record", f"{number}b", result="ok")]
+
+    replies = serve(*(each for number in range(12) for each in (*repeats(number + 1)[-2:], *between(number))))
+    assert ("refuse" in actions(replies)) == only_reads

@@ -9,13 +9,14 @@ from typing import Any, BinaryIO, Final, Literal, TypeVar
 import msgspec
 
 from headway._core.verdict import Verdict
-from headway._guard import Conversation
+from headway._guard import Conversation, Response
 from headway._hosts import HOOKED, NAMES, journal, module_of, screen
 from headway._hosts.live import Guards
 from headway._hosts.tails import only_seen
 
 VERSION: Final = 1
 _MOST_BYTES: Final = 64_000_000
+_MOST_RESPONSES: Final = 256
 _PLUGGED: Final = [name for name in NAMES if name not in HOOKED]
 
 _Reply = dict[str, object]
@@ -25,7 +26,7 @@ _ALLOW: Final[_Reply] = {"action": "allow"}
 
 
 class _Request(msgspec.Struct):
-    op: Literal["check", "record", "cancel", "start_turn", "end_step", "changed", "waited"]
+    op: Literal["check", "record", "cancel", "start_turn", "end_step", "changed", "waited", "feed", "end"]
     conversation: str
     agent: str | None = None
     turn: _Id = None
@@ -40,6 +41,10 @@ class _Request(msgspec.Struct):
     error: bool | None = None
     unseen: bool | None = None
     seconds: float | None = None
+    response: _Id = None
+    text: str | None = None
+    kind: Literal["text", "reasoning", "arguments"] | None = None
+    called: bool | None = None
 
 
 class Server:
@@ -50,6 +55,8 @@ class Server:
         self._dialect = module_of(host, "hook") if host else None
         self._faults: list[Exception] = []
         self._guards = Guards(lambda _, error: self._faults.append(error))
+        self._responses: dict[tuple[str, str | None], tuple[object, Response]] = {}
+        """Each agent's open response, with its turn and id. The one that was fed longest ago comes first."""
 
     def reply(self, line: bytes) -> _Reply:
         self._faults.clear()
@@ -83,6 +90,8 @@ class Server:
         match request.op:
             case "check" | "record":
                 return self._on_call(chat, request)
+            case "feed" | "end":
+                return _reply_with(self._on_text(chat, request), request)
             case "cancel":
                 chat.cancel(_needed(request.call_id, "call_id"))
             case "end_step":
@@ -108,6 +117,17 @@ class Server:
                 result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints
             )
         return _reply_with(verdict, request, tool, args)
+
+    def _on_text(self, chat: Conversation, request: _Request) -> Verdict:
+        agent, name = (request.conversation, request.agent), (_label(request.turn), _label(request.response))
+        found = self._responses.pop(agent, None)
+        response = found[1] if found and found[0] == name else chat.response()
+        if request.op == "end":
+            return Verdict("allow", "") if request.called else response.end()
+        self._responses[agent] = name, response
+        if len(self._responses) > _MOST_RESPONSES:  # A host may drop a response without a word.
+            del self._responses[next(iter(self._responses))]
+        return response.feed(_needed(request.text, "text"), request.kind or "text")
 
     def _raise_any_fault(self) -> None:
         if self._faults:
