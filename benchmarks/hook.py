@@ -20,12 +20,14 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from headway._hosts import HOOKED, NAMES, resident
-from headway._hosts.setup.interface import installer_of
+from headway._hosts import HOOKED, resident
+from headway._hosts.setup.interface import headway_command, installer_of
 
 FLOOR = [sys.executable, "-I", "-S", "-c", "pass"]
 OUTPUT = "".join(f"tests/test_{name}.py ........ passed in 0.{size}s\n" for size, name in enumerate("abcdefgh" * 5))
 EARLIER_CALLS = 80
+IDLE = {"hook_event_name": "Notification"}
+"""For the start-up of `headway hook`, which a shared set-up and the first release's hooks go through."""
 REAL_CALLS, REAL_ROUNDS = 30, 3
 
 
@@ -111,6 +113,7 @@ def measure(host, rounds):
                 session.call(f"sed -i s/a/b/ file{number}")
             for number in range(rounds):
                 session.call(f"sed -i s/a/b/ other{number}")
+                session.timed("`headway hook`", headway_command("hook", host), json.dumps(session.common | IDLE))
                 command = f"pytest tests/part{number}"
                 session.call(command, "before a call", "after a call")
                 session.call(command, None, "after, with advice")
@@ -132,9 +135,8 @@ def alone(rounds):
                 print(f"{host:12} {label:20} {figures}")
 
 
-def step_times(host, guarded):
+def step_times(kind, guarded):
     """The seconds from each request that a scripted model gets to the next, with one short shell call between."""
-    from tests.e2e.programs import PROGRAMS
     from tests.scripted import ScriptedModel
 
     asked_at = []
@@ -144,7 +146,7 @@ def step_times(host, guarded):
         return program.shell(f"touch file{len(asked_at)} && ls")
 
     with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
-        program = PROGRAMS[host](Path(folder), model)
+        program = kind(Path(folder), model)
         try:
             if guarded:
                 program.install()
@@ -160,17 +162,19 @@ def step_times(host, guarded):
 
 def in_programs(hosts):
     sys.path.insert(0, str(Path(__file__).parents[1]))
+    from tests.e2e.programs import PROGRAMS
+
     print(f"{'host':12} {'a step, ms':>10} {'guarded':>8} {'added':>8}")
-    for host in hosts:
+    for host in hosts or PROGRAMS:
         times = {False: [], True: []}
         for guarded in [False, True] * REAL_ROUNDS:
-            times[guarded] += step_times(host, guarded)
+            times[guarded] += step_times(PROGRAMS[host], guarded)
         bare, guarded = (median(each) * 1000 for each in times.values())
         print(f"{host:12} {bare:10.0f} {guarded:8.0f} {guarded - bare:8.0f}", flush=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--programs"]:
-        in_programs(sys.argv[2:] or NAMES)
+        in_programs(sys.argv[2:])
     else:
         alone(int(sys.argv[1]) if len(sys.argv) > 1 else 15)

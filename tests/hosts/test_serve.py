@@ -187,3 +187,13 @@ def test_a_tools_hints_say_whether_it_may_have_changed_what_is_polled(home, only
 
     replies = serve(*(each for number in range(12) for each in (*repeats(number + 1)[-2:], *between(number))))
     assert ("refuse" in actions(replies)) == only_reads
+
+
+def test_an_agent_that_shares_its_files_hears_which_calls_changed_them(home):
+    calls = [("write_file", False), ("read_file", False), ("edit_file", True)]
+    pairs = (
+        (request("check", n, tool=tool, args={"path": "a"}), request("record", n, result="x", error=error, shares=True))
+        for n, (tool, error) in enumerate(calls)
+    )
+    replies = serve(*(each for pair in pairs for each in pair))
+    assert [reply.get("changed") for reply in replies[1::2]] == [True, None, None]

@@ -40,6 +40,7 @@ class _Request(msgspec.Struct):
     result: Any = None
     error: bool | None = None
     unseen: bool | None = None
+    shares: bool | None = None
     seconds: float | None = None
     response: _Id = None
     text: str | None = None
@@ -111,12 +112,12 @@ class Server:
         call_id, step, hints = request.call_id, _label(request.step), request.hints
         if request.op == "check":
             verdict = chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
-        else:
-            _needed(call_id or tool, "call_id")
-            verdict = chat.record(
-                result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints
-            )
-        return _reply_with(verdict, request, tool, args)
+            return _reply_with(verdict, request, tool, args)
+        _needed(call_id or tool, "call_id")
+        changes = request.shares and chat.status().changes
+        verdict = chat.record(result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints)
+        changed = request.shares and chat.status().changes != changes
+        return _reply_with(verdict, request, tool, args) | {"changed": changed}
 
     def _on_text(self, chat: Conversation, request: _Request) -> Verdict:
         agent, name = (request.conversation, request.agent), (_label(request.turn), _label(request.response))
