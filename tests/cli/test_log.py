@@ -1,14 +1,19 @@
 import json
 import re
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from headway import Guard, Policy
 from headway._cli import app
-from tests.stores.backends import Sqlite
+from tests.driving import Call, drive
+from tests.stores.backends import Redis, Sqlite
 from tests.stores.repeating import repeat
+from tests.stores.servers import RedisServer
 
 
 @pytest.fixture(autouse=True)
@@ -74,9 +79,9 @@ def test_text_from_a_model_stays_text(database):
     chat = database.guard().conversation(hostile, agent=hostile)
     for _ in range(3):
         chat.record("same", call_id=chat.check(hostile).call_id)
-    for output, lines in ((log().stdout, 5), (log("--json").stdout, 2)):
+    for output, lines in ((log().stdout, 6), (log("--json").stdout, 2)):
         assert output.count("\n") == lines and output.replace("\n", "").isprintable()
-    assert log().stdout.count(r"\x1b]0;title\x07\x1b[2J\x9b1m\r\n[bold]\u202e\ud800é") == 3
+    assert log().stdout.count(r"\x1b]0;title\x07\x1b[2J\x9b1m\r\n[bold]\u202e\ud800é") == 4
 
 
 @pytest.mark.parametrize("empty_file", [False, True])
@@ -113,3 +118,71 @@ def test_a_store_that_cannot_be_read(store, cause, database, tmp_path, monkeypat
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr and "hunter2" not in result.stderr
     assert not (tmp_path / "missing.db").exists()
+
+
+def test_it_names_the_project_and_the_command_with_its_keys_masked(database):
+    repeat(database.guard().conversation("chat", project="/src/shop"), 3, "API_KEY=hunter2 ./deploy " + "a " * 900)
+    project, call = log().stdout.splitlines()[1:3]
+    assert project == "    Project: /src/shop"
+    assert call.startswith("    Call: exec `API_KEY=*** ./deploy a a ") and call.endswith("...`") and len(call) < 200
+    refusal = logged()[-1]
+    assert (refusal["project"], len(refusal["subject"])) == ("/src/shop", 503)
+
+
+def test_nor_is_a_key_kept_whose_label_was_clipped_away(database):
+    drive([Call("connect", {"note": "n" * 900, "password": "hunter2" * 30}, "refused", True)] * 3, chat=database.chat())
+    assert logged()[-1]["subject"].startswith('{"note":"nnn') and b"hunter2" not in str(logged()).encode()
+
+
+def test_without_excerpts_it_has_no_command(database):
+    repeat(database.chat(excerpts=False), 5, "cat PRIVATE")
+    assert "Call:" not in log().stdout and {entry["subject"] for entry in logged()} == {None}
+
+
+def test_one_entry_for_each_incident_with_its_ending_and_totals(database):
+    guard = database.guard()
+    first, second = guard.conversation("first"), guard.conversation("second")
+    for _ in range(5):  # Side by side.
+        repeat(first, 1)
+        repeat(second, 1)
+    repeat(first, 2, "git status")  # Turned away under the stop.
+    for times in (3, 3, 2):  # The same loop in later turns.
+        first.start_turn()
+        repeat(first, times)
+    *entries, _, totals = log().stdout.splitlines()
+    assert [line.strip() for line in entries if line.startswith("    Advised")] == [
+        *["Advised once. Refused 2 times. The turn was ended."] * 2,
+        *["Advised once. Refused once. It went no further."] * 2,
+        "Advised once. It went no further.",
+    ]
+    summary = ": 2 ended the turn, 2 ended at a refusal, 1 ended at advice. 6 refusals in all."
+    assert totals.startswith("5 incidents since 2") and totals.endswith(summary)
+    assert log("-n", 2).stdout.count("generic_repeat") == 2
+    assert log("-n", 2).stdout.endswith(f" (the last 2 shown){summary}\n")
+
+
+def test_a_cycle_of_calls_is_one_incident(database):
+    chat = database.chat()
+    while not chat.stopped:
+        repeat(chat, 1, "cat a", "the first file")
+        repeat(chat, 1, "cat b", "the second file")
+    assert log().stdout.splitlines()[-1].startswith("1 incident since")
+
+
+def test_what_the_first_release_logged_is_grouped_too(database):
+    database.path.parent.mkdir()
+    with closing(sqlite3.connect(database.path)) as connection:
+        connection.executescript((Path(__file__).parents[1] / "stores/version_1.sql").read_text("utf-8"))
+    assert log().stdout.endswith(": 2 ended at advice, 1 ended the turn. 2 refusals in all.\n")
+
+
+def test_on_redis(tmp_path):
+    with RedisServer(tmp_path) as server:
+        fleet = Redis(server)
+        for worker in range(2):
+            repeat(fleet.guard().conversation(f"ticket-{worker}", project="support"), 5)
+        assert log("--store", fleet.url).stdout.endswith(": 2 ended the turn. 4 refusals in all.\n")
+        assert len(logged("--store", fleet.url, "--conversation", "ticket-1")) == 4
+        assert "No interventions" in log("--store", server.url).stderr
+    result = log("--store", server.url.replace("//", "//:hunter2@"))
+    assert (result.exit_code, "Redis at 127.0.0.1" in result.stderr, "hunter2" in result.output) == (2, True, False)

@@ -35,7 +35,7 @@ def test_trust_is_in_the_content(home, guards):
     assert "Words" not in second_checkout.refusal()
 
 
-@pytest.mark.parametrize("table", ["[tools.exec]"])
+@pytest.mark.parametrize("table", ["[tools.exec]", '[[match]]\ncommand = "make*"'])
 def test_its_noise_waits_too(home, guards, table):
     home.write(PROJECTS, f"{table}\nnoise = ['served by \\w+']")
     session = Session(guards, home.project)

@@ -113,10 +113,10 @@ def test_text_is_kept_only_with_excerpts(store, excerpts, faults):
 
 
 def test_stored_text_is_clipped(shared):
-    text = "begin " * 100 + "MIDDLE" + " end" * 100
+    text = "begin " * 2000 + "MIDDLE" + " end" * 2000
     assert repeat(shared.chat(), 5, text, text) == LOOP
     assert b"begin" in shared.everything() and b"MIDDLE" not in shared.everything()
-    assert len(shared.states()[0]) < 4000
+    assert len(shared.states()[0]) < len(text) / 2
 
 
 def test_state_from_a_newer_version_is_left_untouched(shared, faults):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def register(app: typer.Typer) -> None:
-    for command in (pause, resume, trust):
+    for command in (allow, pause, resume, trust):
         app.command()(command)
 
 
@@ -94,6 +94,10 @@ def _call_meant(conversation: str) -> "Logged":
             "Calls were refused in several conversations at about the same time. Choose one with --conversation:",
             *(f"  {call.conversation}  {time_of(call)}  {call_in(call)}  {call.project or ''}" for call in calls),
         )
+    if not calls[0].tool:
+        _fail("The last stop was for a model's text, not for a call. Send the agent a new message, or `headway pause`.")
+    if calls[0].rule == "budget":
+        _fail("The last refusal was for the policy's [budget]. Raise that, or send the agent a new message.")
     return calls[0]
 
 

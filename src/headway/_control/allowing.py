@@ -11,6 +11,7 @@ import tomlkit
 from tomlkit.items import Array
 
 from headway._control.incidents import incidents_in
+from headway._core.canonical import text_bytes
 from headway._folders import Environment
 from headway._guard import Guard
 from headway._policy import Policy, parsed
@@ -32,7 +33,7 @@ def candidates(entries: Iterable[Logged], folder: str, environ: Environment) -> 
     at work in this folder; otherwise any. Among those, one that was refused much earlier than another is ruled out.
     """
     calls = (incident.last for incident in incidents_in(entries))
-    refused = [call for call in calls if call.kind != "advice" and not call.observed and time.time() - call.time < DAY]
+    refused = [call for call in calls if call.kind != "advice" and time.time() - call.time < DAY]
     latest = list({call.conversation: call for call in sorted(refused, key=lambda call: call.time)}.values())
     values = {value for value in environ.values() if len(value) >= 16}
     meant = (
@@ -45,14 +46,14 @@ def candidates(entries: Iterable[Logged], folder: str, environ: Environment) -> 
 
 
 def rule_for(call: Logged) -> dict[str, Any]:
-    """A `[[match]]` for this call and no other."""
+    """A `[[match]]` for this command, or for these arguments."""
     if call.subject is None:
         raise NoRuleError("the log does not have the call's arguments, as with `excerpts = false`")
     if not call.verbatim:
         raise NoRuleError("the log has the call only in part, or with a key masked")
     if call.command:
         return {"tool": glob.escape(call.tool), "command": glob.escape(call.subject), "unlimited": True}
-    args = {name: glob.escape(_as_text(value)) for name, value in _arguments(call).items()}
+    args = {name: glob.escape(text_bytes(value).decode()) for name, value in _arguments(call).items()}
     return {"tool": glob.escape(call.tool), **({"args": args} if args else {}), "unlimited": True}
 
 
@@ -75,7 +76,7 @@ def _inserted(text: str, rule: dict[str, Any], *, first: bool) -> str:
     for key, value in rule.items():
         table[key] = value if key != "args" else tomlkit.inline_table()
     if "args" in rule:
-        table["args"].update(rule["args"])  # type: ignore[union-attr]
+        table["args"].update(rule["args"])
     if matches is None:
         document["match"] = matches = tomlkit.aot()
     matches.insert(0 if first else len(matches), table)
@@ -98,13 +99,9 @@ def _arguments(call: Logged) -> dict[str, object]:
         args = json.loads(call.subject or "{}")
     except ValueError:
         args = None
-    if not isinstance(args, dict) or " [...] " in (call.subject or ""):
-        raise NoRuleError("the log has the call's arguments only in part")
+    if not isinstance(args, dict):
+        raise NoRuleError("the call has no named arguments to know it by")
     return args
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
 def _related(project: str, folder: str) -> bool:

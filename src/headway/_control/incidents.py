@@ -27,14 +27,14 @@ class Incident:
         return sum(entry.kind == kind for entry in self.entries)
 
     def goes_on_with(self, entry: Logged) -> bool:
-        """For where ids do not tell: advice may have none, and nothing that the first release logged has one."""
+        """For entries with no id, as the first release logged them."""
         before = self.entries[-1]
-        if (entry.incident and before.incident) or entry.observed != before.observed:
+        if entry.incident or before.incident or entry.observed != before.observed:
             return False
         if before.kind == "stop":
             return entry.kind == "stop"
-        same_call = (entry.tool, entry.subject) == (before.tool, before.subject)
-        return same_call and (entry.count > before.count or (entry.kind != "advice" and entry.rule != before.rule))
+        escalates = entry.count > before.count or (entry.kind != "advice" and entry.rule != before.rule)
+        return entry.tool == before.tool and escalates
 
 
 def incidents_in(entries: Iterable[Logged]) -> list[Incident]:
@@ -44,9 +44,10 @@ def incidents_in(entries: Iterable[Logged]) -> list[Incident]:
     ordered: dict[Incident, None] = {}
     for entry in entries:
         chat = entry.conversation, entry.agent
-        # Ids are counted in the conversation's state, so they start again once that has expired or been forgotten.
         incident = by_id.get((chat, entry.incident)) if entry.incident else None
-        if incident is None and chat in latest and latest[chat].goes_on_with(entry):
+        if incident and incident.count("stop") and entry.kind != "stop":  # It was lifted, and the loop came back.
+            incident = None
+        elif incident is None and chat in latest and latest[chat].goes_on_with(entry):
             incident = latest[chat]
         incident = by_id[chat, entry.incident] = latest[chat] = incident or Incident()
         incident.entries.append(entry)

@@ -1,5 +1,6 @@
 """An intervention as a store keeps it. It holds no result, and no more of a call than its masked start."""
 
+import re
 from time import time
 from typing import Final
 
@@ -31,7 +32,7 @@ class Logged(Struct):
     command: bool = False
     """Whether `subject` comes from a whole shell command."""
     verbatim: bool = False
-    """Whether `subject` is as the guard gave it, neither masked nor clipped here."""
+    """Whether `subject` is whole, and has nothing masked."""
     incident: str | None = None
     turns: int = 1
     allowed: bool = False
@@ -39,7 +40,10 @@ class Logged(Struct):
 
 
 def entry_of(event: Intervention) -> Logged:
-    subject = event.subject and masked(event.subject, _MOST_CHARACTERS)
+    subject = event.subject
+    if subject and not event.command:  # The end of clipped arguments may be a key that has lost its label.
+        subject = re.sub(r"(?s) \[\.\.\.\] .*", "...", subject)
+    subject = subject and printable(masked(subject, _MOST_CHARACTERS))
     return Logged(
         time=time(),
         kind=event.kind,
@@ -52,9 +56,9 @@ def entry_of(event: Intervention) -> Logged:
         reason=_fit(event.reason),
         observed=event.observed,
         project=event.project and _fit(event.project),
-        subject=subject and printable(subject),
+        subject=subject,
         command=event.command,
-        verbatim=subject is not None and printable(subject) == event.subject,
+        verbatim=subject is not None and subject == event.subject,
         incident=event.incident and _fit(event.incident),
         turns=event.turns,
     )

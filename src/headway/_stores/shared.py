@@ -16,8 +16,8 @@ from contextvars import ContextVar
 from time import monotonic, sleep
 from typing import Any, Final, NamedTuple
 
+from headway._core import turn
 from headway._core.state import Codec, DamagedStateError, NewerStateError, State
-from headway._core.turn import changed, start_turn
 from headway._stores.base import Store, T
 from headway._stores.missed import Missed, backlog_of
 
@@ -127,7 +127,7 @@ class SharedStore(Store):
 
     def drop(self, key: str) -> None:
         """As an update, it leaves a newer Headway's state alone. If it is missed, a new turn makes up for it."""
-        with self._updating(key, start_turn, (None,)) as deadline:
+        with self._updating(key, turn.start_turn, (None,)) as deadline:
             self.run(key, self._update_steps(key, None, (), deadline), deadline)
 
     def log_deadline(self) -> float:
@@ -145,7 +145,8 @@ class SharedStore(Store):
                 yield deadline
         except BaseException as error:
             if isinstance(error, self.outages) or not isinstance(error, Exception):  # Or the task was cancelled.
-                self._backlog.add(key, (change, args) if change is start_turn else (changed, ()), self.write_missed)
+                correction = (change, args) if change is turn.start_turn else (turn.missed, ())
+                self._backlog.add(key, correction, self.write_missed)
             raise
         _unspent.set(deadline - monotonic())
 
@@ -195,8 +196,8 @@ class SharedStore(Store):
     def _decoded(self, stored: Stored, missed: Missed | None) -> State:
         state = State() if stored.data is None else self._codec.load(stored.data)
         if stored.stale:  # The lost writes may have been an edit, or the start of a turn.
-            start_turn(state, None, "event")
-            changed(state)
+            turn.start_turn(state, None, "event")
+            turn.missed(state)
         if missed and (stored.data is None or stored.data != missed.applied_in):
             missed.apply(state)
         return state

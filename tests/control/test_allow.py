@@ -1,0 +1,218 @@
+"""`headway allow`, and its `--always`."""
+
+import json
+import time
+import tomllib
+
+import pytest
+
+from tests.control.sessions import UNHINDERED, Session
+from tests.driving import Call, drive
+from tests.stores.repeating import LOOP
+
+USERS, PROJECTS = ".config/headway/headway.toml", "project/headway.toml"
+
+
+@pytest.fixture
+def session(home, guards):
+    return Session(guards, home.project)
+
+
+@pytest.fixture
+def later(home, guards):
+    return Session(guards, home.project, "codex:later")
+
+
+@pytest.mark.parametrize("calls", [3, 5], ids=["refused", "stopped"])
+@pytest.mark.parametrize("agent", [None, "scout"])
+def test_that_call_repeats_for_the_rest_of_that_conversation_alone(home, guards, later, calls, agent):
+    session = Session(guards, home.project, agent=agent)
+    assert session.repeat(calls) == LOOP[:calls]
+    said = home.headway("allow").stdout
+    assert said.startswith("Allowed exec `make test` for the rest of codex:one") and str(home.project) in said
+    assert session.repeat(30) == ["allow"] * 30
+    session.chat.start_turn()
+    assert session.repeat() == UNHINDERED
+    assert "You allowed it." in home.headway("log").stdout
+    assert session.repeat(5, "make lint") == later.repeat() == LOOP
+
+
+def test_it_is_the_looping_call_and_not_one_turned_away_after_the_stop(home, session):
+    assert session.repeat() + session.repeat(1, "git status") == [*LOOP, "stop"]
+    assert "`make test`" in home.headway("allow").stdout
+    assert session.repeat() == UNHINDERED
+
+
+def test_a_refusal_that_was_only_observed_can_be_allowed_ahead(home, session):
+    home.headway("pause")
+    session.repeat(3)
+    assert "`make test`" in home.headway("allow").stdout
+    home.headway("resume")
+    assert session.repeat() == UNHINDERED
+
+
+def test_a_cut_response_does_not_free_an_earlier_call(home, session):
+    session.repeat(3)
+    assert session.chat.response().feed("I will try that again. " * 500).action == "stop"
+    result = home.headway("allow")
+    assert (result.exit_code, "for a model's text" in result.stderr) == (1, True)
+    session.chat.start_turn()
+    assert session.repeat() == LOOP
+
+
+def test_a_spent_budget_is_not_said_to_be_allowed(home, session):
+    home.write(USERS, "[budget]\ncalls = 1")
+    assert session.repeat(1, "ls") + session.repeat(1, "pwd") == ["allow", "refuse"]
+    result = home.headway("allow")
+    assert (result.exit_code, "[budget]" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("calls", [0, 2])
+def test_with_no_refusal_there_is_nothing_to_allow(home, session, calls):
+    session.repeat(calls)
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, result.stderr) == (1, "Nothing to allow: no call was refused in the last day.\n")
+
+
+def test_nor_is_success_claimed_for_a_conversation_that_is_gone(home, session):
+    session.repeat()
+    session.chat.forget()
+    result = home.headway("allow")
+    assert (result.exit_code, result.stderr.startswith("Nothing was allowed")) == (1, True)
+
+
+def test_the_session_at_work_in_this_folder_is_meant(home, guards, session, monkeypatch):
+    elsewhere = Session(guards, home.path / "project-two", "codex:two")
+    assert session.repeat() == elsewhere.repeat() == LOOP
+    monkeypatch.chdir(home.write("project/src/a.py", "").parent)
+    home.headway("allow")
+    assert (session.repeat(1), elsewhere.repeat(1)) == (["allow"], ["stop"])
+
+
+def test_two_sessions_refused_at_once_are_listed_rather_than_guessed_at(home, guards, session):
+    rival = Session(guards, home.project, "codex:one-more")
+    assert session.repeat() == rival.repeat(5, "make lint") == LOOP
+    result = home.headway("allow")
+    assert result.exit_code == 1 and all(part in result.stderr for part in ("codex:one-more", "`make test`"))
+    assert session.chat.stopped and rival.chat.stopped
+    home.headway("allow", "--conversation", "codex:one")
+    assert not session.chat.stopped and rival.chat.stopped
+
+
+def test_a_much_earlier_refusal_is_no_rival(home, session, later, monkeypatch):
+    session.repeat()
+    monkeypatch.setattr("headway._stores.log.time", lambda: time.time() + 700)
+    later.repeat()
+    assert "codex:later" in home.headway("allow").stdout
+
+
+def test_the_session_whose_shell_it_was_typed_in_is_meant(home, guards, later, monkeypatch):
+    monkeypatch.setenv("CODEX_THREAD_ID", thread := "01a2ae1e-0000-7000-8000-000000000001")
+    assert Session(guards, home.project, f"codex:{thread}").repeat() == later.repeat() == LOOP
+    assert thread in home.headway("allow").stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "lookalike"),
+    [
+        ("make test", "make test-all"),
+        ("ls *.py", "ls app.py"),
+        ("grep -c '[ab]?' \"a b\" | wc -l", "grep -c 'aa' \"a b\" | wc -l"),
+        ("cd app && timeout 5 ./flaky.sh", "cd app && timeout 5 ./other.sh"),
+        ('python - <<EOF\nprint("é\\n\x1b")\nEOF', "python -"),
+    ],
+)
+def test_always_writes_a_rule_for_that_command_and_no_other(home, session, later, command, lookalike):
+    session.repeat(5, command)
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, f"Wrote a rule to {home.path / USERS}" in result.stdout) == (0, True)
+    assert later.repeat(5, command) == UNHINDERED
+    later.chat.start_turn()
+    assert later.repeat(5, lookalike) == LOOP
+    assert list(home.project.iterdir()) == []
+
+
+def test_always_for_a_tool_that_is_no_shell(home, session, later):
+    roll = Call("mcp__dice__roll", {"die": "d[6]", "times": 2}, "Error: the die fell off the table", True)
+    assert drive([roll] * 3, chat=session.chat).refusal == 3
+    assert home.headway("allow", "--always").exit_code == 0
+    assert drive([roll] * 9, chat=later.chat).refusal is None
+    assert drive([Call(roll.tool, roll.args | {"times": 3}, "Error: no die", True)] * 3, chat=later.chat).refusal == 3
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "# Ours.\nrefuse_at   = 3  # Keep it low.\n\n[tools.search]  # Slow.\nkind = 'read'",
+        '# Ours.\r\n\r\n# Flaky.\r\n[[match]]\r\ncommand = "./a"  # Why.\r\nunlimited = true\r\n\r\n[tools.a]\r\n',
+        '# Fits too.\n[[match]]\ncommand = "make*"  # Why.\nrefuse_at = 3\n',
+        'match = [{ command = "./a", unlimited = true }]  # Short.\n',
+    ],
+)
+def test_always_keeps_the_rest_of_the_file_that_applies(home, session, later, before):
+    file = home.write(PROJECTS, before)
+    session.repeat()
+    assert home.headway("allow").exit_code == home.headway("allow", "--always").exit_code == 0
+    after = file.read_bytes().decode()
+    assert later.repeat() == UNHINDERED
+    keys = tomllib.loads(after)
+    keys["match"].remove({"tool": "exec", "command": "make test", "unlimited": True})
+    assert keys == {"match": []} | tomllib.loads(before)
+    assert all(line.partition("#")[2] in after for line in before.splitlines())
+    assert ("\r\n" not in before) or after.count("\n") == after.count("\r\n")
+    assert "There is a rule" in home.headway("allow", "--always").stdout
+    assert file.read_bytes().decode() == after
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_always_neither_gives_trust_nor_ends_it(home, session, trusted):
+    home.write(PROJECTS, '[messages]\nrefusal = "Words."\n')
+    if trusted:
+        home.headway("trust")
+    session.repeat()
+    assert home.headway("allow", "--always").exit_code == 0
+    assert (session.live.notice is None) == trusted
+
+
+@pytest.mark.parametrize(
+    ("policy", "command", "cause"),
+    [
+        ("", "deploy --token hunter2", "masked"),
+        ("", "make " + "target " * 100, "only in part"),
+        ("excerpts = false", "make test", "excerpts = false"),
+    ],
+)
+def test_no_rule_is_made_from_a_part_of_a_command(home, session, policy, command, cause):
+    file = home.write(USERS, policy)
+    session.repeat(5, command)
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, cause in result.stderr, file.read_text()) == (1, True, policy)
+    assert "hunter2" not in result.output
+    assert session.repeat(5, command) == UNHINDERED
+
+
+def test_nor_from_a_part_of_the_arguments(home, session):
+    drive([Call("query", {"sql": "select " + "a, " * 2000 + "b"}, "no rows at all")] * 3, chat=session.chat)
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, "only in part" in result.stderr, (home.path / USERS).exists()) == (1, True, False)
+
+
+def test_always_follows_no_link_out_of_a_project(home, session):
+    outside = home.write("outside.toml", "")
+    (home.project / "headway.toml").symlink_to(outside)
+    session.repeat()
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, "out of the project" in result.stderr, outside.read_text()) == (2, True, "")
+
+
+def test_always_leaves_a_bad_file_alone(home, session):
+    session.repeat()
+    file = home.write(PROJECTS, "refuse_at = ")
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, str(file) in result.stderr, file.read_text()) == (2, True, "refuse_at = ")
+
+
+def test_the_json_log_says_that_it_was_allowed(home, session):
+    session.repeat(3)
+    home.headway("allow")
+    assert [json.loads(line)["ended"] for line in home.headway("log", "--json").stdout.splitlines()] == ["allowed"] * 2

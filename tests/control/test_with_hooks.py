@@ -1,0 +1,37 @@
+"""The commands reach a session of installed hooks, whose resident process is running already."""
+
+import pytest
+
+from headway._hosts import resident
+from tests.hosts.sessions import GUARDED, SETTINGS, UNHINDERED, Session
+
+
+@pytest.fixture(params=SETTINGS)
+def session(request, home):
+    assert home.headway("install", request.param).exit_code == 0
+    yield Session(home, request.param)
+    resident.stop({"HOME": str(home.path)})
+
+
+def test_allow_and_the_log(home, session):
+    assert session.loop() == GUARDED
+    assert f"Project: {home.project}\n    Call: Bash `ls`" in home.headway("log").stdout
+    assert home.headway("allow").stdout.startswith(f"Allowed Bash `ls` for the rest of {session.host}:s")
+    assert session.loop() == UNHINDERED
+    assert home.headway("allow", "--always").exit_code == 0
+    assert Session(home, session.host, "another").loop() == UNHINDERED
+
+
+def test_pause_and_the_variable(home, session):
+    assert session.loop() == GUARDED
+    assert Session(home, session.host, "off", HEADWAY_MODE="off").loop() == UNHINDERED
+    home.headway("pause")
+    assert session.loop() == UNHINDERED
+    home.headway("resume")
+    assert Session(home, session.host, "after").loop() == GUARDED
+
+
+def test_the_person_is_told_once_how_to_trust_a_file(home, session):
+    home.write("project/headway.toml", '[messages]\nrefusal = "Words."')
+    assert session.loop() == GUARDED
+    assert sum("headway trust" in line for line in session.told) == 1
