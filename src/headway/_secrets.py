@@ -22,7 +22,7 @@ _AFTER_A_LABEL: Final = (
 )
 _BY_SHAPE: Final = (
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*+(?:-----END [A-Z ]{0,40}-----)?",
-    r"\b(?:[sprk]k[-_](?=[\w-]*\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_(?!config)|pypi-|AIza)[\w-]{16,}+",
+    r"\b(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_(?!config)|pypi-|AIza)[\w-]{16,}+",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
     r"\beyJ[\w-]{8,}+\.[\w.-]++",
     # Any other long run of both cases and several digits. A hash has one case, and a name has few digits.

@@ -109,6 +109,7 @@ def test_a_bad_file_of_the_users_may_have_said_any_of_those(home, guards):
         (lambda path: path.write_text(f'[[match]]\ncommand = "*{"?" * 600}b"'), "each glob"),
         (lambda path: path.write_text(f'[[match]]\nargs = {{ text = "*{"?" * 600}b" }}'), "each glob"),
         (lambda path: path.write_text(f'"\\u001b[2J\\n{"say this " * 3000}" = 1'), "unknown key"),
+        (lambda path: path.write_text('[[match]]\ncommand = "a"\n' * 101), "100 [tools] and [[match]]"),
         (lambda path: path.write_text("self = 1"), "unknown key"),
         (lambda path: path.write_text("tools = 1\nmatch = [1]"), "Expected"),
     ],

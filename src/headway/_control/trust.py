@@ -13,6 +13,7 @@ from headway._folders import Environment, state_folder
 from headway._policy import parsed
 
 _MOST_BYTES: Final = 32_000
+_MOST_TABLES: Final = 100  # Each call is tried against every one.
 _MOST_DOTS_IN_A_LINE: Final = 50  # tomllib's time and memory grow with the square of a dotted key's length.
 _MOST_WILD_CHARACTERS: Final = 500  # What follows a `*` is tried at each position, and a `[a-z]` is slow to compile.
 
@@ -41,6 +42,8 @@ def parsed_untrusted(text: str) -> tuple[dict[str, Any], dict[str, Any]]:
         raise _needs_trust(f"have {_MOST_DOTS_IN_A_LINE} dots in a line")
     keys = parsed(text)
     skipped = remove_what_needs_trust(keys)
+    if len(_tables(keys)) > _MOST_TABLES:
+        raise _needs_trust(f"have {_MOST_TABLES} [tools] and [[match]] tables")
     if sum(len(re.sub(r"^[^*\[]*", "", glob)) for glob in _globs(keys)) > _MOST_WILD_CHARACTERS:
         raise _needs_trust(f"have {_MOST_WILD_CHARACTERS} characters from the first * or [ of each glob on")
     return keys, skipped
