@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable, Iterator
 
 from headway._core import turn
 from headway._core.canonical import text_bytes
-from headway._core.messages import is_ours, without_advice
+from headway._core.messages import MARK
 from headway._core.profile import Prepared, Profiles
 from headway._core.referee import Referee
 from headway._core.state import State
 from headway._core.text import TextWatch
 from headway._core.verdict import Verdict
 from headway._wire.events import Called, Changed, Event, Responded, Returned, TurnStarted, Waited
+from headway._wire.marks import is_refusal, without_advice
 
 
 def preparer(profiles: Profiles) -> Callable[[Called], Prepared]:
@@ -28,15 +29,15 @@ def preparer(profiles: Profiles) -> Callable[[Called], Prepared]:
 
 def play(referee: Referee, state: State, events: Iterable[Event]) -> Iterator[tuple[Called | Returned, Verdict]]:
     """Each call and result with its verdict. The referee itself drops the result of a call that it refused."""
-    prepared = preparer(referee.profiles)
+    prepared, wording = preparer(referee.profiles), referee.settings.messages
     for event in events:
         if isinstance(event, Called):
             yield event, referee.check(state, prepared(event), event.id, str(event.step))[0]
         elif isinstance(event, Returned):
             result = event.result
-            if isinstance(result, str):
-                result = without_advice(result)
-                if is_ours(result):  # A live guard refused it, so what it would have got is unknown.
+            if isinstance(result, str) and MARK in result:
+                result = without_advice(result, wording)
+                if is_refusal(result, wording):  # A live guard refused it, so what it would have got is unknown.
                     yield event, Verdict("allow", event.id)
                     continue
             yield event, referee.record(state, text_bytes(result), event.error, event.id, None, None)[0]

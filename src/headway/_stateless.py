@@ -15,9 +15,10 @@ _faults = FaultLog()
 
 
 def judge(messages: Iterable[Any], tool: str, args: object = None, *, policy: Policy | None = None) -> Verdict:
-    """Judge the next call of an OpenAI-style message list, keeping no state.
+    """Judge the next call of a message list, in any model API that Headway reads, keeping no state.
 
     The list may already hold the assistant message that makes the call, and results of its earlier calls.
+    If it cannot be read, the call is allowed, and the verdict's `reason` and the log say why.
     """
     settings = (policy or Policy())._settings
     verdict = Verdict("allow", "")
@@ -26,6 +27,7 @@ def judge(messages: Iterable[Any], tool: str, args: object = None, *, policy: Po
             verdict = replace(_replayed(Referee(settings), messages, tool, args), call_id="")
     except Exception as error:
         _faults.report("judge", error)
+        verdict = Verdict("allow", "", reason=f"the messages could not be read: {error}")
     return withheld(verdict) if settings.mode == "observe" else verdict
 
 
@@ -33,9 +35,9 @@ def _replayed(referee: Referee, messages: Iterable[Any], tool: str, args: object
     # Imported here so that a hook process does not load them.
     from headway._playback import play
     from headway._wire.events import Called, TurnStarted
-    from headway._wire.openai_chat import events_of
+    from headway._wire.histories import events_in
 
-    events = events_of(each.model_dump() if hasattr(each, "model_dump") else each for each in messages)
+    events = events_in(messages)
     start = max((at for at, each in enumerate(events) if isinstance(each, TurnStarted) and each.afresh), default=0)
     state, call = State(), referee.profiles.prepare(tool, args)
     unanswered: dict[str, Verdict] = {}

@@ -150,8 +150,8 @@ class TestOpenAIResponses:
             [("apply_patch", {"path": "x"}, ("error", "no such file"))],
             [("local_shell", {"command": ["ls"]}, "x")],
             [("wiki.get", {}, ("error", "403"))],
-            [("web_search", {"id": "w1"}, "")],
-            [("web_search", {"query": "q"}, "")],
+            [("web_search", {"id": "w1"}, ...)],
+            [("web_search", {"query": "q"}, ...)],
         ]
 
     def test_whole_responses_among_the_items_give_tokens(self, run_of):

@@ -1,6 +1,7 @@
 """Small values that every format has, read as loosely as real logs write them."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ Row = dict[str, Any]
 
 _ENCODED_FILE: Final = re.compile(rb'[",][\w+/=-]{900}')
 """Base64, alone or in a data URL."""
+_ATTACHMENTS: Final = frozenset("image image_url input_image file input_file document".split())
 # Only Anthropic counts cached input apart from the rest, and only it uses these names for it.
 _INPUT_COUNTS: Final = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
@@ -37,6 +39,10 @@ def label(value: object) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value) if isinstance(value, int | float) else None
+
+
+def new_id(prefix: str) -> str:
+    return prefix + os.urandom(16).hex()
 
 
 def first_of(holder: Mapping[str, Any], *keys: str) -> Any:
@@ -87,6 +93,12 @@ def _block_text(block: object) -> str:
     return f"[attachment {letters}]"
 
 
+def attachments_in(content: object) -> str:
+    """A line for each picture or file in a message."""
+    blocks = (block for block in content if isinstance(block, Mapping)) if isinstance(content, list) else ()
+    return "".join(f"\n{_block_text(block)}" for block in blocks if keyword(block.get("type")) in _ATTACHMENTS)
+
+
 def words_in(content: object, key: str = "text") -> str:
     """What a message says, without its calls, pictures and the like. Blocks hold it under `key`."""
     if isinstance(content, list):
@@ -102,8 +114,11 @@ def total(*counts: Any) -> int | None:
     """The sum of those that are counts, or None if none is."""
     known = []
     for count in counts:
-        with suppress(TypeError, ValueError, OverflowError):
-            known.append(max(0, int(float(count))))
+        if type(count) is int:
+            known.append(max(0, count))
+        elif count is not None:
+            with suppress(TypeError, ValueError, OverflowError):
+                known.append(max(0, int(float(count))))
     return sum(known) if known else None
 
 

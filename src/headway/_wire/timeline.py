@@ -1,7 +1,10 @@
 """Builds a run's events, and pairs each result with its call."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from headway._wire.events import By, Called, Changed, Event, Responded, Returned, TurnStarted, Waited
-from headway._wire.fields import label
+from headway._wire.fields import attachments_in, is_set, label, text_of
 
 
 class Timeline:
@@ -22,6 +25,14 @@ class Timeline:
     def start_turn(self, by: By | None = None) -> None:
         self.events.append(TurnStarted(by))
         self.response = None
+
+    def user_message(self, message: Mapping[str, Any], *, beside_results: bool = False) -> None:
+        """It starts a turn, unless it passes back a tool's picture: not every API takes one in the result itself."""
+        last = self.events[-1] if self.events else None
+        if isinstance(last, Returned) and (pictures := attachments_in(message.get("content"))):
+            self.events[-1] = Returned(last.id, text_of(last.result) + pictures, last.error)
+        elif not beside_results:
+            self.start_turn("host" if is_set(message.get("synthetic")) else None)
 
     def changed(self) -> None:
         self.events.append(Changed())
