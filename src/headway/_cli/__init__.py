@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from headway._cli import control, hosts, log, scan
+from headway._cli import control, hosts, log, proxy, scan
 from headway._version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -12,6 +12,7 @@ scan.register(app)
 log.register(app)
 control.register(app)
 hosts.register(app)
+app.command()(proxy.proxy)
 
 
 def _print_version(asked: bool) -> None:
