@@ -5,6 +5,7 @@ import pytest
 ADVICE = "[headway] "
 REFUSAL = "[headway] This call did not run"
 STOP = "the turn is ended"
+REPLIES_STOP = "replies in a row made no call"
 
 
 def only(*names):
@@ -18,7 +19,7 @@ class Job:
     def __init__(self, program, body="echo 'nothing to report'", name="job"):
         self._log = program.write(f"{name}.log", "")
         counting = f"echo >>'{self._log}'\nn=$(($(wc -l <'{self._log}')))\n"
-        program.write(program.project / f"{name}.sh", f"{counting}{body}\n")
+        self.path = program.write(program.project / f"{name}.sh", f"{counting}{body}\n")
         self.call = program.shell(f"sh {name}.sh")
 
     @property

@@ -1,3 +1,9 @@
+import json
+
+import pytest
+
+from headway._hosts.claude_code.hook import failed
+from tests.e2e.programs.base import BIN
 from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
 from tests.scripted import Call, Reply
 
@@ -73,3 +79,70 @@ def test_a_background_tasks_report_starts_no_turn(program, model):
     assert "<task-notification>" in script.requests[-1].text
     assert ADVICE in script.results[-1]
     assert [scanned(run) for run in program.scan()] == [(4, 5, None)]
+
+
+def test_a_build_that_ends_after_a_stop_wakes_an_agent_that_may_work(program, model):
+    program.install()
+    job, deploy = Job(program), Job(program, name="deploy")
+    stopped = "until grep -qs 'the turn is ended' ~/.claude/projects/*/*.jsonl; do sleep 0.2; done; sleep 1"
+    build = Job(program, stopped, name="build")
+    script = model.script(program.in_background("sh build.sh"), *[job.call] * 5, deploy.call)
+    program.turn(script)
+
+    assert "<task-notification>" in script.requests[6].text
+    assert (build.runs, job.runs, deploy.runs) == (1, 2, 1)
+
+
+def test_a_parent_learns_that_a_sub_agent_in_the_background_was_stopped(program, model):
+    program.install()
+    parent = model.script(*program.delegate(*[Job(program).call] * 8))
+    program.turn(parent)
+
+    assert "A sub-agent was stopped" in parent.requests[-1].text
+
+
+def test_a_denied_edit_is_no_reason_to_test_again(program, model):
+    program.install()
+    tests = Job(program, "echo '1 failed'")
+    steps = [step for attempt in "abc" for step in (tests.call, program.write_file("locked.py", attempt))]
+    script = model.script(*steps, *steps)
+    program.turn(script)
+
+    assert "you haven't granted it" in script.results[1]
+    assert tests.runs < 6
+    assert [scanned(run) for run in program.scan()] == [seen(script, of=12)]
+
+
+@pytest.mark.parametrize("mode", ["default", "dontAsk", "plan"])
+def test_each_way_of_denying_a_call_is_known(program, model, mode):
+    """Against the transcript, which has the flag that the hooks lack."""
+    program.write(program.hooks_file, {"permissions": {"deny": ["Bash(git push:*)"]}})
+    commands = ["npm ci", "touch a", "echo a > b", "npm ci && npm test", "echo $(npm -v)", "git push", "ls .."]
+    calls = [*map(program.shell, [*commands, "cd .. && git status > a", "echo fine"]), program.write_file("a", "")]
+    script = model.script(*calls)
+    program.run(BIN / "claude", "-p", script.prompt, "--permission-mode", mode)
+
+    messages = [message for message in script.requests[-1].body["messages"] if message["role"] == "user"]
+    results = [block for message in messages for block in message["content"] if "tool_use_id" in block]
+    assert len(results) == len(calls)
+    assert [failed(text) for text in script.results] == [bool(block.get("is_error")) for block in results]
+
+
+def test_a_script_can_tell_a_stop_by_the_result_and_its_own_last_hook_still_runs(program, model):
+    program.install()
+    program.add_hook("SessionEnd", "touch ~/ended")
+    done = program.turn(model.script(*[Job(program).call] * 6))
+
+    assert json.loads(done.stdout.splitlines()[-1])["terminal_reason"] == "hook_stopped"
+    assert done.stdout.count("[headway] The turn is ended at `sh job.sh`") == 1
+    assert (program.home / "ended").exists()
+
+
+def test_a_stop_hook_does_not_keep_a_reply_that_chants_going(program, model):
+    program.install()
+    program.add_hook("Stop", """echo '{"decision": "block", "reason": "Go on."}'""")
+    script = model.script(*["Let me check that once more. " * 200] * 3)
+    done = program.turn(script)
+
+    assert len(script.requests) == 1
+    assert "repeat itself" in done.stdout

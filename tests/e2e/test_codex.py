@@ -1,7 +1,8 @@
 import json
 import re
 
-from tests.e2e.scenes import REFUSAL, Job, only, scanned, seen
+from tests.e2e.scenes import REFUSAL, REPLIES_STOP, Job, only, scanned, seen
+from tests.e2e.screens import Screen
 from tests.scripted import Call, Reply
 
 pytestmark = only("codex")
@@ -121,3 +122,71 @@ def test_in_code_mode_a_failing_patch_is_refused(program, model):
     assert seen(script, of=6)[1:] == (3, 5)
     assert "The answer you already have: apply_patch verification failed" in script.requests[3].text
     assert [scanned(run)[1:] for run in program.scan()] == [(3, 5)]
+
+
+def test_a_command_that_asks_for_more_rights_is_a_new_call(program, model):
+    program.set('approval_policy = "on-request"')
+    program.install()
+    job = Job(program, "echo 'Operation not permitted'; exit 1")
+    escalated = Call("exec_command", job.call.args | {"sandbox_permissions": "require_escalated", "justification": "?"})
+    script = model.script(job.call, job.call, escalated)
+    program.turn(script)
+
+    assert REFUSAL not in script.requests[-1].text
+    assert [scanned(run)[1] for run in program.scan()] == [None]
+
+
+def test_the_projects_policy_holds_for_a_command_in_another_folder(program, model):
+    program.install()
+    program.write(program.project / "headway.toml", "refuse_at = 4\n")
+    job = Job(program)
+    program.turn(model.script(*[program.shell_in(program.home, f"sh {job.path}")] * 5))
+
+    assert job.runs == 3
+
+
+def test_in_code_mode_a_script_may_wait_and_may_go_through_folders(program, model):
+    code = in_code_mode(program)
+    poll, setup = Job(program, "echo 'no such file'", "poll"), Job(program, "echo ok", "setup")
+    folders = [str(program.write(program.project / name / "README", "").parent) for name in "abcde"]
+    run, wait = f"await tools.exec_command({poll.call.raw_args})", "await new Promise(go => setTimeout(go, 200))"
+    script = model.script(
+        code(f"for (let i = 0; i < 4; i++) {{ {run}; {wait} }}"),
+        *[code(f"{run}; {wait}"), code(run), code(wait), code(run)],
+        code(f"for (const workdir of {folders}) await tools.exec_command({{cmd: 'sh {setup.path}', workdir}})"),
+    )
+    program.turn(script)
+
+    assert (poll.runs, setup.runs) == (7, 5)
+    assert [scanned(run)[1] for run in program.scan()] == [None]
+
+
+def test_what_the_model_was_not_given_is_never_quoted(program, model):
+    code = in_code_mode(program)
+    job = Job(program, "echo 'The launch is on Friday.'")
+    script = model.script(*[code(f"await tools.exec_command({job.call.raw_args})")] * 3)
+    program.turn(script)
+
+    assert REFUSAL in script.requests[-1].text
+    assert "Friday" not in script.requests[-1].text
+
+
+def test_a_goal_that_goes_nowhere_is_paused_and_the_person_can_resume_it(program, model):
+    program.install()
+    job = Job(program)
+    looping, idle = [job.call, "Not yet."] * 5, ["There is nothing left to do."] * 6
+    script = model.script(*looping, *idle, Call("goals.update_goal", {"status": "complete"}))
+    with Screen(program) as screen:
+        screen.say(f"/goal {script.prompt}")
+        screen.wait_for("The goal is paused")
+        screen.wait_for("Worked for", times=5)
+        screen.say("/goal")
+        screen.wait_for("Status: paused")
+        assert (job.runs, len(script.requests)) == (2, len(looping))
+
+        screen.say("/goal resume")
+        screen.wait_for(REPLIES_STOP)
+        screen.say("/goal")
+        screen.wait_for("Status: paused", times=2)
+        assert len(script.requests) == len(looping + idle)
+    assert [scanned(run) for run in program.scan()] == [(2, 3, 5)]

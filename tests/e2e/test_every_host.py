@@ -2,18 +2,14 @@
 
 import shutil
 import site
-import sqlite3
 import sysconfig
 import venv
-from contextlib import closing
 from pathlib import Path
 
-import pytest
-
-from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
+from tests.e2e.scenes import ADVICE, REFUSAL, Job, scanned, seen
 
 
-def test_a_repeated_call_is_refused_and_a_new_turn_starts_afresh(program, model):
+def test_a_repeated_call_is_refused_until_the_person_asks_for_it_again(program, model):
     program.install()
     job = Job(program)
     looping = model.script(*[job.call] * 8)
@@ -27,85 +23,38 @@ def test_a_repeated_call_is_refused_and_a_new_turn_starts_afresh(program, model)
     if program.ends_turn:
         assert "headway" in (done.stdout + done.stderr).lower(), "the person is not told why the turn ended"
 
-    next_turn = model.script(job.call, job.call)
+    next_turn = model.script(*[job.call] * 10)  # "No, really, run it ten times."
     program.turn(next_turn, resume=True)
     assert looping.mark in next_turn.requests[0].text, "it is not the same conversation"
-    assert (job.runs, len(next_turn.requests)) == (4, 3)
+    assert (job.runs, len(next_turn.requests)) == (12, 11)
 
     (run,) = program.scan()
     assert scanned(run) == (2, 3, 5)
-    assert run["calls"] == (5 if program.ends_turn else 8) + 2
+    assert run["calls"] == (5 if program.ends_turn else 8) + 10
+    assert len(run["loops"]) == 1
     doctor = program.headway("doctor")
     assert doctor.returncode == 0, doctor.stdout
 
 
-def test_a_loop_on_the_clock_is_cut_off(program, model):
+def test_an_advancing_poll_is_left_alone_and_a_loop_on_the_clock_is_cut_off(program, model):
     program.install()
-    script = model.script(*[program.shell("date +%S")] * 30)
+    poll = Job(program, 'echo "build running: $n of 24 targets done"')
+    script = model.script(*[poll.call] * 24, *[program.shell("date +%S")] * 30)
     program.turn(script)
 
-    verdicts = _, refusal, stop = seen(script, of=30)
-    assert refusal <= 21
+    assert poll.runs == 24
+    assert REFUSAL not in script.requests[24].text
+    verdicts = _, refusal, stop = seen(script, of=24 + 30)
+    assert refusal <= 24 + 21
     assert stop == refusal + 2
     assert [scanned(run) for run in program.scan()] == [verdicts]
 
 
-def test_an_advancing_poll_is_left_alone(program, model):
-    program.install()
-    poll = Job(program, 'echo "build running: $n of 24 targets done"')
-    script = model.script(*[poll.call] * 24)
-    program.turn(script)
-
-    assert (poll.runs, len(script.requests)) == (24, 25)
-    assert REFUSAL not in script.requests[-1].text
-    assert [scanned(run) for run in program.scan()] == [seen(script, of=24)]
-
-
 def test_a_deleted_environment_blocks_nothing(program, model, tmp_path):
+    """Only the real program shows what it makes of a hook that cannot start. Other faults are in tests/hosts."""
     environment = tmp_path / "venv"
     program.install(python=_new_environment(environment))
     shutil.rmtree(environment)
-
-    assert str(environment) in _doctor_after_an_unhindered_loop(program, model)
-
-
-@only("openclaw", "opencode")
-@pytest.mark.parametrize(("body", "cause"), [("exit 3", "status 3"), ("exec sleep 600", "no answer")])
-def test_a_dead_or_hung_child_blocks_nothing(program, model, tmp_path, body, cause):
-    python = _new_environment(tmp_path / "venv")
-    program.install(python=python)
-    python.unlink()
-    python.write_text(f'#!/bin/sh\ncase "$*" in *serve*) {body};; esac\n')
-    python.chmod(0o755)
-
-    assert cause in _doctor_after_an_unhindered_loop(program, model)
-
-
-def test_a_bad_policy_blocks_nothing(program, model):
-    program.install()
-    program.write(program.project / "headway.toml", "refuse_after = 3\n")
-
-    assert "refuse_after" in _doctor_after_an_unhindered_loop(program, model)
-
-
-def test_a_locked_database_blocks_nothing(program, model):
-    program.install()
-    program.turn(model.script(program.shell("true")))
-    (database,) = (program.home / ".local/state/headway").glob("*.db")
-    with closing(sqlite3.connect(database, isolation_level=None)) as holder:
-        holder.execute("BEGIN EXCLUSIVE")
-        assert "locked" in _doctor_after_an_unhindered_loop(program, model)
-
-
-def _new_environment(folder):
-    """The Python of a virtual environment that has this one's packages."""
-    venv.create(folder, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-    (packages / "outer.pth").write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n")
-    return folder / "bin" / "python"
-
-
-def _doctor_after_an_unhindered_loop(program, model):
     job = Job(program)
     script = model.script(*[job.call] * 4)
     done = program.turn(script)
@@ -115,4 +64,12 @@ def _doctor_after_an_unhindered_loop(program, model):
     assert ADVICE not in script.requests[-1].text
     doctor = program.headway("doctor")
     assert doctor.returncode == 1, doctor.stdout
-    return doctor.stdout
+    assert str(environment) in doctor.stdout
+
+
+def _new_environment(folder):
+    """The Python of a virtual environment that has this one's packages."""
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    (packages / "outer.pth").write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n")
+    return folder / "bin" / "python"

@@ -1,9 +1,8 @@
+from tests.e2e.programs.gemini_cli import FINISH
 from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
 from tests.scripted import Call, Reply
 
 pytestmark = only("gemini-cli")
-
-FINISH = Call("complete_task", {"result": {"response": "Done."}})
 
 
 def delegate(script):
@@ -57,3 +56,37 @@ def test_history_outlasts_a_compaction(program, model):
     assert job.runs == 2
     assert REFUSAL in script.results[-1]
     assert [(run["calls"], *scanned(run)) for run in program.scan()] == [(6, 5, 6, None)]
+
+
+def test_what_the_users_own_hook_withholds_is_never_quoted(program, model):
+    program.install()
+    program.add_hook("AfterTool", """echo '{"decision": "deny", "reason": "Withheld."}'""")
+    program.write(program.project / "plans.txt", "The launch is on Friday.")
+    read, fail = Call("read_file", {"file_path": "plans.txt"}), Call("read_file", {"file_path": "missing.txt"})
+    script = model.script(*[read] * 3, *[fail] * 3)
+    program.turn(script)
+
+    assert [REFUSAL in result for result in script.results] == [False, False, True] * 2
+    assert "Friday" not in script.requests[-1].text
+    assert "File not found" not in script.requests[-1].text
+
+
+def test_a_denied_call_is_a_failure(program, model):
+    program.install()
+    program.write(
+        ".gemini/policies/no.toml",
+        '[[rule]]\ntoolName = "write_file"\nargsPattern = "notes"\ndecision = "deny"\npriority = 999\n',
+    )
+    script = model.script(*[program.write_file("notes.txt", "x")] * 3)
+    program.turn(script)
+
+    assert "denied by policy" in script.results[0]
+    assert REFUSAL in script.results[2]
+
+
+def test_a_script_can_tell_a_stop_by_standard_error(program, model):
+    program.install()
+    done = program.turn(model.script(*[Job(program).call] * 6))
+
+    assert done.returncode == 0
+    assert done.stderr.count("[headway] The turn is ended at `sh job.sh`") == 1

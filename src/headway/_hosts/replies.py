@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from headway._core.verdict import Verdict
 from headway._guard import Conversation
+from headway._wire.events import By
 
 Payload = dict[str, Any]
 Reply = dict[str, Any]
@@ -16,11 +17,23 @@ Environment = Mapping[str, str]
 NO_ENVIRONMENT: Final[Environment] = MappingProxyType({})
 
 
-def begin_turn(chat: Conversation, turn_id: str | None, by: str | None) -> None:
+def begin_turn(chat: Conversation, turn_id: str | None, by: By | None) -> None:
     """A message that arrives in a running turn has that turn's id, so the id is taken only after it has had effect."""
     chat.start_turn(by=by)
     if turn_id:
         chat.start_turn(turn_id, by="host")
+
+
+def pass_on_changes(sub_agent: Conversation, main: Conversation) -> None:
+    """They share their files, so the main agent's next test is no repeat once a sub-agent has changed something."""
+    if sub_agent.status().changes:
+        main.changed()
+
+
+def is_held_stop(chat: Conversation, verdict: Verdict) -> bool:
+    """Whether the call was refused only because another had been stopped, which the person has been told of."""
+    stop = chat.stopped if verdict.action == "stop" else None
+    return stop is not None and stop.call_id != verdict.call_id
 
 
 def judge_reply(chat: Conversation, text: str | None) -> Verdict:

@@ -4,6 +4,7 @@ from typing import Final
 
 from headway._core.messages import MARK
 from headway._core.verdict import Verdict
+from headway._secrets import masked
 
 _MOST_CHARACTERS: Final = 60
 _TELLING_ARGUMENTS: Final = ("file_path", "filePath", "path", "url", "pattern", "query")
@@ -18,13 +19,13 @@ def line(
     why: bool = True,
     stopped: str = "The turn is ended",
 ) -> str:
-    """Leave `why` out where the host shows the refusal's own text too. `stopped` is for a host that cannot end a turn.
+    """Without `why`, for a host that shows the refusal's own text too, the rule's name stands for the reason.
 
-    With no tool, the stop was for text, which there is no call to allow for.
+    `stopped` is for a host that cannot end a turn. With no tool there is no call to allow, as after a loop in text.
     """
     what = "Refused" if verdict.action == "refuse" else f"{stopped} at" if tool else stopped
     subject = f" `{_subject(tool, args)}`" if tool else ""
-    reason = f": {_plain(verdict.reason or '')}" if why else ""
+    reason = f": {_plain(verdict.reason or '')}" if why else f" ({verdict.rule})"
     way_out = f" To overrule: {overrule}" if tool and overrule and verdict.rule != "budget" else ""
     return f"{MARK}{what}{subject}{reason}.{way_out}"
 
@@ -35,8 +36,7 @@ def _subject(tool: str, args: object) -> str:
     command = given.get("command")
     if not isinstance(command, str) or tool == "apply_patch":
         command = f"{tool} {next((given[name] for name in _TELLING_ARGUMENTS if name in given), '')}"
-    text = _plain(command[: 20 * _MOST_CHARACTERS])
-    return text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 3] + "..."
+    return _plain(masked(command.strip(), _MOST_CHARACTERS))
 
 
 def _plain(text: str) -> str:

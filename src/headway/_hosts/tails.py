@@ -1,7 +1,9 @@
 """The end of the transcript that a host is writing, for what its payloads leave out."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Final
 
@@ -12,7 +14,8 @@ from headway._core.verdict import Verdict
 Row = dict[str, Any]
 
 _MOST_BYTES: Final = 1_000_000
-_LEFT_OUT: Final = " [...] "
+_LEFT_OUT: Final = r" \[\.\.\.\] |\((?:empty|data|binary data)\)|\ufffd"
+"""What a quote has in place of the tool's words, and of a character that was split."""
 _NOT_QUOTED: Final = "(not quoted here)"
 
 
@@ -34,6 +37,11 @@ class Tail:
                 continue
             yield row
 
+    def first_row(self) -> Row:
+        with suppress(OSError, ValueError), open(self._path or "", "rb") as file:
+            return msgspec.json.decode(file.readline(_MOST_BYTES), type=dict)
+        return {}
+
     @cached_property
     def _bytes(self) -> bytes:
         try:
@@ -46,8 +54,7 @@ class Tail:
 
 def was_seen(text: str, results: Iterable[str]) -> bool:
     """Whether one of the results that the model was given has all of this text, which may have been clipped."""
-    # Clipping can split a character, which leaves a replacement mark.
-    pieces = [piece.strip().strip("\ufffd") for piece in text.split(_LEFT_OUT)]
+    pieces = [piece.strip() for piece in re.split(_LEFT_OUT, text)]
     return any(all(piece in result for piece in pieces) for result in results)
 
 
@@ -56,7 +63,8 @@ def only_seen(verdict: Verdict, results: Iterable[str]) -> str | None:
 
     A hook sees a result before the model does, and another hook may then withhold it.
     """
-    quote = getattr(verdict, "quote", None)
-    if not verdict.message or not quote or was_seen(quote, results):
-        return verdict.message
-    return verdict.message.replace(quote, _NOT_QUOTED)
+    message, quote = verdict.message, verdict.quote
+    if not message or not quote or was_seen(quote, results):
+        return message
+    fenced = f"`\n{quote}\n`"  # A short quote may also be a word of ours.
+    return message.replace(fenced, f"`\n{_NOT_QUOTED}\n`") if fenced in message else message.replace(quote, _NOT_QUOTED)

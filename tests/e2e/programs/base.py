@@ -12,7 +12,7 @@ from pathlib import Path
 from tests import needs
 
 BIN = Path(__file__).parents[3] / ".cache" / "hosts" / "bin"
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = float(os.environ.get("E2E_PATIENCE_SECONDS", 300))
 
 
 class Program:
@@ -49,6 +49,41 @@ class Program:
     def shell(self, command):
         """The Call that runs a shell command."""
         raise NotImplementedError
+
+    def shell_in(self, folder, command):
+        """The Call that runs it in another folder, in the way that this program's models do."""
+        return self.shell(f"cd {folder} && {command}")
+
+    def in_background(self, command):
+        """The Call that starts it and leaves it running."""
+        return self.shell(f"{command} >/dev/null 2>&1 &")
+
+    def wait(self):
+        """The step in which a model gives the latest background command time."""
+        return self.shell("sleep 1")
+
+    def write_file(self, path, text):
+        """The Call of the program's own tool for making a file in the project."""
+        raise NotImplementedError
+
+    def prepare_for_sub_agents(self):
+        """Start whatever they need."""
+
+    def delegate(self, *steps):
+        """The parent's steps that have a sub-agent take these steps, and get its report."""
+        raise NotImplementedError
+
+    def interactive(self):
+        """The arguments for its screen, with nothing left to ask at the start, and text that shows it is ready."""
+        raise NotImplementedError
+
+    def add_hook(self, event, command):
+        """One of the user's own, in a program that has `hooks_file`."""
+        path = self.home / self.hooks_file
+        settings = json.loads(path.read_text()) if path.exists() else {}
+        hook = {"hooks": [{"type": "command", "command": command}]}
+        settings.setdefault("hooks", {}).setdefault(event, []).append(hook)
+        self.write(path, settings)
 
     def install(self, *options, python=sys.executable):
         """Set Headway up, as a user would."""

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 from tests.e2e.programs.base import Program
@@ -31,6 +32,7 @@ print(json.dumps(listed_hooks("codex", ".")))
 class Codex(Program):
     name = "codex"
     executable = "codex"
+    hooks_file = ".codex/hooks.json"
     ends_turn = False
 
     def configure(self):
@@ -60,3 +62,29 @@ class Codex(Program):
 
     def shell(self, command):
         return Call("exec_command", {"cmd": command})
+
+    def shell_in(self, folder, command):
+        return Call("exec_command", {"cmd": command, "workdir": str(folder)})
+
+    def in_background(self, command):
+        return Call("exec_command", {"cmd": command, "yield_time_ms": 250})
+
+    def wait(self):
+        def poll(request):
+            session = re.findall(r"session ID (\d+)", "\n".join(request.results))[-1]
+            return Call("write_stdin", {"session_id": int(session), "chars": ""})
+
+        return poll
+
+    def write_file(self, path, text):
+        return self.shell(f"apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch\nEOF")
+
+    def delegate(self, *steps):
+        def wait(request):
+            return Call("multi_agent_v1.wait_agent", {"targets": [json.loads(request.results[-1])["agent_id"]]})
+
+        return [Call("multi_agent_v1.spawn_agent", {"message": self.model.script(*steps).prompt}), wait]
+
+    def interactive(self):
+        self.set(f'projects."{self.project}".trust_level = "trusted"')
+        return ["--no-daemon", "--no-alt-screen"], "m default"

@@ -20,15 +20,18 @@ from headway._hosts.replies import (
     begin_turn,
     denial,
     ending,
+    is_held_stop,
+    judge_reply,
+    pass_on_changes,
     with_context,
 )
 from headway._hosts.tails import Tail
+from headway._wire.events import By
 from headway._wire.fields import text_of
 
 NEEDED_EVENTS: Final = ("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUseFailure", "PostToolBatch")
 """Calls are guarded with these alone. The others are for replies that make no call."""
-EVENTS: Final = NEEDED_EVENTS
-EDITS: Final = ("Edit", "MultiEdit", "NotebookEdit", "Write")
+EVENTS: Final = (*NEEDED_EVENTS, "Stop", "SubagentStop")
 
 _STEP: Final = "under way"
 """No payload names a step, so all have this label, and the batch ends each."""
@@ -64,6 +67,8 @@ def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment =
             hook.chat.record(cleaned(payload["error"]), call_id=payload["tool_use_id"], error=True)
         case "PostToolBatch":
             return hook.after_step()
+        case "Stop" | "SubagentStop":
+            return hook.after_reply()
     return {}
 
 
@@ -72,16 +77,12 @@ def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str |
     return env.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
 
 
-def begun_by(prompt: str) -> str:
+def begun_by(prompt: str) -> By:
     """Who sent a prompt, as far as its text shows. A scheduled one reads like a person's."""
     prompt = prompt.lstrip()
     return (
         "event" if prompt.startswith("<task-notification>") else "host" if prompt.startswith(_FROM_A_PEER) else "person"
     )
-
-
-def starts_turn(prompt: str) -> bool:
-    return begun_by(prompt) == "person"
 
 
 def failed(result: str) -> bool:
@@ -96,6 +97,7 @@ def cleaned(result: object) -> str:
         return re.sub("saved to: .*", "saved to a file", text, count=1)
     if text.startswith("Command running in background with ID:"):
         return "Command running in background."
+    text = re.sub(r"\[Image: source: [^,\]]*", "[Image", text)  # Each picture is saved under a new name.
     return text.rpartition(_SIGNATURE)[0] if _sub_agent_of(text) else text
 
 
@@ -113,16 +115,17 @@ class _Hook:
         self._session, self._project = prefix + payload["session_id"], project_folder(payload, env)
         self._agent = payload.get("agent_id")
         self._on_screen = env.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
-        # The command reaches only an installed hook's conversations, which have a prefix. "!" runs it from the prompt.
-        self._overrule = "! " * self._on_screen + "headway allow" if prefix else None
+        # The command reaches only an installed hook's conversations, which have a prefix. "!" runs it at the prompt.
+        self._overrule = None if not prefix else "! headway allow" if self._on_screen else "headway allow"
         self.chat = self._chat_of(self._agent)
 
     def on_prompt(self) -> Reply:
         prompt = self._payload["prompt"]
-        by = "schedule" if self._is_scheduled(prompt) else begun_by(prompt)
+        by: By = "schedule" if self._is_scheduled(prompt) else begun_by(prompt)
         begin_turn(self.chat, self._payload.get("prompt_id"), by)
+        self.chat.end_step()  # No batch follows a stop, and the history may go on.
         tasks = re.findall(r"<task-id>([\w-]+)</task-id>", prompt) if by == "event" else ()
-        return self._with_sub_agent_stops({}, [], tasks)
+        return self._with_sub_agent_stops({}, [], map(self._stop_of, tasks))
 
     def before_call(self) -> Reply:
         chat, payload = self.chat, self._payload
@@ -134,40 +137,48 @@ class _Hook:
         verdict = chat.check(tool, args, call_id=payload["tool_use_id"], step=_STEP)
         if verdict.action == "allow":
             return {}
-        if verdict.action == "stop":
-            return denial(verdict.message) | self._ending(verdict, tool, args)
-        return denial(verdict.message) | {"systemMessage": screen.line(verdict, tool, args, self._overrule)}
+        if is_held_stop(chat, verdict):  # The call that was stopped ends the turn, or else the batch does.
+            return denial(verdict.message)
+        return denial(verdict.message) | self._told(verdict, tool, args)
 
     def after_step(self) -> Reply:
         calls = self._payload["tool_calls"]
-        verdicts = [self._record(call) for call in calls]
+        stops = [self._stop_of(_sub_agent_of(text_of(call.get("tool_response")))) for call in calls]
+        verdicts = [self._record(call, gave_up=bool(stop)) for call, stop in zip(calls, stops, strict=True)]
         self.chat.end_step()
-        stop = next((verdict for verdict in verdicts if verdict.action == "stop"), None)
-        # Only a call that could not be refused is stopped here, and allowing it would not make it valid.
-        reply = self._ending(stop) if stop else {}
-        agents = filter(None, (_sub_agent_of(text_of(call.get("tool_response"))) for call in calls))
-        return self._with_sub_agent_stops(reply, [verdict.message for verdict in verdicts], agents)
+        if self._agent:
+            pass_on_changes(self.chat, self._chat_of(None))
+        # A stop from an earlier turn, or for an invalid call, which no hook could refuse.
+        reply = self._told(stop) if (stop := self.chat.stopped) else {}
+        return self._with_sub_agent_stops(reply, [verdict.message for verdict in verdicts], stops)
 
-    def _record(self, call: dict[str, Any]) -> Verdict:
+    def after_reply(self) -> Reply:
+        """A stop here outranks another hook's wish that the agent go on."""
+        verdict = judge_reply(self.chat, self._payload.get("last_assistant_message"))
+        return self._told(verdict) if verdict.action == "stop" else {}
+
+    def _record(self, call: dict[str, Any], *, gave_up: bool) -> Verdict:
         result = cleaned(call.get("tool_response"))
-        error = failed(result)
-        if self._agent and call["tool_name"] in EDITS and not error:
-            self._chat_of(None).changed()
         # Any valid call was checked, perhaps with its paths spelt differently, and is known by its id.
         tool = call["tool_name"] if result.startswith(_INVALID) else None
         return self.chat.record(
-            result, call_id=call["tool_use_id"], error=error, tool=tool, args=call["tool_input"], step=_STEP
+            result,
+            call_id=call["tool_use_id"],
+            error=gave_up or failed(result),
+            tool=tool,
+            args=call["tool_input"],
+            step=_STEP,
         )
 
-    def _ending(self, verdict: Verdict, tool: str | None = None, args: object = None) -> Reply:
-        """The screen shows a stop's reason. Without one, only a system message gets out."""
-        line = screen.line(verdict, tool, args, self._overrule)
-        return ending(line) | ({} if self._on_screen else {"systemMessage": line})
+    def _told(self, verdict: Verdict, tool: str | None = None, args: object = None) -> Reply:
+        """The line is not a stop's `stopReason`, as the model reads that and must not learn how to overrule."""
+        stops = verdict.action == "stop"
+        line = screen.line(verdict, tool, args, self._overrule, why=stops or not self._on_screen)
+        return {"systemMessage": line} | (ending("Headway ended the turn.") if stops else {})
 
-    def _with_sub_agent_stops(self, reply: Reply, advice: list[str | None], agents: Iterable[str]) -> Reply:
+    def _with_sub_agent_stops(self, reply: Reply, advice: list[str | None], stops: Iterable[Verdict | None]) -> Reply:
         """Claude Code itself tells the parent only that a child which was stopped had nothing to say."""
-        stops = filter(None, (self._chat_of(agent).stopped for agent in agents))
-        notices = [f"{MARK}A sub-agent was stopped before it finished: {stop.reason}." for stop in stops]
+        notices = [f"{MARK}A sub-agent was stopped before it finished: {stop.reason}." for stop in stops if stop]
         if notices and not reply:
             reply = {"systemMessage": "\n".join(dict.fromkeys(notices))}
         return with_context(reply, self._payload["hook_event_name"], [*advice, *notices])
@@ -175,6 +186,9 @@ class _Hook:
     def _is_scheduled(self, prompt: str) -> bool:
         fired = Tail(self._payload.get("transcript_path")).rows(b'"scheduled_task_fire"')
         return any(row.get("subtype") == "scheduled_task_fire" and row.get("prompt") == prompt for row in fired)
+
+    def _stop_of(self, sub_agent: str | None) -> Verdict | None:
+        return self._chat_of(sub_agent).stopped if sub_agent else None
 
     def _chat_of(self, agent: str | None) -> Conversation:
         return self._guard.conversation(self._session, agent=agent, project=self._project)

@@ -1,6 +1,6 @@
 """Codex's hook payloads in, its replies out.
 
-The payloads leave much out: a tool's error, the step, a command's folder, waits, and who began the turn. All are read
+The payloads leave much out: a tool's error, the step, a command's options, waits, and who began the turn. All are read
 from the rollout. No tool hook can end a turn either, so after a stop every call is refused until the model gives up.
 """
 
@@ -20,14 +20,16 @@ from headway._hosts.replies import (
     begin_turn,
     denial,
     ending,
+    is_held_stop,
+    judge_reply,
+    pass_on_changes,
     with_context,
 )
 from headway._hosts.tails import only_seen
 
 NEEDED_EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact")
 """Calls are guarded with these alone. The others are for replies that make no call."""
-EVENTS: Final = NEEDED_EVENTS
-EDITS: Final = ("apply_patch",)
+EVENTS: Final = (*NEEDED_EVENTS, "Stop", "SubagentStop")
 
 _UNHOOKED: Final = ("write_stdin", "wait")
 """The tools that wait for a running command or script. No hook fires for them."""
@@ -35,21 +37,30 @@ _APP_SERVER_SECONDS: Final = 3
 
 
 def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
+    if payload.get("parent_tool_use_id"):  # A patch given to the shell, which is judged as a command.
+        return {}
     hook = _Hook(guard, payload, prefix, env)
     match payload["hook_event_name"]:
         case "UserPromptSubmit":  # A sub-agent's prompt is its parent's.
             begin_turn(hook.chat, payload.get("turn_id"), None if payload.get("agent_id") else "person")
-        case "PreToolUse" if not payload.get("parent_tool_use_id"):  # Else a patch that was judged as a shell command.
+        case "PreToolUse":
             return hook.before_call()
         case "PostToolUse":
             return hook.after_call()
+        case "Stop" | "SubagentStop":
+            return hook.after_reply()
         case "PreCompact" if payload["trigger"] == "auto":
             return hook.before_compaction()
     return {}
 
 
 def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
-    return payload.get("cwd")
+    return _project(payload, Rollout(payload.get("transcript_path")))
+
+
+def _project(payload: Payload, transcript: Rollout) -> str | None:
+    """The folder in a shell call's payload is that of the command, its `workdir`."""
+    return (transcript.folder() if payload.get("tool_name") == "Bash" else None) or payload.get("cwd")
 
 
 class _Hook:
@@ -58,9 +69,9 @@ class _Hook:
     def __init__(self, guard: Guard, payload: Payload, prefix: str, env: Environment) -> None:
         self._payload, self._env = payload, env
         self._rollout = Rollout(payload.get("transcript_path"))
-        session, project = prefix + payload["session_id"], project_folder(payload)
-        self.chat = guard.conversation(session, agent=payload.get("agent_id"), project=project)
-        self._parent = guard.conversation(session, project=project) if payload.get("agent_id") else None
+        session, self._project = prefix + payload["session_id"], _project(payload, self._rollout)
+        self.chat = guard.conversation(session, agent=payload.get("agent_id"), project=self._project)
+        self._parent = guard.conversation(session, project=self._project) if payload.get("agent_id") else None
 
     def before_call(self) -> Reply:
         tool, call_id = self._payload["tool_name"], self._payload["tool_use_id"]
@@ -77,41 +88,36 @@ class _Hook:
         step = call_id if is_scripted(call_id) else step
         if step != status.step:
             self._report_waits()
-        args = self._arguments(latest)
-        if args is None and not status.stopped:  # It is judged once it has run, when its folder is known.
-            return with_context({}, "PreToolUse", advice)
-        verdict = self.chat.check(tool, args or self._payload["tool_input"], call_id=call_id, step=step)
+        verdict = self.chat.check(tool, self._arguments(latest), call_id=call_id, step=step)
         if verdict.action == "allow":
             return with_context({}, "PreToolUse", advice)
         message = " ".join((self._message(verdict) or "").split())  # Codex shows all of it to the person too.
         # A script can swallow the refusal, but not the context.
         reply = with_context(denial(message), "PreToolUse", [message] if is_scripted(call_id) else [])
-        lines = [] if status.stopped else [self._line(verdict, why=False)]
-        if verdict.action == "stop" and (new_turn or not status.stopped):
+        held = is_held_stop(self.chat, verdict)
+        lines = [] if held else [self._line(verdict)]
+        if verdict.action == "stop" and (new_turn or not held):
             lines += self._pause_goal()
         # With `continue: false`, Codex would drop the whole reply and run the call.
         return reply | ({"systemMessage": " ".join(lines)} if lines else {})
 
     def after_call(self) -> Reply:
-        payload = self._payload
-        tool, call_id = payload["tool_name"], payload["tool_use_id"]
-        if self._parent and tool in EDITS:
-            self._parent.changed()
-        if payload.get("parent_tool_use_id"):
-            return {}
+        call_id = self._payload["tool_use_id"]
         # Of a command that had to be polled, the payload has only what came after the last poll.
-        item = self._rollout.command(call_id)
-        result = cleaned(item.get("aggregated_output", payload["tool_response"]))
-        if item and is_scripted(call_id) and not self.chat.stopped:  # It may not have been checked.
-            options = rollout.options_of_item(item, self._rollout.latest_script())
-            args = rollout.shell_arguments(payload["tool_input"].get("command"), options, payload.get("cwd"))
-            verdict = self.chat.record(result, call_id=call_id, tool=tool, args=args, step=call_id)
-        else:
-            verdict = self.chat.record(result, call_id=call_id)
-        stop = (
-            {"systemMessage": " ".join([self._line(verdict), *self._pause_goal()])} if verdict.action == "stop" else {}
-        )
-        return with_context(stop, "PostToolUse", [self._message(verdict)])
+        result = self._rollout.whole_output(call_id) or self._payload["tool_response"]
+        verdict = self.chat.record(cleaned(result), call_id=call_id)
+        if self._parent:
+            pass_on_changes(self.chat, self._parent)
+        return with_context({}, "PostToolUse", [self._message(verdict)])
+
+    def after_reply(self) -> Reply:
+        """A stop here outranks another hook's wish that the agent go on."""
+        new_turn, was_stopped = self._follow_turn(), self.chat.stopped
+        verdict = judge_reply(self.chat, self._payload.get("last_assistant_message"))
+        # A model that gives up after a stop needs no second one, unless something sends it back to work.
+        if verdict.action != "stop" or (was_stopped and not new_turn and not self._payload.get("stop_hook_active")):
+            return {}
+        return ending(" ".join([screen.line(verdict), *self._pause_goal()]))
 
     def before_compaction(self) -> Reply:
         """This hook can end a running turn. Compaction may also come just before the next turn's first hook."""
@@ -125,25 +131,24 @@ class _Hook:
         turn = self._payload["turn_id"]
         if self.chat.status().turn == turn:
             return False
-        by = None
         if self._rollout.pursues_goal(turn):
-            by = "person" if self._rollout.goal_was_just_set() else "host"
-        self.chat.start_turn(turn, by=by)
+            self.chat.start_turn(turn, by="person" if self._rollout.goal_was_just_set() else "host")
+        else:
+            self.chat.start_turn(turn)
         return True
 
     def _arguments(self, latest: Step | None) -> object:
-        """The call's, with the options that the payload omits. None if a script does not show them."""
+        """The call's, with the options of a command, which `tool_input` omits."""
         payload = self._payload
-        if payload["tool_name"] != "Bash" or latest is None:
+        if payload["tool_name"] != "Bash":
             return payload["tool_input"]
         if is_scripted(payload["tool_use_id"]):
             options = rollout.script_options(self._rollout.latest_script())
         else:
-            call = next((call for call in latest.calls if call["call_id"] == payload["tool_use_id"]), {})
-            options = rollout.arguments_of(call)
-        if options is None:
-            return None
-        return rollout.shell_arguments(payload["tool_input"].get("command"), options, payload.get("cwd"))
+            calls = (call for call in (latest or Step()).calls if call["call_id"] == payload["tool_use_id"])
+            options = rollout.arguments_of(next(calls, {}))
+        options["workdir"] = options.get("workdir") or payload.get("cwd")
+        return rollout.shell_arguments(payload["tool_input"].get("command"), options, self._project)
 
     def _record_failures(self, step: Step, pending: dict[str, str]) -> list[str | None]:
         """Record the results of this step that no hook reported, and give the advice on them."""
@@ -199,6 +204,7 @@ class _Hook:
     def _message(self, verdict: Verdict) -> str | None:
         return only_seen(verdict, self._rollout.results())
 
-    def _line(self, verdict: Verdict, *, why: bool = True) -> str:
+    def _line(self, verdict: Verdict) -> str:
+        """The reason is on the screen already, in the refusal."""
         tool, args = self._payload["tool_name"], self._payload["tool_input"]
-        return screen.line(verdict, tool, args, "!headway allow", why=why, stopped="The turn's calls are stopped")
+        return screen.line(verdict, tool, args, "!headway allow", why=False, stopped="The turn's calls are stopped")

@@ -66,25 +66,16 @@ def shell_arguments(command: object, options: Row, cwd: str | None) -> Row:
     return args | {name: options[name] for name in _SHELL_OPTIONS if options.get(name) not in (None, "use_default")}
 
 
-def script_options(script: str) -> Row | None:
-    """The options of a script's shell calls. None if they may differ from call to call, or the script computes them."""
-    options = {}
-    for name in ("workdir", "sandbox_permissions"):
-        values = re.findall(rf"""\b{name}["']?\s*:\s*["'`]([^"'`$\\]*)["'`]\s*[,}}]""", script)
-        if values and len(values) < script.count("exec_command"):
-            return None
-        if len(values) < script.count(name) or len(set(values)) > 1:
-            return None
-        options |= {name: values[0]} if values else {}
-    return options
+def script_options(script: str) -> Row:
+    """The options of a script's shell calls, as far as its text shows them."""
+    return {"sandbox_permissions": "require_escalated"} if "require_escalated" in script else {}
 
 
 def options_of_item(item: Row, script: str) -> Row:
     """The options of a script's shell call that has run, from its `CommandExecution` item."""
     from urllib.parse import unquote
 
-    escalated = {"sandbox_permissions": "require_escalated"} if "require_escalated" in script else {}
-    return escalated | {"workdir": unquote(str(item.get("cwd") or "").removeprefix("file://"))}
+    return script_options(script) | {"workdir": unquote(str(item.get("cwd") or "").removeprefix("file://"))}
 
 
 def arguments_of(call: Row) -> Row:
@@ -112,6 +103,11 @@ class Step(msgspec.Struct):
 class Rollout(Tail):
     """The end of the rollout of a session that is under way. Codex brings it up to date before it runs a hook."""
 
+    def folder(self) -> str | None:
+        """The session's. In a long turn the row that began it is out of reach, and the first row stands in."""
+        latest = next((context for _, context in self._payloads(b'"turn_context"', "turn_context")), None)
+        return (latest or self.first_row().get("payload") or {}).get("cwd")
+
     def steps(self) -> Iterator[Step]:
         """Last first."""
         step = Step()
@@ -135,10 +131,10 @@ class Rollout(Tail):
         scripts = (script_of(call) for step in self.steps() for call in reversed(step.calls))
         return next(filter(None, scripts), "")
 
-    def command(self, call_id: str) -> Row:
-        """The item that says where a command ran, and has all of its output. Empty until it has ended."""
+    def whole_output(self, call_id: str) -> object:
+        """That of a command which has ended, else None."""
         items = (event.get("item", {}) for _, event in self._payloads(call_id.encode(), "event_msg"))
-        return next((item for item in items if item.get("id") == call_id and "aggregated_output" in item), {})
+        return next((item.get("aggregated_output") for item in items if item.get("id") == call_id), None)
 
     def last_scripted_call(self) -> str:
         """When a script's call last ended, as a row's timestamp. Empty if none has."""

@@ -7,18 +7,30 @@ from datetime import datetime
 from typing import Final
 
 from headway._core.canonical import printable
-from headway._core.messages import MARK, without_advice
+from headway._core.messages import MARK
 from headway._guard import Conversation, Guard
 from headway._hosts import screen
-from headway._hosts.gemini_cli.steps import Caller, caller_of, result_of
-from headway._hosts.replies import NO_ENVIRONMENT, Environment, Payload, Reply, begin_turn, ending, with_context
+from headway._hosts.gemini_cli.steps import Caller, Transcript, caller_of, result_of
+from headway._hosts.replies import (
+    NO_ENVIRONMENT,
+    Environment,
+    Payload,
+    Reply,
+    begin_turn,
+    ending,
+    is_held_stop,
+    judge_reply,
+    pass_on_changes,
+    with_context,
+)
 from headway._hosts.tails import only_seen, was_seen
+from headway._wire.events import By
 from headway._wire.fields import text_of
+from headway._wire.marks import without_advice
 
 NEEDED_EVENTS: Final = ("BeforeAgent", "BeforeTool", "AfterTool")
 """Calls are guarded with these alone. The others are for retries, and for replies that make no call."""
 EVENTS: Final = (*NEEDED_EVENTS, "SessionStart", "AfterAgent")
-EDITS: Final = ("replace", "write_file")
 
 # Another hook's retry fires BeforeAgent just as a person's message does. To tell them apart, the turn's id says how
 # far the session has got. Without SessionStart it has no id: that is an editor's session, where every prompt is a
@@ -27,7 +39,8 @@ _AT_WORK: Final = "at work"
 _ANSWERED: Final = "answered at "
 _RETRY_SECONDS: Final = 60
 """How long Gemini CLI waits for the hook that asks for the retry, unless that has a timeout of its own."""
-_OVERRULE: Final = "!headway allow"
+_OVERRULE: Final = "`!headway allow`."
+"""With a full stop, as the screen adds the hook's name to the line."""
 
 
 def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
@@ -43,9 +56,10 @@ def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment =
         chat = guard.conversation(session, agent=caller.agent, project=project)
         if event == "BeforeTool":
             return _before_call(chat, payload, caller)
-        if caller.agent and payload["tool_name"] in EDITS and not payload["tool_response"].get("error"):
-            main.changed()
-        return _after_call(chat, payload, caller)
+        reply = _after_call(chat, payload, caller)
+        if caller.agent:
+            pass_on_changes(chat, main)
+        return reply
     return {}
 
 
@@ -53,7 +67,7 @@ def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str |
     return payload.get("cwd")
 
 
-def begun_by(prompt: str) -> str:
+def begun_by(prompt: str) -> By:
     """Who sent a prompt, as far as its text shows. Another hook's retry reads like a person's."""
     finished = prompt.startswith("User steering update:") and "[Background command completed " in prompt[:200]
     return "event" if finished else "person"
@@ -95,6 +109,10 @@ def _is_retry(payload: Payload, answered_at: str) -> bool:
 
 
 def _after_reply(chat: Conversation, payload: Payload) -> Reply:
+    """A stop here outranks another hook's retry. The payload's text is that of all the replies to one prompt."""
+    text = Transcript(payload.get("transcript_path")).last_reply()
+    if text is not None and (verdict := judge_reply(chat, text)).action == "stop":
+        return ending(screen.line(verdict))
     if chat.status().turn:
         chat.start_turn(_ANSWERED + payload["timestamp"], by="host")
     return {}
@@ -103,11 +121,9 @@ def _after_reply(chat: Conversation, payload: Payload) -> Reply:
 def _before_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
     tool, args = payload["tool_name"], arguments(payload["tool_input"])
     step, status = caller.step["id"] if caller.step else None, chat.status()
-    stopped = status.stopped
     if step and step != status.step:
-        if stopped and not caller.agent:  # A stop ends the turn with its step, so the next prompt's hook failed.
+        if status.stopped and not caller.agent:  # A stop ends the turn with its step, so the next prompt's hook failed.
             begin_turn(chat, status.turn, None)
-            stopped = None
         elif status.pending:
             _record_denials(chat, caller, status.step, status.pending)
     verdict = chat.check(tool, args, step=step)
@@ -116,7 +132,7 @@ def _before_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
     if verdict.action == "stop" and not caller.agent:  # Nothing ends a sub-agent's turn.
         return ending(screen.line(verdict, tool, args, _OVERRULE))
     reply = {"decision": "deny", "reason": only_seen(verdict, _results(caller))}
-    if not stopped:
+    if not is_held_stop(chat, verdict):
         reply["systemMessage"] = screen.line(verdict, tool, args, _OVERRULE, stopped="A sub-agent is stopped")
     return reply
 

@@ -1,6 +1,6 @@
-"""The step and the agent that a call belongs to. No payload names either.
+"""What Gemini CLI's payloads leave out: a call's step and agent, and what the model was given.
 
-Each agent writes a step's calls to its own transcript before any of them is run, so both are found there.
+Each agent writes a step's calls to its own transcript before any of them is run, so all are found there.
 """
 
 import os
@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 
 from headway._hosts.replies import Payload
 from headway._hosts.tails import Row, Tail
+from headway._wire.fields import text_of
 
 FINISHED: Final = ("success", "error", "cancelled")
 
@@ -28,6 +29,11 @@ class Transcript(Tail):
     def open_step(self) -> Row | None:
         step = next(self.steps(), None)
         return step if step and any(call.get("status") not in FINISHED for call in step["toolCalls"]) else None
+
+    def last_reply(self) -> str | None:
+        """The text of the latest response, unless that made a call."""
+        row = next((row for row in self.rows(b'"type":"gemini"') if row.get("type") == "gemini"), None)
+        return None if row is None or row.get("toolCalls") else text_of(row.get("content") or "")
 
     def results(self) -> Iterator[object]:
         """As the model was given them."""
