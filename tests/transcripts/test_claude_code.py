@@ -1,3 +1,5 @@
+import pytest
+
 from tests.transcripts.building import TURN, changed_before, lines, read, responses, story, tokens, turns, verdicts
 
 
@@ -93,3 +95,18 @@ def test_a_sub_agents_edit_is_a_change_for_its_parent(tmp_path):
     (tmp_path / "s.jsonl").write_text(lines(*(claude_call(n, n, timestamp=f"T{n}") for n in "135")))
     (run,), problems = read(tmp_path / "s.jsonl")
     assert (changed_before(run), problems) == ([2], [])
+
+
+@pytest.mark.parametrize(("command", "refused"), [("sed -i s/a/{n}/ app.py", None), ("cat app{n}.py", 3)])
+def test_a_test_after_each_sub_agent_is_a_loop_only_if_they_change_nothing(tmp_path, command, refused):
+    def step(command, result, time, **more):
+        use = {"type": "tool_use", "id": time, "name": "Bash", "input": {"command": command}}
+        answer = {"type": "tool_result", "tool_use_id": time, "content": result}
+        return claude_row("assistant", [use], timestamp=time, **more), claude_row("user", [answer], **more)
+
+    rows = []
+    for n in "123456":
+        rows += step("pytest", "1 failed", f"T{n}a")
+        rows += step(command.format(n=n), "", f"T{n}b", isSidechain=True, agentId=n)
+    (tmp_path / "s.jsonl").write_text(lines(*rows))
+    assert verdicts(read(tmp_path / "s.jsonl")[0][0])[0] == refused

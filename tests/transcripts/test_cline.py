@@ -88,3 +88,23 @@ def test_a_session(run_of, format):
     run = run_of(saved, format)
     assert story(run) == [TURN, [("read_files", {}, ("error", "No file")), ("spawn_agent", {}, "Found it.")], TURN]
     assert (run.id, run.parent, run.format, responses(run)) == ("s", "lead", "cline", [("Looking.", "hm", 110)])
+
+
+def test_one_failing_test_after_each_edit_is_no_loop(run_of):
+    def edit_and_test(n):
+        yield says("assistant", use(f"e{n}", "editor", path="a.py", old_text=f"x = {n}", new_text=f"x = {n + 1}"))
+        yield result(f"e{n}", [{"query": "edit:a.py", "result": "Edited a.py", "success": True}])
+        yield says("assistant", use(f"t{n}", "run_commands", commands=["pytest"]))
+        yield result(f"t{n}", [{"query": "pytest", "result": "1 failed", "success": False}])
+
+    assert verdicts(run_of(session(*(message for n in range(12) for message in edit_and_test(n))))) == (None, None)
+
+
+def test_one_failing_test_after_each_edit_in_xml_is_no_loop(run_of):
+    def edit_and_test(n):
+        yield says("assistant", f"<replace_in_file><path>a.py</path><diff>x = {n}</diff></replace_in_file>")
+        yield says("user", "[replace_in_file for 'a.py'] Result:", "The content was successfully saved to a.py.")
+        yield says("assistant", "<execute_command><command>pytest</command></execute_command>")
+        yield says("user", "[execute_command for 'pytest'] Result:", "1 failed")
+
+    assert verdicts(run_of([TASK, *(message for n in range(12) for message in edit_and_test(n))])) == (None, None)

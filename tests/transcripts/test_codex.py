@@ -172,3 +172,15 @@ def test_a_sub_agents_patch_is_a_change_for_its_parent(tmp_path):
         (tmp_path / "sessions" / day / "rollout-1.jsonl").write_text(text)
     (run,), _ = read(tmp_path / "sessions/01/rollout-1.jsonl")
     assert changed_before(run) == [2]
+
+
+@pytest.mark.parametrize(("seconds", "polls"), [(1, 15), (30, 60)])
+def test_polling_a_quiet_build_is_no_loop(run_of, seconds, polls):
+    quiet = (step(f"p{n}", "write_stdin", {"session_id": 7}, "", RUNNING, seconds) for n in range(polls))
+    assert verdicts(run_of(thread(step("a", "exec_command", {"cmd": "make"}, "", RUNNING), *quiet))) == (None, None)
+
+
+def test_one_failing_test_after_each_scripts_patch_is_no_loop(run_of):
+    test, patch = 'text((await tools.exec_command({cmd: "pytest"})).output)', 'await tools.apply_patch("+x = %d")'
+    steps = (script(f"p{n}", patch % n, "{}") + script(f"t{n}", test, "1 failed") for n in range(12))
+    assert verdicts(run_of(thread(*steps))) == (None, None)

@@ -57,3 +57,15 @@ def test_a_sub_agents_edit_and_a_persons_command_change_the_world(runs_of):
     )
     assert (story(main), changed_before(main)) == ([TURN], [1, 1])
     assert (sub.id, sub.parent, story(sub)) == ("helper", "s", [[("create", {}, "Created")]])
+
+
+def test_polling_a_quiet_command_is_no_loop(run_of):
+    rows = [
+        row
+        for id in "abcdefghij"
+        for row in (
+            event("tool.execution_start", toolCallId=id, toolName="read_bash", arguments={"shellId": "4", "delay": 30}),
+            event("tool.execution_complete", toolCallId=id, result={"content": "<shellId: 4 is still running>"}),
+        )
+    ]
+    assert verdicts(run_of(lines(*START, *rows))) == (None, None)

@@ -15,6 +15,7 @@ from tests.transcripts.building import (
     story,
     tokens,
     user,
+    verdicts,
 )
 
 
@@ -270,3 +271,9 @@ def test_calls_in_an_unknown_shape_do_not_pass_for_a_run_without_calls(scan, mes
 )
 def test_langchains_text_and_reasoning(run_of, fields):
     assert responses(run_of([{"type": "ai", **fields}])) == [("Done.", "hm", None)]
+
+
+def test_calls_whose_output_was_never_recorded_are_no_loop(run_of):
+    ran = {"type": "code_interpreter_call", "status": "completed", "outputs": None}
+    run = run_of([user(), *({**ran, "id": f"c{n}", "code": "next(rows)"} for n in range(8))])
+    assert (story(run)[1:], verdicts(run)) == ([[("code_interpreter", "next(rows)", ...)]] * 8, (None, None))

@@ -127,6 +127,7 @@ class TestBedrock:
         run = run_of(lines(logged(CONVERSE[:1], CONVERSE[1]), logged(CONVERSE, done)))
         assert (story(run), responses(run)) == (CONVERSE_STORY, [("Looking.", "hm", 42), ("Done.", "", 42)])
 
+    @pytest.mark.filterwarnings("ignore:FileSessionManager is deprecated")
     def test_a_session_that_strands_saved_is_one_run_in_order(self, tmp_path):
         types = needs.module("strands.types.session")
         store = needs.module("strands.session.file_session_manager").FileSessionManager("s", str(tmp_path))

@@ -1,27 +1,32 @@
 """An agent and its sub-agents are recorded apart, yet one's edit changes what the others see."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, Final, TypeVar
 
+from headway._core.command import Effect
+from headway._core.policy import Settings
+from headway._core.profile import Profiles
 from headway._transcripts.interface import Reader
 from headway._transcripts.json_rows import rows_in
 from headway._transcripts.opening import text_stream
 from headway._wire.events import Called, Changed, Event, Returned, Run
+from headway._wire.fields import text_of
 from headway._wire.timeline import Timeline
 
 _AnyReader = TypeVar("_AnyReader", bound=Reader)
+_PROFILES: Final = Profiles(Settings())
 
 
 class Member(Timeline):
     """A timeline that knows when each call was made."""
 
-    def __init__(self, editing_tools: Collection[str]) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.now: Any = None
         """The time of the row being read, in any form that sorts."""
-        self._editing_tools = editing_tools
         self._times: dict[str, Any] = {}
 
     def call(self, recorded_id: object, tool: object, args: object) -> None:
@@ -31,7 +36,7 @@ class Member(Timeline):
 
     def events_among(self, others: Iterable["Member"]) -> list[Event]:
         """Its events, with `Changed` before each call that is the first since another's edit."""
-        edits = sorted(time for other in others if other is not self for time in other._edit_times())
+        edits = sorted(time for other in others if other is not self for time in other._edit_times)
         events: list[Event] = []
         known = 0
         for event in self.events:
@@ -42,15 +47,17 @@ class Member(Timeline):
             events.append(event)
         return events
 
-    def _edit_times(self) -> Iterator[Any]:
-        """An edit that failed, or is the last one over again, changes nothing."""
-        worked = {event.id for event in self.events if isinstance(event, Returned) and not event.error}
-        worked &= self._times.keys()
-        last = None
-        for call in (event for event in self.events if isinstance(event, Called) and event.id in worked):
-            if call.tool in self._editing_tools and call.args != last:
-                last = call.args
-                yield self._times[call.id]
+    @cached_property
+    def _edit_times(self) -> list[Any]:
+        """Of the calls that may have changed something: not looks, failed edits, or repeats with the same result."""
+        results = {event.id: event for event in self.events if isinstance(event, Returned)}
+        times: dict[object, Any] = {}
+        for event in self.events:
+            if isinstance(event, Called) and event.id in self._times and (returned := results.get(event.id)):
+                call = _PROFILES.prepare(event.tool, event.args).call
+                if call.effect > Effect.LOOK and not (returned.error and call.effect is Effect.CHANGE):
+                    times.setdefault((call.key, text_of(returned.result)), self._times[event.id])
+        return list(times.values())
 
 
 def families(parents: Mapping[str, str | None]) -> list[list[str]]:

@@ -27,7 +27,7 @@ def events_of(contents: Sequence[Row]) -> list[Event]:
         if keyword(content.get("role")) == "model":
             _add_response(timeline, parts, object_at(content, "usage"))
         elif not results and keyword(content.get("role")) != "system":
-            timeline.start_turn("host" if is_set(content.get("synthetic")) else None)
+            timeline.user_message(content)
         for result in results:
             timeline.answer(result.get("id") or result.get("name"), *_outcome(result))
             timeline.response = None

@@ -11,7 +11,6 @@ from headway._transcripts.interface import Format, Reader, Row, Source
 from headway._wire.events import By, Responded, Run
 from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
 
-_EDITS: Final = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _BOOKKEEPING: Final = ("queue-operation", "file-history-snapshot", "api-request-route")
 _ABOUT_A_SESSION: Final = ("ai-title", "custom-title", "agent-name", "last-prompt", "permission-mode")
 _NO_PROMPTS: Final = ("[Request interrupted", "<command-name>/compact", "<local-command-")
@@ -20,7 +19,7 @@ _SUB_AGENTS: Final = "subagents/**/agent-*.jsonl"
 
 class _Agent:
     def __init__(self, *, is_main: bool) -> None:
-        self.timeline = Member(_EDITS)
+        self.timeline = Member()
         self._is_main = is_main
         self._response: Responded | None = None
         self._response_id: object = None

@@ -33,7 +33,7 @@ class _Script(Struct):
 class Thread:
     def __init__(self, meta: Row, parent: str | None) -> None:
         self.meta, self.parent = meta, parent
-        self.timeline = Member(["apply_patch"])
+        self.timeline = Member()
         self.delegates = False
         """Whether it has started a sub-agent."""
         self._cwd = label(meta.get("cwd"))

@@ -14,7 +14,6 @@ from headway._transcripts.interface import Format, Reader, Row, Source
 from headway._wire.events import By, Run
 from headway._wire.fields import first_of, keyword, label, object_at, objects, text_of, total, words_in
 
-_EDITS: Final = ("replace", "write_file")
 _NO_PROMPTS: Final = ("<session_context>", "<state_snapshot>", "/compress")
 _NUDGES: Final = ("System: Potential loop detected", "[System: ", "Please continue.")
 _NO_RESPONSE: Final = "[The previous response was interrupted"
@@ -70,7 +69,7 @@ class _Session(Reader):
             yield Run(id, self._timeline().events_among(sub_agents))
 
     def _timeline(self) -> Member:
-        timeline = Member(_EDITS)
+        timeline = Member()
         for message in self._messages.values():
             if not isinstance(message, _Response):
                 timeline.start_turn(None if message == "person" and self._header.get("kind") == "subagent" else message)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, Final
 
-from headway._core.messages import is_ours
+from headway._core.messages import MARK
 from headway._hosts.openclaw import hook as openclaw
 from headway._transcripts.families import Member, families, runs_of_family
 from headway._transcripts.interface import Database, Format, Reader, Row, Source
@@ -17,7 +17,6 @@ from headway._wire.events import By, Run
 from headway._wire.fields import label, object_at, text_of, total, words_in
 
 # The plugin goes by the same.
-_EDITS: Final = ("edit", "write", "apply_patch", "patch")
 _REPORT_RUN: Final = "announce:"
 """The run that a sub-agent's report starts in its parent."""
 _SOURCES: Final[dict[object, By]] = {
@@ -31,7 +30,7 @@ _SHORTEST_WAIT_SECONDS: Final = 60
 
 class _Session:
     def __init__(self, parent_key: str | None = None) -> None:
-        self.timeline = Member(_EDITS)
+        self.timeline = Member()
         self._parent_key = parent_key
         self._run: str | None = None
         self._prompts: list[Row] = []
@@ -42,7 +41,7 @@ class _Session:
         if row.get("type") != "message":
             return
         message = row["message"]
-        if message["role"] == "user" and not is_ours(text_of(message.get("content"))):
+        if message["role"] == "user" and MARK not in text_of(message.get("content"))[:80]:
             self._prompts.append(message)
         elif message["role"] == "assistant" and message.get("provider") != "openclaw":  # That is a copy of a notice.
             self._note_turn(message)

@@ -16,8 +16,6 @@ from headway._transcripts.opening import rows_of, tables_in
 from headway._wire.events import By, Run
 from headway._wire.fields import keyword, object_at, objects, total, words_in
 
-_EDITS: Final = ("edit", "write", "apply_patch", "patch")
-"""The plugin goes by the same."""
 _TABLES: Final = {"session": {"message", "part"}, "session_v2": {"session_message"}}
 """Each version's table of sessions, and those that go with it."""
 _Message = tuple[Row, list[Row]]
@@ -25,7 +23,7 @@ _Message = tuple[Row, list[Row]]
 
 
 def _timeline(messages: Iterable[_Message], created: int, parent: str | None) -> Member:
-    timeline = Member(_EDITS)
+    timeline = Member()
     resent = False  # After compacting a context that overflowed, opencode 1 sends the last prompt again.
     for info, parts in messages:
         role, parts = keyword(info["role"]), [part | {"type": keyword(part["type"])} for part in parts]

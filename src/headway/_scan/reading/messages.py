@@ -1,9 +1,7 @@
 """Files of messages: a conversation to a row, a message to a row, or a request to a row."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Final
 
 from headway._scan.reading.formats import DIALECTS, expected
 from headway._scan.reading.wrappers import is_message, lists_in, reply_in
@@ -11,9 +9,8 @@ from headway._transcripts.interface import Dialect, Format, Reader, Row, Source,
 from headway._transcripts.request_logs import RequestLog, with_usage
 from headway._wire import openai_chat
 from headway._wire.events import Run
-from headway._wire.fields import first_of, keyword, label
-
-_OF_A_CALL: Final = re.compile(r"(tool|function)[-_]?(call|use|invocation)s?$|^tool-", re.IGNORECASE)
+from headway._wire.fields import first_of, label
+from headway._wire.histories import holds_a_call
 
 
 def as_format(forced: Dialect | None) -> Format:
@@ -82,7 +79,7 @@ class _Messages(Reader):
 def _run_of(id: str, messages: Sequence[Row], forced: Dialect | None) -> Run:
     dialect = _dialect_of(messages, forced)
     # Calls in a shape that no dialect reads must not pass for a run with none, which has no loop.
-    if dialect is None and any(map(_holds_a_call, messages)):
+    if dialect is None and any(map(holds_a_call, messages)):
         raise Unreadable(f"its tool calls are not in {expected(forced.NAME if forced else None)}")
     dialect = dialect or forced or openai_chat
     return Run(id, dialect.events_of(messages), format=dialect.NAME)
@@ -92,12 +89,3 @@ def _dialect_of(messages: Sequence[Row], forced: Dialect | None) -> Dialect | No
     """None for messages that are plain text, as every dialect has them."""
     choices = [forced] if forced else DIALECTS
     return next((each for each in choices if any(map(each.recognises, messages))), None)
-
-
-def _holds_a_call(message: Row) -> bool:
-    parts = message.get("parts") or message.get("content")
-    return any(
-        _OF_A_CALL.search(keyword(part.get("type"))) or any(part[key] and _OF_A_CALL.search(key) for key in part)
-        for part in [message, *(parts if isinstance(parts, list) else ())]
-        if isinstance(part, dict)
-    )
