@@ -114,9 +114,9 @@ class Server:
             verdict = chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
             return _reply_with(verdict, request, tool, args)
         _needed(call_id or tool, "call_id")
-        changes = request.shares and chat.status().changes
+        changes = chat.status().changes if request.shares else 0
         verdict = chat.record(result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints)
-        changed = request.shares and chat.status().changes != changes
+        changed = request.shares and chat.status().changes > changes
         return _reply_with(verdict, request, tool, args) | {"changed": changed}
 
     def _on_text(self, chat: Conversation, request: _Request) -> Verdict:
