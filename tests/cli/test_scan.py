@@ -15,10 +15,13 @@ import pytest
 from headway._scan import scanning
 from tests.driving import Call
 from tests.scan.recordings import (
+    CHANT,
     CYCLE,
     ESCAPES,
     MAKE,
     MARKUP,
+    NEW_TURN,
+    Said,
     rate_limited,
     scan,
     work,
@@ -67,7 +70,7 @@ def test_json_has_a_line_for_every_run(runs):
         **{"id": "small", "parent": None, "file": "runs.jsonl", "format": "openai-chat", "calls": 6},
         "unanswered": 0,
         **{"policy": "default", "first_advice": 4, "first_refusal": 5, "first_stop": None, "rule": "generic_repeat"},
-        **{"wasted_calls": 2, "wasted_tokens": None},
+        **{"wasted_calls": 2, "wasted_tokens": None, "over_budget": None, "text_stop": None, "text_loops": []},
         "loops": [
             {
                 **{"rule": "generic_repeat", "tool": "exec", "first_call": 3, "last_call": 6},
@@ -82,7 +85,8 @@ def test_the_docs_name_every_json_field_and_flag(runs):
     row = scan("--json", "--preset", "default", "--preset", "redcode", runs).rows[1]
     flags = set(re.findall(r"--[a-z][a-z-]+", scan("--help").out)) - {"--help"}
     assert "--json" in flags
-    assert [name for name in [*row, *row["loops"][0], *flags] if f"`{name}" not in docs] == []
+    in_text = scan("--json", write_runs(Path("text.jsonl"), {"chant": [Said(CHANT)]})).rows[0]["text_loops"][0]
+    assert [name for name in [*row, *row["loops"][0], *in_text, *flags] if f"`{name}" not in docs] == []
 
 
 def test_the_worst_loop_comes_first_with_its_rule_call_and_cost(runs):
@@ -370,3 +374,52 @@ def test_a_run_whose_calls_have_no_results_does_not_look_clean():
     assert warning in report.out and "run bare: 5 of 6 calls" in report.out and "No loops" not in report.out
     assert warning in as_json.err
     assert (report.status, [row["unanswered"] for row in as_json.rows]) == (0, [5, 1])
+
+
+def test_a_response_that_repeats_itself_is_reported_with_what_it_wasted():
+    runs = write_runs(Path("runs.jsonl"), {"chant": [*work(2), Said(CHANT, reasoning="Let me see.")]})
+    (row,) = scan("--json", runs).rows
+    offset, wasted = row["text_stop"]["offset"], row["text_loops"][0]["wasted_characters"]
+    assert (row["text_stop"]["response"], row["first_stop"], row["loops"]) == (3, None, [])
+    assert offset % 128 == len("Let me see.") and offset + wasted == len("Let me see." + CHANT)
+    report = scan("--fail-on-loop", runs)
+    assert report.status == 1
+    assert (
+        f"1 loop in text\n\n 1. {wasted:,} characters, about {wasted // 4:,} tokens, wasted  text_repeat" in report.out
+    )
+    assert "Run    chant, response 3\n" in report.out and "open the class" in report.out
+
+
+def test_endless_whitespace_in_arguments_is_a_loop_in_text():
+    runs = write_runs(Path("runs.jsonl"), {"blank": [Call("write", {"path": "a", "content": " \n" * 9000}, "ok")]})
+    assert scan("--json", runs).rows[0]["text_stop"] == {"response": 1, "offset": 1408}
+
+
+def test_replies_that_say_nothing_are_one_loop_until_a_call_or_a_person():
+    idle = [Said("", tokens=1000)] * 9
+    runs = write_runs(Path("runs.jsonl"), {"idle": [*idle, *work(1), *idle[:5], NEW_TURN, *idle[:6]]})
+    (row,) = scan("--json", runs).rows
+    assert row["text_stop"] == {"response": 6, "offset": 0}
+    spans = [(loop["first_response"], loop["last_response"], loop["wasted_tokens"]) for loop in row["text_loops"]]
+    assert spans == [(1, 9, 4000), (16, 21, 1000)]
+    assert "4 responses and 4,000 tokens wasted  reply_repeat" in scan(runs).out
+
+
+def test_loops_in_text_follow_the_policy():
+    runs = write_runs(Path("runs.jsonl"), {"chant": [Said(CHANT)], "idle": [Said("")] * 6})
+    Path("headway.toml").write_text("[rules.text_repeat]\nenabled = false")
+    for flags, stopped in [("--preset=redcode", [False, False]), ("--policy=headway.toml", [False, True])]:
+        assert [bool(row["text_stop"]) for row in scan("--json", flags, runs).rows] == stopped
+    assert "2 loops in text that only default refuses" in scan("--preset=redcode", "--preset=default", runs).out
+
+
+def test_a_spent_budget_is_no_loop_and_hides_none():
+    Path("headway.toml").write_text("[budget]\ncalls = 10")
+    long = write_runs(Path("long.jsonl"), {"long": work(20)})
+    looping = write_runs(Path("looping.jsonl"), {"looping": [*work(20), *[MAKE] * 3]})
+    first, second = scan("--json", "--policy", "headway.toml", long, looping).rows
+    assert [first[key] for key in ("over_budget", "first_refusal", "first_stop", "rule")] == [11, 11, 12, "budget"]
+    assert (first["loops"], first["wasted_calls"], second["loops"][0]["first_call"]) == ([], 0, 21)
+    report = scan("--fail-on-loop", "--policy", "headway.toml", long)
+    assert report.status == 0
+    assert "No loops." in report.out and re.search(r"Runs over budget +1", report.out)

@@ -18,11 +18,20 @@ CYCLE = [
     Call("read", {"path": "login.py"}, "def login(request):\n    return request['session']"),
     Call("grep", {"pattern": "session"}, "login.py:2: return request['session']"),
 ]
+CHANT = "I need to open the class and look at the type of its id. " * 200
 MARKUP = (
     "</script></pre><!--<script><img src=x onerror=window.ran=1><script>window.ran=1</script>"
     "[bold red]{{ 7*7 }}[/nothing]:smile:&amp;\"'"
 )
 ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\r\x08\x00\u202e\u2028\ud800"
+
+
+class Said(NamedTuple):
+    """A response with no call, after which the host asks for more."""
+
+    text: str
+    reasoning: str = ""
+    tokens: int | None = None
 
 
 def work(count, name="work"):
@@ -39,11 +48,13 @@ def _calls_of(step):
 
 
 def run_of(steps, tokens=None):
-    """Each step is a Call, a list of parallel Calls, or NEW_TURN. `tokens` is what every response used."""
+    """Each step is a Call, a list of parallel Calls, NEW_TURN or a TurnStarted. Every response uses `tokens`."""
     events = [TurnStarted()]
     for number, step in enumerate(steps):
         if step is NEW_TURN:
-            events.append(TurnStarted())
+            step = TurnStarted()
+        if isinstance(step, TurnStarted):
+            events.append(step)
             continue
         calls = list(enumerate(_calls_of(step)))
         events += [Called(f"{number}.{n}", call.tool, call.args, number, None if n else tokens) for n, call in calls]
@@ -60,6 +71,11 @@ def messages_of(steps):
     for number, step in enumerate(steps):
         if step is NEW_TURN:
             messages.append({"role": "user", "content": "Try again."})
+            continue
+        if isinstance(step, Said):
+            usage = step.tokens and {"usage": {"prompt_tokens": step.tokens - 1, "completion_tokens": 1}}
+            reply = {"role": "assistant", "content": step.text, "reasoning_content": step.reasoning, **(usage or {})}
+            messages += [reply, {"role": "user", "content": "Continue.", "synthetic": True}]
             continue
         calls = {f"call_{number}_{n}": call for n, call in enumerate(_calls_of(step))}
         asked = [

@@ -6,9 +6,11 @@ import pytest
 
 from headway import Policy
 from headway._scan.allowance import Allowance
-from tests.driving import PRESETS, Call, drive, shell
+from tests.driving import PRESETS, Call, drive, shell, word
 from tests.scan.recordings import CYCLE, ESCAPES, MAKE, MARKUP, NEW_TURN, audited, rate_limited, work
 
+OTHER = shell("git log", "fatal: not a git repository (or any of the parent directories)", error=True)
+NAMES = [word(n) for n in range(12)]
 LOOPS = {
     "repeat": [MAKE] * 40,
     "noise": rate_limited(40),
@@ -19,12 +21,14 @@ LOOPS = {
     "unknown tool": [Call("browse", {"page": n}, "Tool browse not found", True) for n in range(30)],
     "one failure": [shell(f"git push origin b{n}", "fatal: Authentication failed for origin", True) for n in range(30)],
     "dodged": [call for n in range(15) for call in (MAKE, MAKE, MAKE, shell(f"echo {n}", str(n)))],
+    "many alike": [shell(f"pytest tests/test_{name}.py -q", f"{name}: 3 passed") for name in NAMES] * 4,
+    "long script": [shell("python - <<'EOF'\n" + "print([1, 2] * 3)\n" * 300 + "EOF", "SyntaxError", True)] * 6,
     "copies": [[MAKE] * 9],
 }
 UNSEEN = {
     "default": set(),
-    "openclaw": {"dodged", "copies", "one failure", "cycle"},
-    "redcode": set(LOOPS) - {"repeat", "stuck poll", "dodged"},
+    "openclaw": {"dodged", "copies", "one failure", "cycle", "many alike", "long script"},
+    "redcode": set(LOOPS) - {"repeat", "stuck poll", "dodged", "long script"},
 }
 
 
@@ -33,69 +37,89 @@ def lines_for(steps, which=0, **settings):
     return Allowance(run, run.findings[0], run.findings[0].loops[which]).lines()
 
 
-def pasted_into(policy, lines):
-    added = tomllib.loads(lines)
-    return {**policy, **added, "tools": policy.get("tools", {}) | added["tools"]}
-
-
 @pytest.mark.parametrize(
     ("preset", "name"), [(each, name) for each in PRESETS for name in LOOPS if name not in UNSEEN[each]]
 )
-def test_the_lines_let_the_loop_run_under_the_live_guard(preset, name):
+def test_the_lines_let_the_loop_run_under_the_live_guard_and_leave_the_rest_guarded(preset, name):
     steps = [*work(3), *LOOPS[name]]
     assert drive(steps, preset).refused
-    policy = tomllib.loads(lines_for(steps, preset=preset))
-    assert policy.get("preset", "default") == preset
+    lines = lines_for(steps, preset=preset)
+    assert (f'preset = "{preset}"' in lines) == (preset != "default")
+    assert len(lines) < 600
+    assert drive(steps, preset, **tomllib.loads(lines)).refused == []
+    assert drive([OTHER] * 30, preset, **tomllib.loads(lines)).refused
+
+
+def test_a_command_gets_a_match_of_its_own():
+    assert lines_for([MAKE] * 7) == '[[match]]\ntool = "exec"\ncommand = "make deploy"\nunlimited = true'
+
+
+def test_another_tool_gets_a_match_on_its_arguments():
+    steps = [Call("search", {"query": "a[0]*", "limit": 5, "tags": ["x"]}, "nothing was found for that query")] * 4
+    policy = tomllib.loads(lines_for(steps))
     assert drive(steps, **policy).refused == []
+    assert drive([call._replace(args={**call.args, "query": "a0b"}) for call in steps], **policy).refusal == 3
 
 
-def test_the_lines_are_no_wider_than_they_need_be():
-    lines = lines_for([MAKE] * 7)
-    assert lines == '[tools."exec"]\nadvise_at = 9\nrefuse_at = 10'
-    policy = tomllib.loads(lines)
-    assert drive([MAKE] * 7, **policy).advised == []
-    assert drive([MAKE] * 20, **policy).refusal == 10
-    assert drive(rate_limited(20), **policy).refusal == 3
+def test_many_calls_that_are_alike_share_a_pattern():
+    (table,) = tomllib.loads(lines_for(LOOPS["many alike"]))["match"]
+    assert table["command"] == "pytest tests/test_*.py -q"
 
 
-def test_a_preset_without_advice_gets_none():
-    assert lines_for([MAKE] * 7, preset="redcode") == 'preset = "redcode"\n[tools."exec"]\nrefuse_at = 10'
+def test_a_last_call_that_ran_only_as_a_probe_is_allowed_too():
+    steps = [shell(f"{name} --check", "fatal: Authentication failed for origin", True) for name in NAMES]
+    steps = steps[: drive(steps).refusal + 1]
+    assert drive(steps, **tomllib.loads(lines_for(steps))).refused == []
+
+
+def test_a_cycle_is_allowed_whole_though_the_recording_ends_at_its_first_refusal():
+    recorded = (CYCLE * 9)[: drive(CYCLE * 9).refusal]
+    assert len(tomllib.loads(lines_for(recorded))["match"]) == len(CYCLE)
+
+
+@pytest.mark.parametrize("preset", ["default", "redcode"])
+def test_offers_paste_into_one_file_in_any_order(preset):
+    runs = [[MAKE] * 4, [MAKE] * 40, [OTHER] * 9, LOOPS["stuck poll"]]
+    offers = [lines_for(steps, preset=preset) for steps in runs]
+    for ordered in (offers, offers[::-1]):
+        policy = tomllib.loads("\n".join([f'preset = "{preset}"', "[tools.read]", "refuse_at = 4", *ordered]))
+        assert [drive(steps, **policy).refused for steps in runs] == [[]] * 4
 
 
 @pytest.mark.parametrize("table", ["exec", "ex*"])
 def test_what_the_user_declared_for_the_tool_is_kept(table):
-    policy = {"tools": {table: {"ignore_args": ["nonce"], "noise": ['"try \\d+"'], "stop_at": 4}}}
-    steps = [MAKE._replace(args={**MAKE.args, "nonce": n}) for n in range(20)]
-    lines = lines_for(steps[:7], **policy)
-    assert ("in place of your table" in lines) == (table == "exec")
-    assert tomllib.loads(lines)["tools"]["exec"]["noise"] == ['"try \\d+"']
-    assert drive(steps, **pasted_into(policy, lines)).refusal == 10
+    declared = {"kind": "read", "ignore_args": ["nonce"], "noise": ['"try \\d+"']}
+    steps = [MAKE._replace(args={**MAKE.args, "nonce": n}) for n in range(7)]
+    (offered,) = tomllib.loads(lines_for(steps, tools={table: declared | {"stop_at": 4}}))["match"]
+    assert offered == {"tool": "exec", "command": "make deploy", **declared, "unlimited": True}
 
 
-def test_the_lines_make_no_rule_stricter():
-    policy = {"preset": "openclaw", "rules": {"ping_pong": {"refuse_at": 60}}}
-    pasted = pasted_into(policy, lines_for([MAKE] * 22, **policy))
-    assert drive(CYCLE[:2] * 29, **pasted).refused == []
+def test_the_lines_go_above_a_match_that_would_win():
+    own = {"command": "make *", "refuse_at": 4}
+    run = audited([MAKE] * 7, match=[own])
+    allowance = Allowance(run, run.findings[0], run.findings[0].loops[0])
+    assert allowance.where() == "above the first [[match]] in the project's headway.toml"
+    assert drive([MAKE] * 7, match=[*tomllib.loads(allowance.lines())["match"], own]).refused == []
 
 
 @pytest.mark.parametrize(
-    "tool", ["a.b", "*", "get[0]", 'say "hi"\\', "x\nmode = 'off'", "検索🔍", "t" * 500, MARKUP, ESCAPES], ids=range(9)
+    "text", ["a.b", "*", "get[0]", 'say "hi"\\', "x\nmode = 'off'", "検索🔍", "t" * 500, MARKUP, ESCAPES], ids=range(9)
 )
-def test_any_tool_name_gives_a_valid_table_for_that_tool_alone(tool, tmp_path):
-    steps = [Call(tool, {"q": 1}, "nothing was found for that query")] * 4
-    lines = lines_for(steps)
-    assert all(line.isprintable() for line in lines.split("\n"))
-    (tmp_path / "headway.toml").write_text(lines, "utf-8")
-    Policy.load(tmp_path / "headway.toml")
-    assert drive(steps, **tomllib.loads(lines)).refused == []
-    assert drive([MAKE] * 4, **tomllib.loads(lines)).refusal == 3
+def test_any_name_or_argument_gives_a_valid_table_for_that_call_alone(text, tmp_path):
+    for call in (Call(text, {text: text}, "nothing was found for that query"), shell(text, "not found", True)):
+        lines = lines_for([call] * 4)
+        assert all(line.isprintable() for line in lines.split("\n"))
+        (tmp_path / "headway.toml").write_text(lines, "utf-8")
+        Policy.load(tmp_path / "headway.toml")
+        assert drive([call] * 4, **tomllib.loads(lines)).refused == []
+        assert drive([MAKE] * 4, **tomllib.loads(lines)).refusal == 3
 
 
 def test_each_loop_gets_lines_of_its_own():
-    steps = [*[MAKE] * 30, NEW_TURN, *work(300), *[MAKE] * 3, *work(2, "later"), *rate_limited(12)]
-    limits = [tomllib.loads(lines_for(steps, which))["tools"] for which in range(3)]
-    assert [{tool: table["refuse_at"] for tool, table in each.items()} for each in limits] == [
-        {"exec": 35},
-        {"exec": 5},
-        {"fetch": 15},
+    steps = [*[MAKE] * 30, NEW_TURN, *work(300), *[OTHER] * 3, *work(2, "later"), *rate_limited(12)]
+    tables = [table for which in range(3) for table in tomllib.loads(lines_for(steps, which))["match"]]
+    assert [table.get("command") or table["args"] for table in tables] == [
+        "make deploy",
+        "git log",
+        {"url": "/invoices"},
     ]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headway._wire.events import TurnStarted
 from tests.driving import PRESETS, Call, drive, shell
 from tests.scan.recordings import CYCLE, MAKE, NEW_TURN, audited, rate_limited, work
 
@@ -20,7 +21,7 @@ def spans(finding):
 
 def test_a_clean_run_has_no_findings():
     run = audited(work(30))
-    assert (run.call_count, run.looped, run.findings[0].marks) == (30, False, {})
+    assert (len(run.calls), run.looped, run.findings[0].marks) == (30, False, {})
 
 
 def test_every_call_of_a_loop_has_its_fate():
@@ -28,10 +29,10 @@ def test_every_call_of_a_loop_has_its_fate():
     fates = {number: mark.fate for number, mark in finding.marks.items()}
     assert fates == {
         **{4: "advice", 5: "refusal", 6: "refusal", 7: "stop"},
-        **{8: "overrun", 9: "overrun", 10: "cut", 11: "cut"},
+        **{8: "overrun", 9: "overrun", 10: "prevented", 11: "prevented"},
     }
     assert spans(finding) == [(3, 9, 5)]
-    assert finding.response_to(finding.loops[0]) == (
+    assert finding.what_the_guard_does(finding.loops[0]) == (
         "first refusal at call 5, turn ended at 7, which would also have prevented 2 other calls"
     )
 
@@ -44,7 +45,7 @@ def test_advice_alone_is_no_loop():
 def test_a_cycle_is_one_loop_from_its_first_pass():
     finding = finding_of([*work(4), *CYCLE * 8])
     (loop,) = finding.loops
-    assert (loop.first, loop.last, loop.distinct) == (5, 28, 3)
+    assert (loop.first, loop.last, loop.different_calls) == (5, 28, 3)
     assert [call.number for call in loop.wasted] == list(range(finding.first_refusal, 29))
 
 
@@ -58,21 +59,34 @@ def test_one_call_that_loops_again_after_progress_is_two_loops():
 
 def test_varied_calls_with_one_failure_are_one_loop():
     denied = "fatal: Authentication failed for the remote repository"
-    finding = finding_of([*work(2), *(shell(f"git push origin try-{n}", denied, error=True) for n in range(9))])
+    finding = finding_of([*work(2), *(shell(f"git push origin try-{n}", denied, error=True) for n in range(8))])
     (loop,) = finding.loops
-    assert (loop.verdict.rule, loop.first, loop.last) == ("same_outcome", 3, 11)
+    assert (loop.verdict.rule, loop.first, loop.last) == ("same_outcome", 3, 10)
 
 
 def test_a_stop_ends_only_its_own_turn():
     finding = finding_of([*[MAKE] * 6, NEW_TURN, *work(1), *[MAKE] * 3])
     assert spans(finding) == [(1, 6, 4), (8, 10, 1)]
     assert 7 not in finding.marks
-    assert finding.response_to(finding.loops[1]) == "first refusal at call 10"
+    assert finding.what_the_guard_does(finding.loops[1]) == "first refusal at call 10"
+
+
+@pytest.mark.parametrize(("by", "fate"), [("event", None), ("host", "prevented")])
+def test_an_event_lifts_a_stop_and_the_hosts_own_message_does_not(by, fate):
+    mark = finding_of([*[MAKE] * 5, TurnStarted(by), *work(1)]).marks.get(6)
+    assert (mark and mark.fate) == fate
+
+
+def test_a_probe_runs_but_after_the_stop_it_is_wasted_like_the_rest():
+    finding = finding_of([shell("date +%S", f"{n * 7 % 60:02}") for n in range(40)])
+    refusal, stop = finding.first_refusal, finding.first("stop")
+    assert [call.number for call in finding.loops[0].wasted] == [refusal, *range(stop, 41)]
+    assert stop == refusal + 2
 
 
 def test_a_loop_after_the_stop_is_said_to_be_one_that_would_not_have_happened():
     finding = finding_of([*[MAKE] * 5, *work(1), *rate_limited(4)])
-    assert finding.response_to(finding.loops[1]) == "would have ended the turn before this loop"
+    assert finding.what_the_guard_does(finding.loops[1]) == "would have ended the turn before this loop"
     assert (finding.first_refusal, finding.first("stop")) == (3, 5)
 
 

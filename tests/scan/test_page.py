@@ -1,5 +1,6 @@
 """The page of `--html`, in headless Chromium."""
 
+import re
 import tomllib
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import pytest
 from tests import needs
 from tests.driving import Call, drive, shell, token
 from tests.scan.recordings import (
+    CHANT,
     CYCLE,
     ESCAPES,
     MAKE,
     MARKUP,
     NEW_TURN,
+    Said,
     rate_limited,
     scan,
     work,
@@ -90,8 +93,8 @@ def test_each_repeated_call_has_a_row_and_each_intervention_a_mark(report):
         box = run.locator(f"path.{name}").bounding_box()
         return [round((x - rail["x"]) / rail["width"] * 24) for x in (box["x"], box["x"] + box["width"])]
 
-    assert {name: calls_painted(name) for name in ("band", "advice", "refusal", "stop", "cut")} == {
-        **{"band": [10, 22], "advice": [11, 12], "refusal": [12, 14], "stop": [14, 15], "cut": [22, 24]}
+    assert {name: calls_painted(name) for name in ("band", "advice", "refusal", "stop", "prevented")} == {
+        **{"band": [10, 22], "advice": [11, 12], "refusal": [12, 14], "stop": [14, 15], "prevented": [22, 24]}
     }
 
 
@@ -172,7 +175,7 @@ def test_a_long_run_zooms_in_so_that_one_call_can_be_hit(report):
 def test_markup_and_escapes_stay_text(report):
     text = MARKUP + ESCAPES
     shown = MARKUP + r"\x1b[2J\x1b]0;title\x07\x9b31m\r\x08\x00\u202e\u2028"
-    steps = [Call(text, {text: text}, f"{text} request_id: {token(n)}") for n in range(4)]
+    steps = [Call(text, {text: text}, f"{text} request_id: {token(n)}") for n in range(12)]
     Path("<b>'.toml").write_text("")
     Path("other.toml").write_text("")
     page = report({text: steps}, "<img src=x>.json", "--policy", "<b>'.toml", "--policy", "other.toml")
@@ -344,3 +347,29 @@ def test_a_run_whose_calls_have_no_results_does_not_look_clean(report):
     page = report({"bare": [call._replace(result=None) for call in work(6)]})
     expect(page.get_by_role("alert")).to_contain_text("runs.jsonl, run bare: 5 of 6 calls")
     expect(page.locator("main")).not_to_contain_text("No loops")
+
+
+def test_two_offers_are_copied_into_one_file_and_switch_off_no_other_finding(report):
+    runs = {**RUNS, "status": [shell("git status", "fatal: not a git repository", error=True)] * 3}
+    page = report(runs)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    pasted = "excerpts = false"
+    for name in ("make", "login"):
+        run = run_named(page, name)
+        run.get_by_text("Not a loop?").click()
+        run.get_by_role("button", name="Copy").click()
+        expect(run.locator(".where")).to_contain_text("Add this at the end of the project's headway.toml. Copied.")
+        pasted += page.evaluate("navigator.clipboard.readText()")
+    Path("headway.toml").write_text(pasted)
+    rows = scan("--json", "--policy", "headway.toml", "runs.jsonl").rows
+    assert [row["id"] for row in rows if row["loops"]] == ["invoices", "status"]
+
+
+def test_loops_in_text_are_shown_with_what_they_wasted(report):
+    chant = (MARKUP + " ") * 3 + CHANT[:57]
+    page = report({"chant": [Said(chant * 40)], "idle": [*[MAKE] * 3, *[Said("Waiting.", tokens=500)] * 8]})
+    expect(run_named(page, "chant").locator(".excerpt")).to_contain_text(MARKUP)
+    expect(run_named(page, "chant").locator(".loop")).to_contain_text(re.compile(r"about [\d,]+ tokens, wasted; cut"))
+    expect(run_named(page, "idle").locator(".loop")).to_contain_text(["3 responses and 1,500 tokens wasted", "Calls 1"])
+    page.get_by_label("Rule").select_option("reply_repeat")
+    expect(page.locator(".loop b")).to_have_text(["Responses 4 to 11"])

@@ -18,10 +18,10 @@ from os.path import commonprefix
 
 from headway._core.replies import Replies, Reply, ReplyDigest
 
-__all__ = ["Replies", "Reply", "TextWatch"]
+__all__ = ["SHORTEST_CUT", "Replies", "Reply", "TextWatch"]
 
 _BLOCK = 128
-_FIRST_READ = 8 * _BLOCK  # Most responses are shorter. They are never cut, and cost next to nothing.
+SHORTEST_CUT = 8 * _BLOCK  # Most responses are shorter, and so cost next to nothing.
 
 # How many characters of repetition it takes to cut.
 _BLANK_LIMIT = 1_250
@@ -106,7 +106,7 @@ class _Stream:
 
     def __init__(self, kind: str) -> None:
         self.unread = ""
-        self.wanted = _FIRST_READ
+        self.wanted = SHORTEST_CUT
         self._arguments = kind == "arguments"
         self._sample = ""
         self._last_word = ""

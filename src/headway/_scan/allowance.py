@@ -1,123 +1,180 @@
-"""The policy lines that would let a loop run. Nothing is offered that a replay has not borne out."""
+"""The `[[match]]` tables that would let a loop run, and as little else as can be. A replay bears out each offer."""
 
 import glob
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Final
+from itertools import count
+from os.path import commonprefix
+from typing import Any, Final
 
-from msgspec.structs import asdict, replace
+import msgspec
+from msgspec.structs import replace
 
-from headway._core.policy import Settings, ToolSettings
-from headway._core.profile import Profiles
+from headway._core.call import command_in, parsed
+from headway._core.policy import Match, Settings, ToolSettings
 from headway._core.referee import Referee
 from headway._core.turn import WINDOW
-from headway._core.verdict import Verdict
+from headway._scan.display import as_text, one_line
 from headway._scan.findings import AuditedRun, Finding
-from headway._scan.loops import Loop
+from headway._scan.loops import Loop, keys_of
 from headway._scan.replay import replay
 from headway._wire.events import Called
 
-_ROUNDS: Final = 4
-_Limits = dict[str, int | None]
-"""By tool, the count at which to refuse. None is no limit."""
+_MOST_TABLES: Final = 6
+_LIKENESS: Final = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)  # How much of their text calls must share to get one table.
+_CAREFUL_ROUNDS: Final = 4
+_CALLS_AFTER: Final = 4
+_HEAD_CHARS: Final = 140
+_TAIL_CHARS: Final = 60
+
+_Table = dict[str, Any]
 
 
 class Allowance:
     """For one loop. It keeps the loop's part of the run, and replays that only when asked for the lines."""
 
     def __init__(self, audited: AuditedRun, finding: Finding, loop: Loop) -> None:
-        self._from_file = finding.auditor.from_file
+        self._auditor = finding.auditor
         self._settings = finding.auditor.referee.settings
-        self._profiles = finding.auditor.referee.profiles
         # As far back as the guard remembers. From the turn's start, many loops in one turn would be quadratic.
         start = max(loop.call.turn, audited.calls[max(0, loop.first - 1 - WINDOW)].index)
-        self._events = audited.run.events[start : loop.wasted[-1].index + 1]
-        self._own = {id(call.called) for call in audited.calls[loop.first - 1 : loop.last]}
-        verdicts = ((call.called, finding.marks[call.number].verdict) for call in loop.wasted)
-        # That rule counts refusals, so it has nothing to say once the others are satisfied.
-        self._refused = [(called, each) for called, each in verdicts if each and each.rule != "ignored_refusals"]
+        # Once the loop runs, a refusal may fall on a call just after it, which ran only as a probe.
+        following = finding.loops[bisect_right(finding.loops, loop.last, key=lambda each: each.first) :][:1]
+        end = min([loop.last + _CALLS_AFTER, *(each.first - 1 for each in following)])
+        self._calls = audited.calls[loop.first - 1 : end]
+        self._events = audited.run.events[start : self._calls[-1].index + 1]
+        self._loop = loop
+
+    def where(self) -> str:
+        file = one_line(self._auditor.name) if self._auditor.from_file else "the project's headway.toml"
+        # The first table that fits wins.
+        return f"above the first [[match]] in {file}" if self._settings.match else f"at the end of {file}"
 
     def lines(self) -> str:
-        """Raise each refused tool's limit to a little above its highest count, until the whole loop runs.
+        """Tables with no limit and no name, so that any number of offers can be pasted into one file, in any order."""
+        import tomlkit
 
-        That can take rounds: one rule hides another, and a call that now runs brings a result that was dropped.
-        """
-        limits: _Limits = {}
-        refused = self._refused or self._refused_under(limits)
-        for attempt in range(2 * _ROUNDS):
-            for tool, count in self._highest(refused).items():
-                limits[tool] = self._no_stricter(tool, _with_room(count)) if attempt < _ROUNDS else None
-            if not (refused := self._refused_under(limits)):
-                return self._toml(limits)
-        return 'mode = "observe"'
+        document = tomlkit.document()
+        if not self._auditor.from_file and self._settings.preset != Settings().preset:
+            document.add(tomlkit.comment(f'For a file that begins with: preset = "{self._settings.preset}"'))
+        tables = self._tables()
+        for table in tables:
+            if "args" in table:
+                args, table["args"] = table["args"], tomlkit.inline_table()
+                table["args"].update(args)
+        document["match"] = tables
+        return "\n".join(filter(None, document.as_string().split("\n")))
 
-    def _refused_under(self, limits: _Limits) -> list[tuple[Called, Verdict]]:
-        # Without stops, every count is that of a rule about the call itself.
-        _, objections = replay(Referee(replace(self._with(limits), mode="refuse-only")), self._events)
-        return [(event, each) for event, each in objections if isinstance(event, Called) and id(event) in self._own]
+    def _tables(self) -> list[_Table]:
+        """This can take rounds: a call that now runs brings a result that was dropped, and another may be refused."""
+        allowed = self._repeated()
+        for attempt in count():
+            if attempt < _CAREFUL_ROUNDS:
+                tables = [self._table(calls, _what_fits(calls)) for calls in _grouped(allowed)]
+            else:  # Each such round adds a tool, so they end.
+                tables = [self._table([called], {}) for called in {each.tool: each for each in allowed}.values()]
+            refused = self._refused_under(tables)
+            if not refused or attempt > _CAREFUL_ROUNDS + len(self._calls):
+                break
+            allowed += refused
+        return tables
 
-    def _highest(self, refused: Iterable[tuple[Called, Verdict]]) -> dict[str, int]:
-        highest: dict[str, int] = {}
-        for called, verdict in refused:
-            tool = self._profiles[called.tool, None].tool.name
-            highest[tool] = max(verdict.count, highest.get(tool, 0))
-        return highest
+    def _repeated(self) -> list[Called]:
+        """The wasted calls. Of a cycle, also those that the recording ended too soon to waste."""
+        wasted = [call.called for call in self._loop.wasted]
+        if self._loop.verdict.rule != "ping_pong":
+            return wasted
+        calls = [call for call in self._calls if call.number <= self._loop.last]
+        keys = keys_of(self._auditor.referee.profiles, calls)
+        times = Counter(keys)
+        return [call.called for call, key in zip(calls, keys, strict=True) if times[key] > 1] + wasted
 
-    def _no_stricter(self, tool: str, limit: int) -> int:
-        """A tool's `refuse_at` replaces the thresholds of several rules, and one of them may be higher now."""
-        before, after = self._profiles[tool, None].rules, Profiles(self._with({tool: limit}))[tool, None].rules
-        pairs = ((old.refuse_at or 0, new.refuse_at or 0) for old, new in zip(before, after, strict=True))
-        return max([limit, *(old for old, new in pairs if new < old)])
+    def _table(self, calls: list[Called], fitting: _Table) -> _Table:
+        # Only one table applies to a call, so this one repeats what the user has declared of the tool.
+        own = self._applied_to(calls[0])
+        declared = {"kind": own.kind, "ignore_args": list(own.ignore_args), "noise": list(own.noise)}
+        kept = {key: value for key, value in declared.items() if value}
+        return {"tool": _glob([calls[0].tool]), **fitting, **kept, "unlimited": True}
 
-    def _with(self, limits: _Limits) -> Settings:
-        return replace(self._settings, tools=self._settings.tools | self._tables(limits))
+    def _applied_to(self, called: Called) -> ToolSettings:
+        match = self._auditor.referee.profiles.prepare(called.tool, called.args).profile.match
+        tools = self._settings.tools
+        if match is not None:
+            return self._settings.match[match]
+        globbed = (own for name, own in tools.items() if fnmatchcase(called.tool, name))
+        return tools.get(called.tool) or next(globbed, ToolSettings())
 
-    def _tables(self, limits: _Limits) -> dict[str, ToolSettings]:
-        return dict(self._table(tool, limit) for tool, limit in limits.items())
-
-    def _table(self, tool: str, limit: int | None) -> tuple[str, ToolSettings]:
-        """A table for this tool alone. Only one table applies to a tool, so it repeats the one that did."""
-        tables = self._settings.tools
-        applied = tool if tool in tables else next((name for name in tables if fnmatchcase(tool, name)), None)
-        own = ToolSettings() if applied is None else tables[applied]
-        # Names are globs, but only the exact name outranks a glob that is there already.
-        name = glob.escape(tool) if applied in (None, glob.escape(tool)) else tool
-        if limit is None:
-            return name, replace(own, unlimited=True, advise_at=None, refuse_at=None, stop_at=None)
-        # Advice moves too, or the model would be warned of a refusal that is not coming.
-        advise_at = limit - 1 if any(rule.advise_at for rule in self._profiles[tool, None].rules) else None
-        stop_at = own.stop_at if (own.stop_at or 0) > limit else None
-        return name, replace(own, advise_at=advise_at, refuse_at=limit, stop_at=stop_at)
-
-    def _toml(self, limits: _Limits) -> str:
-        lines = []
-        if not self._from_file and self._settings.preset != Settings().preset:
-            lines.append(f"preset = {_value(self._settings.preset)}")
-        unset = asdict(ToolSettings())
-        for name, table in self._tables(limits).items():
-            note = "  # in place of your table of this name" if name in self._settings.tools else ""
-            lines.append(f"[tools.{_value(name)}]{note}")
-            lines += [f"{key} = {_value(value)}" for key, value in asdict(table).items() if value != unset[key]]
-        return "\n".join(lines)
+    def _refused_under(self, tables: list[_Table]) -> list[Called]:
+        match = (*msgspec.convert(tables, list[Match]), *self._settings.match)
+        # Without stops, each refusal is about the call itself.
+        verdicts = replay(Referee(replace(self._settings, match=match, mode="refuse-only")), self._events)
+        refused = {event for event, verdict in verdicts.items() if verdict.action != "allow"}
+        return [call.called for call in self._calls if id(call.called) in refused]
 
 
-def _with_room(count: int) -> int:
-    """A round limit, under which this count does not even bring advice."""
-    return (count + 6) // 5 * 5
+def _grouped(calls: list[Called]) -> list[list[Called]]:
+    """A group for each different call. If those are too many, calls that are alike share one."""
+    different = {(called.tool, _subject(called)): called for called in calls}
+    for likeness in _LIKENESS:
+        firsts: list[tuple[str, str]] = []
+        first_of = {}
+        for tool, subject in different:
+            alike = (first for first in firsts if first[0] == tool and _likeness(first[1], subject) >= likeness)
+            first_of[tool, subject] = first = next(alike, (tool, subject))
+            if first not in firsts:
+                firsts.append(first)
+            if len(firsts) > _MOST_TABLES and likeness:
+                break
+        else:
+            break
+    groups: dict[tuple[str, str], list[Called]] = {}
+    for key, called in different.items():
+        groups.setdefault(first_of[key], []).append(called)
+    return list(groups.values())
 
 
-def _value(value: object) -> str:
-    """As TOML that is also safe to print."""
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, str):
-        return f'"{"".join(map(_escaped, value))}"'
-    return str(value).lower()
+def _arguments(called: Called) -> dict[str, object]:
+    args = parsed(called.args)
+    return args if isinstance(args, dict) else {}
 
 
-def _escaped(character: str) -> str:
-    if character in '"\\':
-        return "\\" + character
-    if character.isprintable():
-        return character
-    return f"\\u{ord(character):04x}" if character <= "\uffff" else f"\\U{ord(character):08x}"
+def _subject(called: Called) -> str:
+    args = _arguments(called)
+    return command_in(args) or as_text(args)
+
+
+def _likeness(one: str, other: str) -> float:
+    return 1.0 if one == other else min(0.99, sum(map(len, _shared_ends([one, other]))) / max(len(one), len(other)))
+
+
+def _what_fits(calls: list[Called]) -> _Table:
+    """The `command` or the `args` of a table that fits all these calls."""
+    given = [_arguments(called) for called in calls]
+    commands = [command for args in given if (command := command_in(args))]
+    if len(commands) == len(calls):
+        return {"command": pattern} if (pattern := _glob(commands)) != "*" else {}
+    shared = (name for name in given[0] if name.isprintable() and all(name in args for args in given))
+    patterns = {name: _glob(as_text(args[name]) for args in given) for name in shared}
+    telling = {name: pattern for name, pattern in patterns.items() if pattern != "*"}
+    return {"args": telling} if telling else {}
+
+
+def _glob(texts: Iterable[str]) -> str:
+    """A pattern of readable length that fits them all: the one text, or the ends that they share."""
+    first, *others = different = list(dict.fromkeys(texts))
+    if not others and len(first) <= _HEAD_CHARS + _TAIL_CHARS:
+        return _literal(first)
+    head, tail = _shared_ends(different) if others else (first, first)
+    return f"{_literal(head[:_HEAD_CHARS])}*{_literal(tail[-_TAIL_CHARS:])}"
+
+
+def _shared_ends(texts: list[str]) -> tuple[str, str]:
+    head = commonprefix(texts)  # noqa: RUF071
+    return head, commonprefix([text[len(head) :][::-1] for text in texts])[::-1]  # noqa: RUF071
+
+
+def _literal(text: str) -> str:
+    """A character that is not safe to print becomes `?`, which fits it."""
+    return "".join(each if each.isprintable() or each in "\n\t" else "?" for each in glob.escape(text))

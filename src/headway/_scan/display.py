@@ -37,19 +37,19 @@ def arguments(called: Called) -> str:
     """A line for each argument, with text as it was typed rather than as JSON quotes it."""
     args = _parsed(called.args)
     if not isinstance(args, dict):
-        return _text(args)
-    return "\n".join(f"{key}: {_text(value)}" for key, value in args.items())
+        return as_text(args)
+    return "\n".join(f"{key}: {as_text(value)}" for key, value in args.items())
 
 
 def headline(called: Called, most: int) -> str:
     """The tool and its arguments on one short line."""
     args = _parsed(called.args)
     if not isinstance(args, dict):
-        shown = _text(args)
+        shown = as_text(args)
     elif len(args) == 1:
-        shown = _text(*args.values())
+        shown = as_text(*args.values())
     else:
-        shown = " ".join(f"{key}={_text(value)[:most]}" for key, value in args.items())
+        shown = " ".join(f"{key}={as_text(value)[:most]}" for key, value in args.items())
     return one_line(" ".join(f"{called.tool} {shown}"[: most * 4].split()), most)
 
 
@@ -58,13 +58,14 @@ def counted(number: int, noun: str) -> str:
 
 
 def _parsed(args: object) -> object:
+    """Unlike the core's decoder, the standard one takes a lone surrogate."""
     try:
         return json.loads(args) if isinstance(args, str) else args
     except (ValueError, RecursionError):
         return args
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     return text_bytes(value).decode("utf-8", "replace")
 
 

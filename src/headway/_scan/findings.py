@@ -1,18 +1,23 @@
 """One run's findings under each policy of a scan."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count, takewhile
+from typing import Generic, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from headway._core.policy import Settings
+from headway._core.policy import Budget, Settings
 from headway._core.referee import Referee
 from headway._scan.display import counted
-from headway._scan.history import RecordedCall, calls_of, count_unanswered
 from headway._scan.loops import Loop, loops_of
+from headway._scan.recording import RecordedCall, calls_of, count_unanswered
 from headway._scan.replay import Fate, Mark, marks_of, replay
+from headway._scan.text_loops import TextLoop, text_loops_of
 from headway._wire.events import Run
+
+AnyLoop = TypeVar("AnyLoop", Loop, TextLoop)
 
 
 class Auditor:
@@ -21,22 +26,37 @@ class Auditor:
     def __init__(self, name: str, settings: Settings, *, from_file: bool = False) -> None:
         self.name = name
         self.from_file = from_file
-        self.referee = Referee(settings)
+        # A spent budget refuses every call, which is no loop and would hide the real ones. So it is replayed apart.
+        self.referee = Referee(replace(settings, budget=Budget()))
+        self.with_budget = Referee(settings) if settings.budget.calls else None
 
 
 class Finding(Struct):
     """What one policy makes of one run."""
 
     auditor: Auditor
-    marks: dict[int, Mark]
-    loops: list[Loop]
+    marks: dict[int, Mark] = {}
+    loops: list[Loop] = []
+    text_loops: list[TextLoop] = []
+    budget_marks: dict[int, Mark] = {}
 
     def first(self, *fates: Fate) -> int | None:
-        return next((number for number, mark in self.marks.items() if mark.fate in fates), None)
+        """The first call with one of these fates, whether for a loop or for the budget."""
+        marked = (*self.marks.items(), *self.budget_marks.items())
+        return min((number for number, mark in marked if mark.fate in fates), default=None)
+
+    @property
+    def looped(self) -> bool:
+        return bool(self.loops or self.text_loops)
 
     @property
     def first_refusal(self) -> int | None:
+        """For a loop."""
         return self.loops[0].call.number if self.loops else None
+
+    @property
+    def over_budget(self) -> int | None:
+        return next((number for number, mark in self.budget_marks.items() if mark.fate != "advice"), None)
 
     @property
     def wasted_calls(self) -> int:
@@ -44,67 +64,82 @@ class Finding(Struct):
 
     @property
     def wasted_tokens(self) -> int | None:
-        recorded = [loop.tokens for loop in self.loops if loop.tokens is not None]
-        return sum(recorded) if recorded else None
+        return _tokens_in(self.loops)
 
-    def loops_over(self, other: Loop) -> list[Loop]:
-        """Those of these loops that share a call with one found by any policy."""
-        start = bisect_left(self.loops, other.first, key=lambda loop: loop.last)
-        return self.loops[start : bisect_right(self.loops, other.last, key=lambda loop: loop.first)]
+    @property
+    def tokens_wasted_in_text(self) -> int | None:
+        return _tokens_in(self.text_loops)
 
-    def response_to(self, loop: Loop) -> str:
-        """What the guard would have done about it, in a few words."""
+    def what_the_guard_does(self, loop: Loop) -> str:
         start = loop.call.number
         if self.marks[start].fate == "overrun":
             return "would have ended the turn before this loop"
         stop = next((call.number for call in loop.wasted if self.marks[call.number].fate == "stop"), None)
         if stop is None:
             return f"first refusal at call {start:,}"
-        later = takewhile(lambda mark: mark and mark.fate in ("overrun", "cut"), map(self.marks.get, count(stop + 1)))
-        cut = sum(mark is not None and mark.fate == "cut" for mark in later)
-        price = f", which would also have prevented {counted(cut, 'other call')}" if cut else ""
+        later = map(self.marks.get, count(stop + 1))
+        fates = takewhile(lambda fate: fate in ("overrun", "prevented"), (mark and mark.fate for mark in later))
+        prevented = list(fates).count("prevented")
+        price = f", which would also have prevented {counted(prevented, 'other call')}" if prevented else ""
         return f"first refusal at call {start:,}, turn ended at {stop:,}{price}"
 
 
 class AuditedRun(Struct):
     run: Run
-    call_count: int
     calls: list[RecordedCall]
-    """Empty unless some rule fired."""
+    unanswered: int
     findings: list[Finding]
-    unanswered: int = 0
-    """How many calls have no recorded result."""
 
     @property
     def looped(self) -> bool:
-        return any(finding.loops for finding in self.findings)
+        return any(finding.looped for finding in self.findings)
+
+    def listed_loops(self) -> "Iterator[Listed[Loop]]":
+        return _listed(self.findings, lambda finding: finding.loops)
+
+    def listed_text_loops(self) -> "Iterator[Listed[TextLoop]]":
+        return _listed(self.findings, lambda finding: finding.text_loops)
 
 
-class Listed(Struct):
+class Listed(Struct, Generic[AnyLoop]):
     """A loop as the reports list it: once, even if both policies refuse it."""
 
     finding: Finding
-    loop: Loop
-    overlaps: list[list[Loop]]
-    """For each policy, its loops over the same calls. Empty where it refuses none."""
+    loop: AnyLoop
+    overlaps: list[list[AnyLoop]]
+    """For each policy, its loops over the same stretch. Empty where it has none."""
 
 
-def listed(findings: list[Finding]) -> Iterator[Listed]:
+def audit(auditors: Sequence[Auditor], run: Run) -> AuditedRun:
+    calls = calls_of(run.events)
+    return AuditedRun(run, calls, count_unanswered(calls), [_finding(auditor, run, calls) for auditor in auditors])
+
+
+def _finding(auditor: Auditor, run: Run, calls: list[RecordedCall]) -> Finding:
+    finding = Finding(auditor)
+    if verdicts := replay(auditor.referee, run.events):
+        finding.marks = marks_of(calls, verdicts)
+        finding.loops = loops_of(auditor.referee.profiles, calls, finding.marks)
+        finding.text_loops = text_loops_of(run.events, verdicts)
+    if auditor.with_budget is not None:
+        verdicts = replay(auditor.with_budget, run.events)
+        finding.budget_marks = marks_of(calls, {at: each for at, each in verdicts.items() if each.rule == "budget"})
+    return finding
+
+
+def _listed(findings: list[Finding], loops_in: Callable[[Finding], list[AnyLoop]]) -> Iterator[Listed[AnyLoop]]:
     for position, finding in enumerate(findings):
-        for loop in finding.loops:
-            overlaps = [each.loops_over(loop) for each in findings]
+        for loop in loops_in(finding):
+            overlaps = [_overlapping(loops_in(each), loop) for each in findings]
             if not any(overlaps[:position]):
                 yield Listed(finding, loop, overlaps)
 
 
-def audit(auditors: Sequence[Auditor], run: Run) -> AuditedRun:
-    audited = AuditedRun(run, 0, [], [], count_unanswered(run.events))
-    for auditor in auditors:
-        audited.call_count, objections = replay(auditor.referee, run.events)
-        finding = Finding(auditor, {}, [])
-        if objections:
-            audited.calls = audited.calls or calls_of(run.events)
-            finding.marks = marks_of(audited.calls, objections)
-            finding.loops = loops_of(auditor.referee.profiles, audited.calls, finding.marks)
-        audited.findings.append(finding)
-    return audited
+def _overlapping(loops: list[AnyLoop], other: AnyLoop) -> list[AnyLoop]:
+    start = bisect_left(loops, other.first, key=lambda loop: loop.last)
+    return loops[start : bisect_right(loops, other.last, key=lambda loop: loop.first)]
+
+
+def _tokens_in(loops: list[AnyLoop]) -> int | None:
+    recorded = [loop.tokens for loop in loops if loop.tokens is not None]
+    return sum(recorded) if recorded else None

@@ -12,7 +12,7 @@ def line_of(audited: AuditedRun) -> str:
         "parent": audited.run.parent,
         "file": audited.run.source,
         "format": audited.run.format,
-        "calls": audited.call_count,
+        "calls": len(audited.calls),
         "unanswered": audited.unanswered,
     }
     row |= first
@@ -23,12 +23,16 @@ def line_of(audited: AuditedRun) -> str:
 
 
 def _fields(finding: Finding) -> dict[str, object]:
+    refusal = finding.first("refusal", "stop")
+    rule = finding.loops[0].verdict.rule if refusal and refusal == finding.first_refusal else refusal and "budget"
+    text = finding.text_loops[0] if finding.text_loops else None
     return {
         "policy": finding.auditor.name,
         "first_advice": finding.first("advice"),
-        "first_refusal": finding.first_refusal,
+        "first_refusal": refusal,
         "first_stop": finding.first("stop"),
-        "rule": finding.loops[0].verdict.rule if finding.loops else None,
+        "rule": rule,
+        "over_budget": finding.over_budget,
         "wasted_calls": finding.wasted_calls,
         "wasted_tokens": finding.wasted_tokens,
         "loops": [
@@ -41,5 +45,16 @@ def _fields(finding: Finding) -> dict[str, object]:
                 "wasted_tokens": loop.tokens,
             }
             for loop in finding.loops
+        ],
+        "text_stop": text and {"response": text.stop, "offset": text.offset},
+        "text_loops": [
+            {
+                "rule": loop.verdict.rule,
+                "first_response": loop.first,
+                "last_response": loop.last,
+                "wasted_characters": loop.characters,
+                "wasted_tokens": loop.tokens,
+            }
+            for loop in finding.text_loops
         ],
     }

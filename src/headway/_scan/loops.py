@@ -1,7 +1,7 @@
-"""From single interventions to loops.
+"""Groups refused calls into loops.
 
-A verdict's count says how many like calls led up to it, so each intervention covers a stretch of the run.
-Stretches that overlap are one loop. That joins the calls of a cycle, and keeps apart two loops in a row.
+A verdict's count says how many like calls led up to it, so each refusal covers a stretch of the run. Stretches that
+overlap are one loop. So the calls of a cycle make one loop, and two loops in a row stay two.
 """
 
 from typing import Final
@@ -12,7 +12,7 @@ from headway._core.profile import Profiles
 from headway._core.turn import WINDOW
 from headway._core.verdict import Verdict
 from headway._playback import preparer
-from headway._scan.history import RecordedCall, tokens_of
+from headway._scan.recording import RecordedCall, tokens_of
 from headway._scan.replay import WASTED, Mark
 
 _ANY_ARGUMENTS: Final = ("same_outcome", "unknown_tool_repeat")
@@ -25,8 +25,8 @@ class Loop(Struct):
     """The calls refused, and those that went on repeating after the stop. Never empty."""
     verdict: Verdict
     """That of the first wasted call."""
-    distinct: int
-    """How many different calls were wasted."""
+    different_calls: int
+    """Among the wasted ones."""
     tokens: int | None
 
     @property
@@ -71,8 +71,8 @@ def _stretches(calls: list[RecordedCall], keys: list[int], marks: dict[int, Mark
     stretches: list[tuple[int, list[int]]] = []
     recent: dict[tuple[int, int | str], list[int]] = {}
     for call, key in zip(calls, keys, strict=True):
-        same_call = _joined(recent.setdefault((call.turn, key), []), call.number)
-        same_tool = _joined(recent.setdefault((call.turn, call.called.tool), []), call.number)
+        same_call = _remember(recent.setdefault((call.turn, key), []), call.number)
+        same_tool = _remember(recent.setdefault((call.turn, call.called.tool), []), call.number)
         mark = marks.get(call.number)
         if mark is None or mark.verdict is None or mark.fate not in WASTED:
             continue
@@ -86,8 +86,9 @@ def _stretches(calls: list[RecordedCall], keys: list[int], marks: dict[int, Mark
     return stretches
 
 
-def _joined(numbers: list[int], number: int) -> list[int]:
-    if numbers and number - numbers[-1] > WINDOW:  # The guard has forgotten those.
+def _remember(numbers: list[int], number: int) -> list[int]:
+    """Add a call to those like it, and drop them if the guard would have forgotten them by now."""
+    if numbers and number - numbers[-1] > WINDOW:
         numbers.clear()
     numbers.append(number)
     return numbers

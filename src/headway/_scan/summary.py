@@ -25,19 +25,26 @@ class Totals(Struct):
     only_advised: int = 0
     wasted_calls: int = 0
     wasted_tokens: int | None = None
+    text_loops: int = 0
+    tokens_wasted_in_text: int | None = None
+    over_budget: int = 0
 
-    def add(self, finding: Finding, others: list[int | None]) -> None:
-        refusal = finding.first_refusal
-        if refusal is None:
+    def add(self, finding: Finding, others: list[Finding]) -> None:
+        self.over_budget += finding.over_budget is not None
+        if not finding.looped:
             self.only_advised += bool(finding.marks)
             return
         self.looped += 1
-        self.alone += not any(others)
-        self.sooner += any(other is not None and other > refusal for other in others)
-        self.stopped += finding.first("stop") is not None
+        self.alone += not any(other.looped for other in others)
+        if refusal := finding.first_refusal:
+            self.sooner += any((other.first_refusal or 0) > refusal for other in others)
+        self.stopped += bool(finding.text_loops) or any(mark.fate == "stop" for mark in finding.marks.values())
         self.wasted_calls += finding.wasted_calls
+        self.text_loops += len(finding.text_loops)
         if (tokens := finding.wasted_tokens) is not None:
             self.wasted_tokens = (self.wasted_tokens or 0) + tokens
+        if (tokens := finding.tokens_wasted_in_text) is not None:
+            self.tokens_wasted_in_text = (self.tokens_wasted_in_text or 0) + tokens
 
 
 class Summary(Struct):
@@ -60,16 +67,15 @@ class Summary(Struct):
     def add(self, audited: AuditedRun) -> None:
         self.runs += 1
         self.formats.add(audited.run.format)
-        self.calls += audited.call_count
-        if audited.unanswered >= max(_FEWEST_UNANSWERED, audited.call_count / 2):
+        self.calls += len(audited.calls)
+        if audited.unanswered >= max(_FEWEST_UNANSWERED, len(audited.calls) / 2):
             self.runs_without_results += 1
             self.first_without_results = self.first_without_results or (
                 f"{one_line(audited.run.source)}, run {one_line(audited.run.id, 200)}: "
-                f"{audited.unanswered:,} of {counted(audited.call_count, 'call')}"
+                f"{audited.unanswered:,} of {counted(len(audited.calls), 'call')}"
             )
-        if audited.calls:
-            for totals, finding in zip(self.totals, audited.findings, strict=True):
-                totals.add(finding, [other.first_refusal for other in audited.findings if other is not finding])
+        for totals, finding in zip(self.totals, audited.findings, strict=True):
+            totals.add(finding, [other for other in audited.findings if other is not finding])
 
     @property
     def looped(self) -> bool:
@@ -100,5 +106,12 @@ class Summary(Struct):
         yield "  with a turn ended", cells(lambda totals: totals.stopped)
         yield "Runs with advice only", cells(lambda totals: totals.only_advised)
         yield "Calls wasted", cells(lambda totals: totals.wasted_calls)
-        if any(totals.wasted_tokens is not None for totals in self.totals):
-            yield "Recorded tokens wasted", cells(lambda totals: totals.wasted_tokens)
+        where_any: dict[str, Callable[[Totals], int | None]] = {
+            "Recorded tokens wasted": lambda totals: totals.wasted_tokens,
+            "Loops in text": lambda totals: totals.text_loops,
+            "Tokens wasted in text, about": lambda totals: totals.tokens_wasted_in_text,
+            "Runs over budget": lambda totals: totals.over_budget,
+        }
+        for label, figure in where_any.items():
+            if any(map(figure, self.totals)):
+                yield label, cells(figure)

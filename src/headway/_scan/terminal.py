@@ -4,6 +4,7 @@ Everything goes to rich as `Text`, in which nothing is markup.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
@@ -12,17 +13,27 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from headway._core.verdict import Verdict
 from headway._scan.allowance import Allowance
 from headway._scan.display import counted, headline, one_line
-from headway._scan.findings import AuditedRun, Listed, listed
+from headway._scan.findings import AnyLoop, AuditedRun, Listed
+from headway._scan.loops import Loop
 from headway._scan.summary import Summary
+from headway._scan.text_loops import TextLoop
+from headway._wire.events import Run
+
+
+class _Section(NamedTuple):
+    in_text: bool
+    refusers: str
+    """The end of its heading."""
 
 
 class _Entry(NamedTuple):
     cost: tuple[int, int]
     order: int
     description: list[Text]
-    allowance: Allowance
+    allowance: Allowance | None
 
 
 class TerminalReport:
@@ -30,19 +41,28 @@ class TerminalReport:
 
     def __init__(self, top: int) -> None:
         self._top = top
-        self._worst: dict[str, list[_Entry]] = {}
-        self._found: dict[str, int] = {}
+        self._worst: dict[_Section, list[_Entry]] = {}
+        self._found: Counter[_Section] = Counter()
         self._order = count(0, -1)  # Of equal loops, the one read first wins.
 
     def add(self, audited: AuditedRun) -> None:
-        for item in listed(audited.findings):
-            section, finding, loop = _section(item), item.finding, item.loop
-            self._found[section] = self._found.get(section, 0) + 1
-            worst = self._worst.setdefault(section, [])
-            if len(worst) < self._top or loop.cost > worst[0].cost:
-                keep = heapq.heappush if len(worst) < self._top else heapq.heapreplace
-                description = list(_described(audited, item))
-                keep(worst, _Entry(loop.cost, next(self._order), description, Allowance(audited, finding, loop)))
+        for item in audited.listed_loops():
+            if self._is_among_the_worst(section := _Section(False, _refusers(item)), item.loop.cost):
+                allowance = Allowance(audited, item.finding, item.loop)
+                self._keep(section, item.loop.cost, _loop(audited, item), allowance)
+        for text in audited.listed_text_loops():
+            if self._is_among_the_worst(section := _Section(True, _refusers(text)), text.loop.cost):
+                self._keep(section, text.loop.cost, _text_loop(audited, text.loop), None)
+
+    def _is_among_the_worst(self, section: _Section, cost: tuple[int, int]) -> bool:
+        self._found[section] += 1
+        worst = self._worst.setdefault(section, [])
+        return len(worst) < self._top or cost > worst[0].cost
+
+    def _keep(self, section: _Section, cost: tuple[int, int], lines: Iterator[Text], offer: Allowance | None) -> None:
+        worst = self._worst[section]
+        keep = heapq.heappush if len(worst) < self._top else heapq.heapreplace
+        keep(worst, _Entry(cost, next(self._order), list(lines), offer))
 
     def render(self, summary: Summary, *, offer_page: bool) -> str:
         """Coloured if standard output is a terminal."""
@@ -51,22 +71,22 @@ class TerminalReport:
             for section, worst in sorted(self._worst.items()):
                 found = self._found[section]
                 shown = f"The {len(worst):,} worst of " if len(worst) < found else ""
-                console.print(Text(f"{shown}{counted(found, 'loop')}{section}\n", "bold"), soft_wrap=True)
+                heading = f"{shown}{counted(found, 'loop')}{' in text' * section.in_text}{section.refusers}"
+                console.print(Text(heading + "\n", "bold"), soft_wrap=True)
                 for rank, entry in enumerate(sorted(worst, reverse=True), 1):
                     # Wrapping would break policy lines that are meant to be pasted.
                     console.print(*_lines(rank, entry), "", sep="\n", soft_wrap=True)
             console.print(Text(_scanned(summary), "bold"), soft_wrap=True)
             if warning := summary.about_missing_results():
                 console.print(Text(warning, "yellow"), soft_wrap=True)
-            if summary.looped or any(totals.only_advised for totals in summary.totals):
+            if summary.looped or any(totals.only_advised or totals.over_budget for totals in summary.totals):
                 console.print(_totals(summary))
             if summary.looped and offer_page:
                 console.print(Text("\nFor a timeline of each run, add --html report.html", "dim"), soft_wrap=True)
         return "".join(line.rstrip(" ") + "\n" for line in capture.get().splitlines())
 
 
-def _section(item: Listed) -> str:
-    """The end of the heading that a loop comes under."""
+def _refusers(item: Listed[AnyLoop]) -> str:
     if len(item.overlaps) == 1:
         return ""
     return " that both refuse" if all(item.overlaps) else f" that only {one_line(item.finding.auditor.name)} refuses"
@@ -76,26 +96,42 @@ def _lines(rank: int, entry: _Entry) -> Iterator[Text]:
     title, *fields = entry.description
     yield Text.assemble(f"{rank:>2}. ", title)
     yield from fields
-    yield Text("    If this is no loop, allow it in headway.toml:", "dim")
-    for line in entry.allowance.lines().split("\n"):
-        yield _field("", Text(line, "dim"))
+    if entry.allowance is not None:
+        yield Text(f"    If this is no loop, add this {entry.allowance.where()}:", "dim")
+        for line in entry.allowance.lines().split("\n"):
+            yield _field("", Text(line, "dim"))
 
 
-def _described(audited: AuditedRun, item: Listed) -> Iterator[Text]:
+def _loop(audited: AuditedRun, item: Listed[Loop]) -> Iterator[Text]:
     loop = item.loop
     tokens = "" if loop.tokens is None else f" and {counted(loop.tokens, 'token')}"
-    cost = f"{counted(len(loop.wasted), 'call')}{tokens} wasted"
-    yield Text.assemble((cost, "bold red"), "  ", (loop.verdict.rule or "", "yellow"))
-    others = f"  (and {counted(loop.distinct - 1, 'other call')})" if loop.distinct > 1 else ""
+    yield _title(f"{counted(len(loop.wasted), 'call')}{tokens} wasted", loop.verdict)
+    others = f"  (and {counted(loop.different_calls - 1, 'other call')})" if loop.different_calls > 1 else ""
     yield _field("Call", Text.assemble((headline(loop.call.called, 100), "cyan"), others))
-    yield _field("Why", Text(one_line(loop.verdict.reason or "")))
-    parent = "" if audited.run.parent is None else f", a sub-agent of {one_line(audited.run.parent, 200)}"
-    yield _field("Run", Text(f"{one_line(audited.run.id, 200)}{parent}, calls {loop.first:,} to {loop.last:,}"))
-    yield _field("File", Text(one_line(audited.run.source)))
+    yield from _why_and_where(audited.run, loop.verdict, f"calls {loop.first:,} to {loop.last:,}")
     for each, theirs in zip(audited.findings, item.overlaps, strict=True):
         if theirs:
             name = f"{one_line(each.auditor.name)}: " if len(audited.findings) > 1 else ""
-            yield _field("Guard", Text(name + each.response_to(theirs[0])))
+            yield _field("Guard", Text(name + each.what_the_guard_does(theirs[0])))
+
+
+def _text_loop(audited: AuditedRun, loop: TextLoop) -> Iterator[Text]:
+    yield _title(loop.what_was_wasted(), loop.verdict)
+    yield _field("Text", Text(one_line(loop.excerpt[-100:]), "cyan"))
+    yield from _why_and_where(audited.run, loop.verdict, loop.place())
+    yield _field("Guard", Text(loop.what_the_guard_does()))
+    yield Text(f"    {loop.way_out()}", "dim")
+
+
+def _title(cost: str, verdict: Verdict) -> Text:
+    return Text.assemble((cost, "bold red"), "  ", (verdict.rule or "", "yellow"))
+
+
+def _why_and_where(run: Run, verdict: Verdict, place: str) -> Iterator[Text]:
+    yield _field("Why", Text(one_line(verdict.reason or "")))
+    parent = "" if run.parent is None else f", a sub-agent of {one_line(run.parent, 200)}"
+    yield _field("Run", Text(f"{one_line(run.id, 200)}{parent}, {place}"))
+    yield _field("File", Text(one_line(run.source)))
 
 
 def _field(label: str, value: Text) -> Text:

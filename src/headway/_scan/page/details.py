@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from headway._scan.allowance import Allowance
 from headway._scan.display import arguments, block, headline, one_line
-from headway._scan.findings import AuditedRun, Finding, Listed, listed
-from headway._scan.history import RecordedCall
-from headway._scan.loops import keys_of
+from headway._scan.findings import AnyLoop, AuditedRun, Finding, Listed
+from headway._scan.loops import Loop, keys_of
 from headway._scan.page.difference import difference
 from headway._scan.page.lanes import lanes_of
+from headway._scan.recording import RecordedCall
+from headway._scan.text_loops import TextLoop
 
 _CHARS_IN_A_LOOP: Final = 1500
 _CHARS_ELSEWHERE: Final = 300
@@ -41,7 +42,7 @@ class Overview(Struct):
 
 def describe(audited: AuditedRun) -> tuple[Overview, Json]:
     """The overview, and what the timeline and a click need. Both list the same loops in the same order."""
-    items = list(listed(audited.findings))
+    items, texts = list(audited.listed_loops()), list(audited.listed_text_loops())
     keys = keys_of(audited.findings[0].auditor.referee.profiles, audited.calls)
     spans = [(loop.first, loop.last) for finding in audited.findings for loop in finding.loops]
     looping = {number for first, last in spans for number in range(first, last + 1)}
@@ -54,21 +55,24 @@ def describe(audited: AuditedRun) -> tuple[Overview, Json]:
         id=one_line(audited.run.id, 300),
         parent=audited.run.parent and one_line(audited.run.parent, 300),
         file=one_line(audited.run.source),
-        calls=audited.call_count,
-        costs=[{"wasted": finding.wasted_calls, "tokens": finding.wasted_tokens} for finding in audited.findings],
-        loops=[_loop_overview(audited, item) for item in items],
-        words=list(dict.fromkeys(words)),
+        calls=len(audited.calls),
+        costs=[_cost(finding) for finding in audited.findings],
+        loops=[
+            *(_loop_overview(audited, item) for item in items),
+            *(LoopOverview([text.loop.verdict.rule or ""], _refusers(text)) for text in texts),
+        ],
+        words=list(dict.fromkeys([*words, *(text.loop.excerpt for text in texts)])),
     )
     return overview, {
         "lanes": lanes,
         "spans": spans,
         "calls": [row | {"lane": lane} for row, lane in zip(_calls(audited, keys, looping), lane_of_call, strict=True)],
         "marks": [_marks(finding) for finding in audited.findings],
-        "loops": [_loop(audited, item) for item in items],
+        "loops": [*(_loop(audited, item) for item in items), *(_text_loop(text.loop) for text in texts)],
     }
 
 
-def _loop_overview(audited: AuditedRun, item: Listed) -> LoopOverview:
+def _loop_overview(audited: AuditedRun, item: Listed[Loop]) -> LoopOverview:
     verdicts = (
         finding.marks[call.number].verdict
         for finding, loops in zip(audited.findings, item.overlaps, strict=True)
@@ -76,24 +80,46 @@ def _loop_overview(audited: AuditedRun, item: Listed) -> LoopOverview:
         for call in loop.wasted
     )
     rules = dict.fromkeys(verdict.rule for verdict in verdicts if verdict and verdict.rule)
-    return LoopOverview(list(rules), [position for position, loops in enumerate(item.overlaps) if loops])
+    return LoopOverview(list(rules), _refusers(item))
 
 
-def _loop(audited: AuditedRun, item: Listed) -> Json:
-    loop = item.loop
+def _refusers(item: Listed[AnyLoop]) -> list[int]:
+    return [position for position, loops in enumerate(item.overlaps) if loops]
+
+
+def _cost(finding: Finding) -> Json:
+    return {
+        "wasted": finding.wasted_calls,
+        "tokens": finding.wasted_tokens,
+        "textLoops": len(finding.text_loops),
+        "textTokens": finding.tokens_wasted_in_text,
+    }
+
+
+def _text_loop(loop: TextLoop) -> Json:
+    return {
+        "place": loop.place().capitalize(),
+        "reason": one_line(loop.verdict.reason or ""),
+        "outcome": f"{loop.what_was_wasted()}; {loop.what_the_guard_does()}. {loop.way_out()}",
+        "excerpt": loop.excerpt,
+    }
+
+
+def _loop(audited: AuditedRun, item: Listed[Loop]) -> Json:
+    loop, allowance = item.loop, Allowance(audited, item.finding, item.loop)
     return {
         "first": loop.first,
         "last": loop.last,
         "refusal": loop.call.number,
         "reason": one_line(loop.verdict.reason or ""),
-        "responses": [
-            finding.response_to(loops[0]) if loops else None
+        "guard": [
+            finding.what_the_guard_does(loops[0]) if loops else None
             for finding, loops in zip(audited.findings, item.overlaps, strict=True)
         ],
         "wasted": len(loop.wasted),
         "tokens": loop.tokens,
-        "allow": Allowance(audited, item.finding, loop).lines(),
-        "where": "Add them to headway.toml.",
+        "allow": allowance.lines(),
+        "where": f"Add this {allowance.where()}.",
     }
 
 

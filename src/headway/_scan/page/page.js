@@ -10,7 +10,7 @@ const THINNEST_CALL = 5;
 const ZOOMED_CALL = 10;
 // From least to gravest, which is also the order of painting.
 const FATES = {
-  cut: "Never made: the turn would have ended by now",
+  prevented: "Never made: the turn would have ended by now",
   ran: "Runs as recorded",
   advice: "Runs, with advice added to its result",
   overrun: "Never made: a repeat after the turn would have ended",
@@ -223,20 +223,33 @@ function allowanceView({ allow, where }) {
       outcome.textContent = "Selected: now copy with the keyboard.";
     }
   };
-  return make("details", {}, make("summary", {}, "Not a loop? These policy lines allow it"),
+  return make("details", {}, make("summary", {}, "Not a loop? This allows it"),
     lines, make("p", { class: "where" }, make("button", { click: copy }, "Copy"), ` ${where} `, outcome));
 }
 
-function loopView(loop, open) {
+function loopView(loop, place, ...rest) {
   const refusers = loop.refusers.length > 1 ? "Both refuse" : `Only ${POLICIES[loop.refusers[0]]} refuses`;
-  const responses = loop.refusers.map((policy) => under(policy) + loop.responses[policy]);
   return make("div", { class: "loop" },
-    make("p", {},
-      COMPARING && make("span", { class: "refusers" }, refusers),
-      make("button", { click: () => open(loop.refusal) }, `Calls ${figure(loop.first)} to ${figure(loop.last)}`),
-      " ", make("code", {}, loop.rules.join(", ")), ` · ${loop.reason}.`),
-    make("p", { class: "quiet" }, `${[cost(loop), ...responses].join("; ")}.`),
-    allowanceView(loop));
+    make("p", {}, COMPARING && make("span", { class: "refusers" }, refusers),
+      place, " ", make("code", {}, loop.rules.join(", ")), ` · ${loop.reason}.`),
+    rest);
+}
+
+function callLoopView(loop, open) {
+  const guard = loop.refusers.map((policy) => under(policy) + loop.guard[policy]);
+  return loopView(loop,
+    make("button", { click: () => open(loop.refusal) }, `Calls ${figure(loop.first)} to ${figure(loop.last)}`),
+    make("p", { class: "quiet" }, `${[cost(loop), ...guard].join("; ")}.`), allowanceView(loop));
+}
+
+function textLoopView(loop) {
+  return loopView(loop, make("b", {}, loop.place),
+    make("pre", { class: "excerpt" }, loop.excerpt), make("p", { class: "quiet" }, loop.outcome));
+}
+
+function costOfRun({ wasted, tokens, textLoops, textTokens }) {
+  const inText = `${counted(textLoops, "loop")} in text${textTokens ? `, about ${counted(textTokens, "token")}` : ""}`;
+  return [wasted && cost({ wasted, tokens }), textLoops && inText].filter(Boolean).join("; ") || "no loop";
 }
 
 class RunView {
@@ -259,14 +272,14 @@ class RunView {
     const loops = run.loops
       .map((loop, index) => ({ ...loop, ...about.loops[index] }))
       .filter(wanted)
-      .sort((a, b) => b.wasted - a.wasted)
-      .map((loop) => loopView(loop, open));
+      .sort((a, b) => ("excerpt" in b) - ("excerpt" in a) || (b.wasted ?? 0) - (a.wasted ?? 0))
+      .map((loop) => ("excerpt" in loop ? textLoopView(loop) : callLoopView(loop, open)));
     const others = loops.splice(LOOPS_AT_ONCE);
-    const costs = about.costs.map((each, policy) => under(policy) + (each.wasted ? cost(each) : "no loop"));
+    const costs = about.costs.map((each, policy) => under(policy) + costOfRun(each));
     this.node = make("article", { class: "run", tabindex: -1 },
       make("div", { class: "heading" }, make("h2", {}, about.id), make("span", { class: "cost" }, costs.join(" · "))),
       make("p", { class: "source" }, `${counted(about.calls, "call")} in ${about.file}`, about.parent && `, a sub-agent of ${about.parent}`),
-      this.timeline.node, this.panel, loops,
+      run.spans.length > 0 && [this.timeline.node, this.panel], loops,
       others.length > 0 && make("details", { class: "others" }, make("summary", {}, counted(others.length, "more loop")), others));
   }
 
@@ -293,12 +306,13 @@ const [filters, list, shown, more] = ["filters", "runs", "shown", "more"].map((i
 const timesSeen = new Map();
 const everyRun = Array.from(document.querySelectorAll(".run-data"), (node) => {
   const about = JSON.parse(node.textContent);
-  const most = (field) => Math.max(...about.costs.map((each) => each[field] ?? 0));
+  const wasted = Math.max(...about.costs.map((each) => each.wasted));
+  const tokens = Math.max(...about.costs.map((each) => (each.tokens ?? 0) + (each.textTokens ?? 0)));
   const words = [about.id, about.parent, about.file, ...about.loops.flatMap((loop) => loop.rules), ...about.words].join("\n");
   const times = (timesSeen.get(about.id) ?? 0) + 1; // Runs in different files may have one id.
   timesSeen.set(about.id, times);
   const key = times > 1 ? `${about.id}~${times}` : about.id;
-  return { about, key, node, words: words.toLowerCase(), wasted: most("wasted"), tokens: most("tokens"), read: 0 };
+  return { about, key, node, words: words.toLowerCase(), wasted, tokens, read: 0 };
 });
 let [matching, views, opened, request] = [[], [], null, 0];
 

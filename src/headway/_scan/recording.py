@@ -1,18 +1,20 @@
-"""A run's events as numbered calls, each with its result."""
+"""A run's events as numbered calls with their results, and as whole responses."""
 
 from collections.abc import Iterable
 
 from msgspec import Struct
 
-from headway._core.canonical import text_bytes
 from headway._core.messages import without_advice
-from headway._wire.events import Called, Event, Returned, TurnStarted
+from headway._scan.display import as_text
+from headway._wire.events import Called, Event, Responded, Returned, TurnStarted
 
 
 class RecordedCall(Struct, gc=False):
     number: int
     turn: int
     """The index of the event that opened its turn."""
+    since: int
+    """The index of the latest event that would lift a stop: a new turn, or news from a background job."""
     index: int
     """The index of its own event."""
     called: Called
@@ -20,30 +22,50 @@ class RecordedCall(Struct, gc=False):
 
     def result(self) -> str | None:
         """What the tool answered, without any advice from a guard that was live at the time."""
-        if self.returned is None:
-            return None
-        return without_advice(text_bytes(self.returned.result).decode("utf-8", "replace"))
+        return None if self.returned is None else without_advice(as_text(self.returned.result))
+
+
+class Response(Struct):
+    event: Responded
+    calls: list[Called]
+
+    def whole_text(self) -> str:
+        """In the order in which the guard reads it."""
+        return "".join([self.event.reasoning, self.event.text, *map(arguments_as_sent, self.calls)])
+
+
+def arguments_as_sent(called: Called) -> str:
+    return called.args if isinstance(called.args, str) else as_text(called.args)
 
 
 def calls_of(events: Iterable[Event]) -> list[RecordedCall]:
     calls: list[RecordedCall] = []
     unanswered: dict[str, RecordedCall] = {}
-    turn = 0
+    turn = since = 0
     for index, event in enumerate(events):
         if isinstance(event, Called):
-            calls.append(RecordedCall(len(calls) + 1, turn, index, event))
+            calls.append(RecordedCall(len(calls) + 1, turn, since, index, event))
             unanswered[event.id] = calls[-1]
         elif isinstance(event, Returned):
             if call := unanswered.pop(event.id, None):
                 call.returned = event
-        elif isinstance(event, TurnStarted) and event.afresh:
-            turn = index
+        elif isinstance(event, TurnStarted) and event.by != "host":
+            turn, since = index if event.afresh else turn, index
     return calls
 
 
-def count_unanswered(events: list[Event]) -> int:
+def responses_of(events: Iterable[Event]) -> list[Response]:
+    responses: list[Response] = []
+    for event in events:
+        if isinstance(event, Responded):
+            responses.append(Response(event, []))
+        elif isinstance(event, Called) and responses:
+            responses[-1].calls.append(event)
+    return responses
+
+
+def count_unanswered(calls: list[RecordedCall]) -> int:
     """Calls with no recorded result. The last step's are left out, as the session may be live or interrupted."""
-    calls = calls_of(events)
     last_step = (calls[-1].turn, calls[-1].called.step) if calls else None
     return sum(call.returned is None and (call.turn, call.called.step) != last_step for call in calls)
 

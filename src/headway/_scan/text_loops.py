@@ -1,0 +1,90 @@
+"""Loops that make no call: a response that repeats itself, and replies that say nothing new."""
+
+from collections.abc import Iterable
+from typing import Final
+
+from msgspec import Struct
+
+from headway._core.verdict import Verdict
+from headway._scan.display import block, counted
+from headway._scan.recording import Response, responses_of
+from headway._scan.replay import Verdicts
+from headway._wire.events import Event
+
+_BYTES_IN_A_TOKEN: Final = 4
+_EXCERPT_CHARS: Final = 400
+_EXCERPT_REPLIES: Final = 4
+
+
+class TextLoop(Struct):
+    verdict: Verdict
+    first: int
+    """The number of the first response that counted towards it."""
+    stop: int
+    """That of the response at which the guard would have ended the turn."""
+    last: int
+    offset: int
+    """How many characters of that response it would have let through."""
+    characters: int
+    """Those that came after the stop."""
+    tokens: int | None
+    excerpt: str
+
+    @property
+    def is_cut(self) -> bool:
+        return self.verdict.rule == "text_repeat"
+
+    @property
+    def cost(self) -> tuple[int, int]:
+        return self.tokens or 0, self.last - self.stop
+
+    def what_was_wasted(self) -> str:
+        if self.is_cut:
+            return f"{counted(self.characters, 'character')}, about {counted(self.tokens or 0, 'token')}, wasted"
+        tokens = "" if self.tokens is None else f" and {counted(self.tokens, 'token')}"
+        return f"{counted(self.last - self.stop + 1, 'response')}{tokens} wasted"
+
+    def place(self) -> str:
+        return f"response {self.stop:,}" if self.is_cut else f"responses {self.first:,} to {self.last:,}"
+
+    def what_the_guard_does(self) -> str:
+        if self.is_cut:
+            return f"cut after {counted(self.offset, 'character')}"
+        return f"turn ended at response {self.stop:,}"
+
+    def way_out(self) -> str:
+        return f"If this is no loop, set enabled = false under [rules.{self.verdict.rule}] in headway.toml."
+
+
+def text_loops_of(events: Iterable[Event], verdicts: Verdicts) -> list[TextLoop]:
+    responses = responses_of(events)
+    loops: list[TextLoop] = []
+    for position, response in enumerate(responses):
+        verdict = verdicts.get(id(response.event))
+        if verdict is None:
+            continue
+        number, text = response.event.number, response.whole_text()
+        if verdict.rule == "text_repeat":
+            loops.append(_cut(response, verdict, text))
+        elif loops and not loops[-1].is_cut and loops[-1].last > number - verdict.count:
+            loop = loops[-1]
+            for later in responses[position + 1 - (number - loop.last) : position + 1]:
+                loop.characters += len(later.whole_text())
+                if later.event.tokens is not None:
+                    loop.tokens = (loop.tokens or 0) + later.event.tokens
+            loop.last = number
+        else:
+            latest = (each.event.text.strip() or "(empty)" for each in responses[: position + 1][-_EXCERPT_REPLIES:])
+            excerpt = "\n".join(block(reply, _EXCERPT_CHARS) for reply in latest)
+            first = max(number - verdict.count, loops[-1].last if loops else 0) + 1
+            loops.append(TextLoop(verdict, first, number, number, len(text), 0, response.event.tokens, excerpt))
+    return loops
+
+
+def _cut(response: Response, verdict: Verdict, text: str) -> TextLoop:
+    number, offset = response.event.number, verdict.count
+    # No transcript says which tokens came after a given character, so they are estimated.
+    tokens = len(text[offset:].encode("utf-8", "replace")) // _BYTES_IN_A_TOKEN
+    excerpt = block(text[max(0, offset - _EXCERPT_CHARS) : offset], _EXCERPT_CHARS)
+    tokens = min(tokens, response.event.tokens or tokens)
+    return TextLoop(verdict, number, number, number, offset, len(text) - offset, tokens, excerpt)
