@@ -181,9 +181,9 @@ def test_a_value_over_the_size_limit_is_refused_and_the_rest_is_read(scan, monke
 
 
 FLOODS = {
-    "in one run": ('{"messages": [', "{},", "limit of 3,000,000 objects and lists"),
-    "after a message": (f"[{json.dumps(user())},", "{},", "limit of 100,000 rows running"),
-    "of empty lists": (f"[{json.dumps(user())},", "[],", "limit of 100,000 rows running"),
+    "in one run": ('{"messages": [', "{},", "one JSON value has more than the limit of 3,000,000 objects and lists"),
+    "after a message": (f"[{json.dumps(user())},", "{},", "more than the limit of 100,000 rows running"),
+    "of empty lists": (f"[{json.dumps(user())},", "[],", "more than the limit of 100,000 rows running"),
     "alone": ("[", "{},", "not in a known format"),
 }
 
@@ -201,8 +201,7 @@ def test_small_files_that_unpack_to_a_flood_are_refused_within_a_gigabyte(tmp_pa
     done = subprocess.run([*capped, "scan", "--json", tmp_path], capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout.splitlines()[-1])["id"]) == (2, "a")
     for (name, cause), message in zip(causes.items(), done.stderr.splitlines(), strict=True):
-        assert name in message
-        assert cause in message
+        assert f"{name}:1: {cause}" in message
 
 
 def test_a_file_that_does_not_fit_in_memory_is_a_problem(scan, monkeypatch):

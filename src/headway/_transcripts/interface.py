@@ -20,6 +20,10 @@ class Unrecognised(Unreadable):
     """A file that is no transcript at all."""
 
 
+class TooLarge(Unreadable):
+    """Input past a limit on size, which may well be a transcript."""
+
+
 class Source:
     """The file being read, and where to report what is wrong with it."""
 
@@ -32,6 +36,8 @@ class Source:
         self.line: int | None = None
         """Where the row being read starts."""
         self.problems: deque[Problem] = deque()
+        self.too_large = False
+        """Whether some of it was refused for its size."""
         self._unnamed_runs = 0
 
     def unnamed_run(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any, Final, TextIO
 import msgspec
 
 from headway._transcripts import limits
-from headway._transcripts.interface import Row, Source, Unreadable
+from headway._transcripts.interface import Row, Source, TooLarge, Unreadable
 
 _PIECE: Final = 4_000_000
 _NOT_BLANK: Final = re.compile(r"[^\s\ufeff\0]")  # Joined files leave byte-order marks, and a power cut leaves zeros.
@@ -46,8 +46,7 @@ def rows_in(stream: TextIO, source: Source) -> Iterator[Row | Mark]:
         except Unreadable as error:
             being_written = isinstance(error, _CutShort) and any_read and cursor.text.find("\n", cursor.at) < 0
             if not being_written:
-                source.report(str(error))
-                yield Mark.NOTHING
+                yield _reported(error, source)
             cursor.skip_value(source.line, indent)
 
 
@@ -59,7 +58,8 @@ def value_in(stream: TextIO) -> Any:
 
 
 def _items(cursor: "_Cursor", source: Source) -> Iterator[Row | Mark]:
-    array_indent, end = cursor.indent() or 0, []
+    array_indent = cursor.indent() or 0
+    end: list[Mark] = []
     cursor.at += 1
     try:
         while cursor.peek() != "]":
@@ -69,8 +69,7 @@ def _items(cursor: "_Cursor", source: Source) -> Iterator[Row | Mark]:
             except Unreadable as error:
                 if (indent := cursor.indent() or 0) <= array_indent or isinstance(error, _CutShort):
                     raise
-                source.report(str(error))  # The layout shows where the next item starts.
-                yield Mark.NOTHING
+                yield _reported(error, source)  # The layout shows where the next item starts.
                 cursor.skip_value(source.line, indent)
                 if cursor.indent() == indent or cursor.peek() in ("]", ""):
                     continue
@@ -85,6 +84,12 @@ def _items(cursor: "_Cursor", source: Source) -> Iterator[Row | Mark]:
         raise
     cursor.at += 1
     yield from end
+
+
+def _reported(error: Unreadable, source: Source) -> Mark:
+    source.report(str(error))
+    source.too_large |= isinstance(error, TooLarge)
+    return Mark.NOTHING
 
 
 def _unpacked(value: object, source: Source) -> Iterator[Row | Mark]:
@@ -199,9 +204,9 @@ def _brackets(text: str, start: int = 0) -> int:
 
 def _check_size(characters: int, brackets: int = 0) -> None:
     if characters > limits.MOST_CHARACTERS:
-        raise Unreadable(f"one JSON value is longer than the limit of {limits.MOST_CHARACTERS:,} characters")
+        raise TooLarge(f"one JSON value is longer than the limit of {limits.MOST_CHARACTERS:,} characters")
     if brackets > limits.MOST_BRACKETS:
-        raise Unreadable(f"one JSON value has more than the limit of {limits.MOST_BRACKETS:,} objects and lists")
+        raise TooLarge(f"one JSON value has more than the limit of {limits.MOST_BRACKETS:,} objects and lists")
 
 
 def _check_depth(value: object) -> None:

@@ -57,7 +57,7 @@ class RequestLog:
         held = next((each for each in self._open if request.follows and each.reply_id == request.follows), None)
         messages = [*held.messages, *request.messages] if held else request.messages
         # Clients drop old reasoning, so what the model said cannot tell conversations apart.
-        asked = [each for each in self._run_of("", messages).events if not isinstance(each, Responded)]
+        asked: list[Event] = [each for each in self._run_of("", messages).events if not isinstance(each, Responded)]
         opening = _opening(messages)
         held = held or self._continued(request, opening, asked) or _Conversation(request.id, opening)
         self._open = [*(each for each in self._open if each is not held), held]

@@ -53,7 +53,7 @@ def _cleaned(block: Row) -> Row:
 
 
 def _recognises(row: Row) -> bool:
-    return "updated_at" in row and "sessionId" in row and "messages" in row and "agent" in row
+    return row.keys() >= {"version", "updated_at", "agent", "sessionId", "messages"}
 
 
 def _find() -> Iterator[Path]:

@@ -83,7 +83,9 @@ def _versions(tables: set[str]) -> list[str]:
 def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
     tables = tables_in(connection)
     # Version 2 copies version 1's sessions into its own tables, and either may have gone on with one since.
-    rows = [row | {"table": name} for name in _versions(tables) for row in rows_of(connection, f"SELECT * FROM {name}")]
+    rows: list[Row] = [
+        row | {"table": name} for name in _versions(tables) for row in rows_of(connection, f"SELECT * FROM {name}")
+    ]
     rows.sort(key=lambda row: (row["time_created"], row["id"], row.get("time_updated", 0)))
     sessions, parents = {row["id"]: row for row in rows}, {row["id"]: row["parent_id"] for row in rows}
     for family in families(parents):

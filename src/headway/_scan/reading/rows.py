@@ -61,7 +61,7 @@ class _Reading:
 
 
 def _recognised(rows: Iterator[_Placed], source: Source, forced: str | None) -> tuple[Format | None, list[_Placed]]:
-    """The format, and the rows that it took to tell. An empty file has neither."""
+    """The format, and the rows that it took to tell. A file that is empty, or too large to tell, has neither."""
     wanted = _named(forced)
     opening: list[_Placed] = []
     for line, row in rows:
@@ -70,7 +70,7 @@ def _recognised(rows: Iterator[_Placed], source: Source, forced: str | None) -> 
             return format, opening
         if len(opening) > limits.MOST_UNKNOWN_ROWS:
             break
-    if not opening and not source.problems:
+    if source.too_large or not (opening or source.problems):
         return None, []
     if wanted and _finds_events(wanted[0], opening, source):
         return wanted[0], opening
