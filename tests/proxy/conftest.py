@@ -37,7 +37,7 @@ def proxies(_provider):
     logs = [each.log for each in started]
     for each in started:
         each.close()
-    assert not re.findall(r"fault in (?!asking for a summary).*|Error handling request", "".join(logs))
+    assert not re.findall(r"fault in .*|Error handling request", "".join(logs))
 
 
 @pytest.fixture

@@ -236,12 +236,44 @@ class TestText:
         provider.play(*["Still waiting."] * 30)
         agent = kind(proxy.url, stream=stream)
         answers = [agent.turn(), *(agent.turn("Stop hook feedback:\nGo on.") for _ in range(8))]
-        assert [ENDED in answer for answer in answers] == [False] * 5 + [True] * 4
+        assert [ENDED in answer for answer in answers] == [False] * 6 + [True] * 3
         assert len(provider.seen) == 6
         assert agent.turn("What is the state?") == "Still waiting."
 
+    def test_the_same_nudged_job_may_run_again_and_be_retried(self, provider, proxy):
+        for _ in range(2):
+            provider.play(*["Still waiting."] * 30)
+            agent = ChatAgent(proxy.url, key="one job")
+            agent.turn()
+            for _ in range(8):
+                assert agent.turn("Stop hook feedback:\nGo on.") == "Still waiting."
+                del agent.history[2:]
+            assert ENDED in [agent.turn("Stop hook feedback:\nGo on.") for _ in range(6)][-1]
+
+    def test_a_response_that_was_cut_can_be_asked_for_again(self, provider, proxy):
+        provider.play(READ, CHANT, "Better.")
+        agent = ChatAgent(proxy.url)
+        assert ENDED in agent.turn()
+        agent.history.pop()
+        assert agent.step() == "Better."
+
+    def test_one_prefilled_request_may_be_sent_any_number_of_times(self, provider, proxy):
+        provider.play(CHANT, *["Yes."] * 8)
+        agent, answers = MessagesAgent(proxy.url), []
+        for _ in range(9):
+            agent.history = [{"role": "user", "content": "Is it up?"}, {"role": "assistant", "content": "Answer:"}]
+            answers.append(agent.step())
+        assert answers[1:] == ["Yes."] * 8
+
 
 class TestConversations:
+    def test_a_stopped_turn_can_be_rewound(self, provider, proxy):
+        provider.play(*[READ] * 5, "Another way.")
+        agent = ChatAgent(proxy.url)
+        assert ENDED in agent.turn()
+        del agent.history[3:]
+        assert agent.step() == "Another way."
+
     def test_one_prompt_from_many_users_is_many_conversations(self, provider, proxy):
         provider.play(*[READ] * 16)
         agents = [ChatAgent(proxy.url, key="shared") for _ in range(8)]

@@ -59,6 +59,8 @@ def refusal_in(call: Call) -> tuple[str, dict[str, object]] | None:
 
 def apply(notes: Notes, steps: list[Step], block_type: str) -> bool:
     """Edit the request that the steps point into, and say whether it changed."""
+    if not (notes.advice or notes.refusals or any(call.tool == REFUSED for step in steps for call in step.calls)):
+        return False
     edited = False
     advised = {place.rsplit(" ", 2)[0] for place in notes.advice}
     seen: Counter[str] = Counter()

@@ -24,7 +24,7 @@ class Relay(Generic[Raw]):
     def __init__(self, exchange: Exchange, encode: Callable[[Event], Raw], ask: Ask | None = None) -> None:
         self._exchange, self._encode, self._ask = exchange, encode, ask
         self._reply = exchange.api.Reply()
-        self._watch = exchange.chat.response()
+        self._watch = exchange.turn.chat.response()
         self._held: list[Raw] = []
         self._passing = exchange.client.is_aside
         self._watched: dict[Block, bool] = {}
@@ -152,46 +152,39 @@ class Relay(Generic[Raw]):
             return True
         made = {block: reply.call_in(block) for block in reply.of_kind("arguments")}
         calls = {block: call for block, call in made.items() if call and not exchange.client.is_wait(call)}
-        if await exchange.conversation_for(list(calls.values())) is None:
-            return changed
-        if calls:
-            return await self._judge_calls(calls) or changed
-        if not made and not self._is_kept() and (verdict := await self._watch.aend()).action == "stop":
-            reply.end(ending(verdict))
-            return True
-        return changed
+        return (bool(calls) and await self._judge_calls(calls)) or changed
 
     async def _judge_calls(self, calls: dict[Block, Call]) -> bool:
-        exchange, renames = self._exchange, self._renames
-        verdicts = [
-            await exchange.chat.acheck(
-                call.tool,
-                call.args,
-                call_id=call.id or None,
-                step=exchange.step,
-                refusable=renames and bool(call.named),
+        exchange, turn = self._exchange, self._exchange.turn
+        if turn.id is None:
+            await turn.name_by(list(calls.values()))
+        refusable = {block: self._renames and call.named is not None for block, call in calls.items()}
+        verdicts = {
+            block: await turn.chat.acheck(
+                call.tool, call.args, call_id=call.id or None, step=turn.step, refusable=refusable[block]
             )
-            for call in calls.values()
-        ]
-        stop = next((verdict for verdict in verdicts if verdict.action == "stop"), None)
-        # Otherwise the stop waits for the next request: the provider wants its calls answered, or a rescue is due.
-        rescue_is_due = (stop and exchange.may_switch_model(stop)) or (exchange.may_sum_up and not self._ask)
-        if stop and not (self._is_kept() or self._reply.needs_its_calls() or rescue_is_due):
-            for verdict in verdicts:
+            for block, call in calls.items()
+        }
+        stop = next((verdict for verdict in verdicts.values() if verdict.action == "stop"), None)
+        if stop and not self._puts_off(stop):
+            for verdict in verdicts.values():
                 if verdict.action == "allow":
-                    await exchange.chat.acancel(verdict.call_id)
+                    await turn.chat.acancel(verdict.call_id)
             self._reply.end(await self._summary(stop) + ending(stop))
             return True
-        renamed = False
-        for (block, call), verdict in zip(calls.items(), verdicts, strict=True):
-            if verdict.action != "allow" and renames and call.named:
-                brief = exchange.notes.refusals[plain_id(call.id)] = _brief(verdict)
-                edits.rename(block, call, brief if verdict.action == "stop" else verdict.message or brief)
-                renamed = True
-        if renamed:
-            await exchange.save_notes()
-        await exchange.link(list(calls.values()))
-        return renamed
+        refusals = {}
+        for block, verdict in verdicts.items():
+            if verdict.action != "allow" and refusable[block]:
+                brief = refusals[plain_id(calls[block].id)] = _brief(verdict)
+                edits.rename(block, calls[block], brief if verdict.action == "stop" else verdict.message or brief)
+        await exchange.note_calls(list(calls.values()), refusals)
+        return bool(refusals)
+
+    def _puts_off(self, stop: Verdict) -> bool:
+        """Until the next request: the provider wants its calls answered, or a rescue needs that request."""
+        exchange = self._exchange
+        rescue_is_due = exchange.may_switch_model(stop) or (exchange.may_sum_up and not self._ask)
+        return rescue_is_due or self._is_kept() or self._reply.needs_its_calls()
 
     async def _summary(self, stop: Verdict) -> str:
         exchange = self._exchange
@@ -200,11 +193,12 @@ class Relay(Generic[Raw]):
                 reply = await self._ask(exchange.api.without_tools(exchange.body, rescue.note(stop, True)))
                 return reply.text.strip() + "\n\n" if self._is_summary(reply) else ""
         except Exception as error:
-            exchange.gateway.fault("asking for a summary", error)
+            # An HTTP client's error may quote the request's headers.
+            exchange.gateway.fault("asking for a summary", ConnectionError(type(error).__name__))
         return ""
 
     def _is_summary(self, reply: Reply) -> bool:
-        used = {call.tool for step in self._exchange.steps for call in step.calls}
+        used = {call.tool for step in self._exchange.turn.steps for call in step.calls}
         return not reply.of_kind("arguments") and rescue.is_an_answer(reply.text, used)
 
 

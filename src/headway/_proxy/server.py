@@ -246,11 +246,11 @@ class Proxy:
         return response
 
     async def _ask(self, request: web.Request, headers: CIMultiDict[str], exchange: Exchange, body: Row) -> Reply:
-        """The reply is empty if the model repeats itself."""
-        reply, watch = exchange.api.Reply(), exchange.chat.response()
+        """The reply is empty if the upstream turns the request down, or the model repeats itself."""
+        reply, watch = exchange.api.Reply(), exchange.turn.chat.response()
         async with self._send(request, headers, json.encode(body)) as upstream:
             if upstream.status != 200:
-                raise ConnectionError(f"the upstream answered {upstream.status}")
+                return reply
             if not _is_stream(upstream, exchange):
                 reply.load(json.decode(await self._read_some(upstream)))
                 return exchange.api.Reply() if (await watch.afeed(reply.text)).action == "stop" else reply
