@@ -7,6 +7,7 @@ from headway._hosts import client
 from headway._hosts.setup.interface import installer_of
 from tests.e2e.programs.base import wait_until
 from tests.e2e.scenes import REFUSAL, Job, only, scanned, seen
+from tests.e2e.screens import Screen
 
 pytestmark = only("claude-code", "codex", "gemini-cli")
 
@@ -88,3 +89,15 @@ def test_the_resident_outlasts_the_session_that_started_it(program, model):
     if program.name != "codex":  # Its hooks have other names for its tools.
         assert set(script.requests[0].tools) - {"DeferredToolPlaceholder"} <= installer_of(program.name).tools
     assert "warning" not in program.headway("doctor").stdout
+
+
+def test_a_bad_policy_is_on_the_screen_once_and_is_kept_from_the_model(program, model):
+    program.install()
+    program.write(program.project / "headway.toml", "refuse_after = 3\n")
+    job = Job(program)
+    script = model.script(*[job.call] * 3, "All finished.")
+    with Screen(program) as screen:
+        screen.say(script.prompt)
+        screen.wait_for("All finished.")
+        assert (len(screen.lines("refuse_after: unknown key")), job.runs) == (1, 3)
+    assert "refuse_after" not in script.requests[-1].text

@@ -32,7 +32,7 @@ def test_install_twice_is_install_once_and_uninstall_leaves_nothing(home, host):
 @each_host
 @pytest.mark.parametrize(("indent", "line_end"), [(2, "\n"), ("\t", "\r\n")])
 def test_other_settings_and_hooks_are_kept(home, host, indent, line_end):
-    settings = {"z": 1.5, "hooks": {BEFORE[host]: [THEIRS], "Stop": []}, "a": {"b": [None]}}
+    settings = {"z": 1.5, "hooks": {BEFORE[host]: [THEIRS], "Notification": []}, "a": {"b": [None]}}
     text = (json.dumps(settings, indent=indent, ensure_ascii=False) + "\n").replace("\n", line_end)
     path = home.write(SETTINGS[host], text)
 
