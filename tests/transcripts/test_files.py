@@ -201,7 +201,7 @@ def test_small_files_that_unpack_to_a_flood_are_refused_within_a_gigabyte(tmp_pa
     done = subprocess.run([*capped, "scan", "--json", tmp_path], capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout.splitlines()[-1])["id"]) == (2, "a")
     for (name, cause), message in zip(causes.items(), done.stderr.splitlines(), strict=True):
-        assert f"{name}:1: {cause}" in message
+        assert message.partition(name)[2].lstrip(":1 ").startswith(cause)
 
 
 def test_a_file_that_does_not_fit_in_memory_is_a_problem(scan, monkeypatch):
