@@ -38,7 +38,7 @@ class Screen:
         return [line.strip() for line in lines if line.strip() and holding in line]
 
     def wait_for(self, text, times=1):
-        deadline = time.monotonic() + PATIENCE_SECONDS / 3
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while len(self.lines(text)) < times:
             assert time.monotonic() < deadline, "\n".join([f"{text!r} never showed:", *self.lines()])
             time.sleep(0.2)

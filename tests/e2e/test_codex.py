@@ -38,7 +38,7 @@ def test_an_error_that_fires_no_hook_is_read_from_the_transcript(program, model)
     program.turn(script)
 
     assert seen(script, of=6)[1:] == (3, 5)
-    assert "The answer you already have: unable to locate image" in script.results[2]
+    assert "own words: ``` unable to locate image" in script.results[2]
     assert [scanned(run)[1:] for run in program.scan()] == [(3, 5)]
 
 
@@ -120,7 +120,7 @@ def test_in_code_mode_a_failing_patch_is_refused(program, model):
     program.turn(script)
 
     assert seen(script, of=6)[1:] == (3, 5)
-    assert "The answer you already have: apply_patch verification failed" in script.requests[3].text
+    assert "own words: ``` apply_patch verification failed" in script.requests[3].text
     assert [scanned(run)[1:] for run in program.scan()] == [(3, 5)]
 
 

@@ -82,11 +82,3 @@ def test_a_denied_call_is_a_failure(program, model):
 
     assert "denied by policy" in script.results[0]
     assert REFUSAL in script.results[2]
-
-
-def test_a_script_can_tell_a_stop_by_standard_error(program, model):
-    program.install()
-    done = program.turn(model.script(*[Job(program).call] * 6))
-
-    assert done.returncode == 0
-    assert done.stderr.count("[headway] The turn is ended at `sh job.sh`") == 1

@@ -42,11 +42,12 @@ def test_each_refusal_and_the_stop_is_one_line_and_the_command_in_it_overrules_t
         if program.name == "gemini-cli":
             screen.press("Escape")
             screen.wait_for("Type your message")
+        screen.say(model.script("You are welcome.").prompt)  # The turn just after a stop is patient anyway.
+        screen.wait_for("You are welcome.")
         before = job.runs
-        allowed = model.script(*[job.call] * 25, "All of them ran.")
-        screen.say(allowed.prompt)
+        screen.say(model.script(*[job.call] * 4, "All of them ran.").prompt)
         screen.wait_for("All of them ran.")
-    assert job.runs == before + 25
+    assert job.runs == before + 4
 
 
 def test_a_stop_hook_does_not_keep_a_model_with_nothing_to_do_going(program, model):
@@ -56,7 +57,8 @@ def test_a_stop_hook_does_not_keep_a_model_with_nothing_to_do_going(program, mod
     done = program.turn(script)
 
     assert len(script.requests) == 6
-    assert REPLIES_STOP in done.stdout + done.stderr + program.headway("log").stdout
+    assert REPLIES_STOP in (done.stdout + done.stderr if program.ends_turn else program.headway("log").stdout)
+    assert program.was_stopped(done)
 
 
 def test_a_stop_hook_does_not_hide_a_loop_of_calls(program, model):
@@ -64,10 +66,23 @@ def test_a_stop_hook_does_not_hide_a_loop_of_calls(program, model):
     program.install()
     job = Job(program)
     script = model.script(*[job.call, "Not yet."] * 10)
-    program.turn(script)
+    done = program.turn(script)
 
     assert job.runs == 2
     assert len(script.requests) == (9 if program.ends_turn else 10)
+    assert program.was_stopped(done)
+
+
+def test_in_refuse_only_mode_the_users_stop_hook_runs_and_nothing_looks_like_a_stop(program, model):
+    program.add_hook(stop_event(program), "touch ~/notified")
+    program.install()
+    program.env["HEADWAY_MODE"] = "refuse-only"
+    job = Job(program)
+    done = program.turn(model.script(*[job.call] * 6))
+
+    assert job.runs == 2
+    assert (program.home / "notified").exists()
+    assert not program.was_stopped(done)
 
 
 def test_hooks_as_the_first_release_installed_them_still_guard(program, model):

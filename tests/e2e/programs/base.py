@@ -77,6 +77,10 @@ class Program:
         """The arguments for its screen, with nothing left to ask at the start, and text that shows it is ready."""
         raise NotImplementedError
 
+    def was_stopped(self, done):
+        """Whether Headway stopped this headless run, told in the way that the program's page gives for scripts."""
+        raise NotImplementedError
+
     def add_hook(self, event, command):
         """One of the user's own, in a program that has `hooks_file`."""
         path = self.home / self.hooks_file

@@ -1,3 +1,4 @@
+import json
 from threading import Event
 
 from tests.e2e.programs.base import PATIENCE_SECONDS, Program
@@ -55,3 +56,6 @@ class ClaudeCode(Program):
 
         child = self.model.script(once_the_parent_sleeps, *steps)
         return [Call("Agent", {"description": "Help", "prompt": child.prompt, "run_in_background": True}), sleep]
+
+    def was_stopped(self, done):
+        return json.loads(done.stdout.splitlines()[-1])["terminal_reason"] in ("hook_stopped", "stop_hook_prevented")

@@ -88,3 +88,8 @@ class Codex(Program):
     def interactive(self):
         self.set(f'projects."{self.project}".trust_level = "trusted"')
         return ["--no-daemon", "--no-alt-screen"], "m default"
+
+    def was_stopped(self, done):
+        thread = next(event for event in map(json.loads, done.stdout.splitlines()) if event["type"] == "thread.started")
+        log = self.headway("log", "--json", "--conversation", thread["thread_id"]).stdout
+        return any(json.loads(line)["kind"] == "stop" for line in log.splitlines())

@@ -43,3 +43,6 @@ class GeminiCli(Program):
 
     def interactive(self):
         return _OPTIONS, "Type your message"
+
+    def was_stopped(self, done):
+        return "[headway] The turn is ended" in done.stderr
