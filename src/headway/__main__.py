@@ -6,9 +6,12 @@ import sys
 def main() -> None:
     command, args = sys.argv[1:2], sys.argv[2:]
     if command == ["hook"] and "--help" not in args:
-        from headway._hosts import client
+        from headway._hosts import HOOKED, client
 
-        client.main(args)
+        if args and args[0] in HOOKED and args[1:] in ([], ["--project"]):
+            client.main(args[0])
+        else:  # With status 0, as a host may read any other as "block this call".
+            print(f"headway hook: name one host, from {', '.join(HOOKED)}", file=sys.stderr)
     elif command == ["serve"] and "--help" not in args:
         from headway._hosts import serve
 

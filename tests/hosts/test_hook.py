@@ -127,7 +127,7 @@ def test_a_client_that_an_upgrade_moved(home):
 
 def test_a_hook_that_hangs(home):
     installed(home)
-    impatient = "from headway._hosts import client; client.DEADLINE_SECONDS = 1; client.main(['claude-code'])"
+    impatient = "from headway._hosts import client; client.DEADLINE_SECONDS = 1; client.main('claude-code')"
     with subprocess.Popen([sys.executable, "-c", impatient], stdin=subprocess.PIPE) as process:
         assert process.wait(60) == 0
     assert "no answer" in fault(home)

@@ -230,6 +230,13 @@ def test_a_shared_set_up_is_removed_and_is_not_for_every_host(home):
     assert (done.exit_code, home.files()) == (2, {})
 
 
+def test_a_teams_set_up_is_not_overwritten_with_this_machines_paths(home):
+    home.headway("install", "codex", "--shared")
+    before = home.files()
+    done = home.headway("install", "codex", "--project", ".")
+    assert (done.exit_code, "the team's set-up" in done.output, home.files()) == (2, True, before)
+
+
 @pytest.mark.parametrize("host", ["codex", "opencode"])
 @pytest.mark.parametrize("link", ["folder", "file", "dangling"])
 def test_a_link_out_of_a_project_is_not_followed(home, host, link):

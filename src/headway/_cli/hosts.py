@@ -73,7 +73,7 @@ def hook(host: Annotated[str, typer.Argument(help=f"One of {', '.join(HOOKED)}."
     """Answer one hook event: the host's payload on stdin, its reply on stdout. Always exits 0."""
     from headway._hosts import client
 
-    client.main([host])
+    client.main(host)
 
 
 def serve(host: Annotated[str, typer.Argument(help="The name of the program that is guarded.")]) -> None:

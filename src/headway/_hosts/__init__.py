@@ -1,7 +1,7 @@
 """Private. The agent programs that Headway can guard. Every hook process imports this file, so it imports little."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 HOOKED = ("claude-code", "codex", "gemini-cli")
 """Those that run a command for each event. Each one's `hook` module has its `respond`."""
@@ -9,5 +9,5 @@ NAMES = ("openclaw", "opencode", *HOOKED)
 """Each has a package here, with `hook`, `install` and `transcript` modules."""
 
 
-def module_of(host: str, name: str) -> Any:
+def module_of(host: str, name: str) -> ModuleType:
     return import_module(f"{__name__}.{host.replace('-', '_')}.{name}")

@@ -22,20 +22,20 @@ class Overdue(BaseException):
     """Not an Exception, which the guard would catch and carry on from."""
 
 
-def main(args: list[str]) -> None:
+def main(host: str) -> None:
     _signal.signal(_signal.SIGALRM, _overdue)
     _signal.alarm(DEADLINE_SECONDS)
     given = b""
     try:
         given = sys.stdin.buffer.read(MOST_BYTES + 1)
-        reply = _reply((args, sys.orig_argv, posix.environ, _working_folder(), given))
+        reply = _reply((host, sys.orig_argv, posix.environ, _working_folder(), given))
         _signal.alarm(0)
     except (Exception, Overdue) as error:
         _signal.alarm(0)
         _find_packages()
         from headway._hosts import hook
 
-        reply = hook.unanswered(args, given, error)
+        reply = hook.unanswered(host, given, error)
     try:
         sys.stdout.buffer.write(reply)
         sys.stdout.buffer.flush()
@@ -83,7 +83,7 @@ def received(connection: _socket.socket) -> bytes:
     return b"".join(iter(lambda: connection.recv(262_144), b""))
 
 
-def _reply(request: tuple[list[str], list[str], dict[bytes, bytes], str, bytes]) -> bytes:
+def _reply(request: tuple[str, list[str], dict[bytes, bytes], str, bytes]) -> bytes:
     folder = resident_folder(posix.environ) if posix.environ.get(b"HEADWAY_IDLE_SECONDS") != b"0" else None
     try:
         connection, hung = _greeted(folder) if folder else None, False
@@ -135,4 +135,4 @@ def _overdue(*_: object) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1])

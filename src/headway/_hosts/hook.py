@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from contextlib import suppress
 from typing import Any, Self
 
@@ -29,11 +28,8 @@ class Hook:
     def __exit__(self, *_: object) -> None:
         self._guards.close()
 
-    def reply(self, args: list[str], command: list[str], environ: dict[bytes, bytes], cwd: str, given: bytes) -> bytes:
-        """What to print. `command` is the client's whole command line, and `args` the part after `hook`."""
-        if not (host := _host_in(args)):
-            print(f"headway hook: name one host, from {', '.join(HOOKED)}", file=sys.stderr)
-            return b""
+    def reply(self, host: str, command: list[str], environ: dict[bytes, bytes], cwd: str, given: bytes) -> bytes:
+        """What to print. `command` is the client's whole command line."""
         self._faults.clear()
         try:
             payload = _payload(given)
@@ -51,13 +47,11 @@ class Hook:
                 journal.note_fault(host, live.fault)
             return _printed(host, payload, reply, live.notice, self._faults[-1] if self._faults else None)
         except Exception as error:
-            return unanswered(args, given, error)
+            return unanswered(host, given, error)
 
 
-def unanswered(args: list[str], given: bytes, error: BaseException) -> bytes:
+def unanswered(host: str, given: bytes, error: BaseException) -> bytes:
     """What to print when there is no verdict. It lets the call run."""
-    if not (host := _host_in(args)):
-        return b""
     fault = journal.described(error, "the hook")
     with suppress(Exception):  # The payload may be what is wrong.
         return _printed(host, _payload(given), {}, None, fault)
@@ -74,11 +68,6 @@ def load() -> None:
     for step in range(4):
         verdict = chat.check("Bash", {"command": "cd app && make test | tail"}, step=step)
         chat.record(f"1 test failed at 10:00:0{step}", call_id=verdict.call_id)
-
-
-def _host_in(args: list[str]) -> str | None:
-    """`--project` only makes a project's command differ from the user's: see `journal.is_answered`."""
-    return args[0] if args and args[0] in HOOKED and args[1:] in ([], ["--project"]) else None
 
 
 def _payload(given: bytes) -> _Json:

@@ -177,9 +177,9 @@ def _work(channel: socket.socket, lock: os.stat_result) -> NoReturn:
                 with socket.socket(fileno=descriptors[0]) as connection, suppress(OSError, EOFError):
                     if _can_write(connection, lock):
                         connection.sendall(client.GREETING)
-                        args, command, environ, cwd, given = marshal.loads(client.received(connection))
+                        host, command, environ, cwd, given = marshal.loads(client.received(connection))
                         os.chdir(cwd)
-                        connection.sendall(marshal.dumps(guarding.reply(args, command, environ, cwd, given)))
+                        connection.sendall(marshal.dumps(guarding.reply(host, command, environ, cwd, given)))
                 signal.alarm(0)
                 os.chdir("/")
                 channel.sendall(b".")

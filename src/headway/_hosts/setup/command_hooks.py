@@ -33,6 +33,7 @@ class CommandHooks(Installer):
         raise NotImplementedError
 
     def handler(self, event: str, project: Path | None) -> Handler:
+        # The flag only makes a project's command differ from the user's: see `journal.is_answered`.
         args = [self.host, "--project"] if project else [self.host]
         # The second serves if an upgrade of Python has moved the first.
         own = [[sys.executable, "-EPS", str(_CLIENT), *args], headway_command("hook", *args)]
@@ -49,6 +50,9 @@ class CommandHooks(Installer):
         path, events = self.settings_file(project), self._events()
         settings = self.read(path)
         table = _table(path, settings)
+        commands = (handler["command"] for event in table for handler in self._ours(table, event))
+        if project and not self.shared and any(command.startswith("headway ") for command in commands):
+            raise SetupError(f"{path} has the team's set-up; update it with --shared, or install for the user")
         for event in dict.fromkeys([*table, *events]):
             ours = list(self._ours(table, event))
             if event in events:
