@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from headway._core.canonical import text_bytes
 from headway._core.verdict import Verdict
@@ -11,15 +11,29 @@ from headway._core.verdict import Verdict
 if TYPE_CHECKING:
     from headway._guard import Conversation
 
+_BLOCK_TYPES: Final = tuple(
+    "text image audio document file resource resource_link search_result image_url input_audio".split()
+)
+"""Those of MCP, Anthropic and OpenAI chat. The Responses API has its own."""
+_RESPONSES_BLOCK_TYPES: Final = ("input_text", "input_image", "input_file")
+
 
 def with_advice(result: object, advice: str | None) -> object:
-    """The result with the advice added. A dict stays a dict; anything else becomes text."""
+    """The result with the advice added, in a way that leaves a picture a picture."""
     if advice is None:
         return result
     if isinstance(result, dict):
         return {**result, "headway": advice}
-    text = result if isinstance(result, str) else text_bytes(result).decode("utf-8", "replace")
-    return f"{text}\n\n{advice}"
+    blocks = list(result) if isinstance(result, list | tuple) else [result]
+    kinds = [block.get("type") if isinstance(block, dict) else getattr(block, "type", None) for block in blocks]
+    if any(kind in _RESPONSES_BLOCK_TYPES for kind in kinds):
+        return [*blocks, {"type": "input_text", "text": advice}]
+    if any(kind in _BLOCK_TYPES for kind in kinds):
+        return [*blocks, {"type": "text", "text": advice}]
+    try:
+        return f"{result if isinstance(result, str) else text_bytes(result).decode()}\n\n{advice}"
+    except UnicodeDecodeError:  # Binary data has no room for advice.
+        return result
 
 
 def guarded(chat: "Conversation", function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
@@ -73,4 +87,5 @@ def guarded(chat: "Conversation", function: Callable[..., Any], name: str | None
 
 def _note(error: Exception, after: Verdict) -> None:
     if after.message:
-        error.add_note(after.message)
+        # `add_note` fails on a frozen dataclass.
+        vars(error)["__notes__"] = [*getattr(error, "__notes__", ()), after.message]
