@@ -88,9 +88,10 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send_error(400, f"These tool calls have no result: {', '.join(request.unanswered)}.")
         if reply.error:
             return self._send_error(400, reply.error)
-        if body.get("stream") and reply.pace:
+        streams = body.get("stream") or path.endswith(":streamGenerateContent")
+        if streams and reply.pace:
             return self._send_slowly(request, map(_event, api.stream(reply, body)), reply.pace)
-        if body.get("stream") or path.endswith(":streamGenerateContent"):
+        if streams:
             return self._send(200, "text/event-stream", "".join(map(_event, api.stream(reply, body))))
         return self._send_json(200, api.whole(reply, body))
 

@@ -1,5 +1,11 @@
+import json
+
 from tests.scripted.apis import new_id, pieces, text_of
 from tests.scripted.scripts import Request
+
+_BUILT_IN = ("shell_call", "apply_patch_call", "computer_call")
+"""A Call with one of these as its tool is sent as an item of that type, with its arguments as the item's fields."""
+_CALLS = ("function_call", "custom_tool_call", *_BUILT_IN)
 
 
 def read(body):
@@ -7,10 +13,11 @@ def read(body):
     tools = [*(body.get("tools") or ()), *(tool for item in items for tool in item.get("tools", ()))]
     request = Request(body, [tool.get("name", tool["type"]) for tool in tools], [], [], [])
     for item in items:
-        if item.get("type") in ("function_call", "custom_tool_call"):
+        if item.get("type") in _CALLS:
             request.unanswered.append(item["call_id"])
-        elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
-            request.results.append(text_of(item["output"]))
+        elif item.get("type", "").removesuffix("_output") in _CALLS:
+            plain = item["type"] in ("function_call_output", "custom_tool_call_output")
+            request.results.append(text_of(item["output"]) if plain else json.dumps(item.get("output")))
             request.unanswered = [id for id in request.unanswered if id != item["call_id"]]
         elif item.get("role") == "user":
             request.prompts.append(text_of(item["content"]))
@@ -69,6 +76,8 @@ def _message(text):
 
 def _call(call):
     item = {"call_id": call.id, "name": call.tool, "status": "completed"}
+    if call.tool in _BUILT_IN:
+        return {"type": call.tool, "id": new_id("item_"), "call_id": call.id, "status": "completed"} | call.args
     if call.freeform:
         return item | {"type": "custom_tool_call", "id": new_id("ctc_"), "input": call.raw_args}
     namespace, _, name = call.tool.rpartition(".")
