@@ -6,7 +6,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 
-from headway.frameworks.langgraph import add_guarded_tools, stop_verdict
+from headway.frameworks.langgraph import add_guarded_tools, guard_model, stop_verdict
 
 
 def read_file(path: str) -> str:
@@ -14,7 +14,7 @@ def read_file(path: str) -> str:
     return f"There is no file at {path}."
 
 
-model = ChatOpenAI(model="gpt-4.1").bind_tools([read_file])
+model = guard_model(ChatOpenAI(model="gpt-4.1").bind_tools([read_file]))
 builder = StateGraph(MessagesState)
 builder.add_node("agent", lambda state: {"messages": [model.invoke(state["messages"])]})
 builder.add_edge(START, "agent")

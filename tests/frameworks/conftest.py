@@ -7,7 +7,9 @@ import socket
 import pytest
 
 from headway import Guard
-from headway.frameworks import _shield
+from headway.frameworks import _adapter
+from tests.frameworks import drivers
+from tests.frameworks.capabilities import TABLE
 from tests.scripted import ScriptedModel
 
 _VENDORS = tuple("ANTHROPIC AWS_ CLAUDE GEMINI GOOGLE LANGCHAIN LANGSMITH LOGFIRE OPENAI OTEL_ SSL_CERT".split())
@@ -61,6 +63,20 @@ def guard(heard):
     return Guard(listeners=[heard.append])
 
 
+@pytest.fixture(params=drivers.FRAMEWORKS)
+def build(request, model):
+    """Each framework's driver, for a test that `shows` a row of the docs' table."""
+    framework = drivers.load(request.param)
+    if TABLE[request.function.capability][request.param] != "yes":
+        request.applymarker(pytest.mark.xfail(strict=True, reason="the docs admit this gap"))
+    return framework
+
+
+@pytest.fixture
+def agent(build, guard):
+    return build(guard)
+
+
 @pytest.fixture(autouse=True)
 def only_loopback(monkeypatch):
     elsewhere = []
@@ -86,7 +102,7 @@ def faults(monkeypatch):
     found = []
     handler = logging.Handler(logging.ERROR)
     handler.emit = lambda record: found.append(handler.format(record))
-    monkeypatch.setattr(_shield, "_faults", type(_shield._faults)())
+    monkeypatch.setattr(_adapter, "_faults", type(_adapter._faults)())
     logging.getLogger("headway").addHandler(handler)
     yield found
     logging.getLogger("headway").removeHandler(handler)

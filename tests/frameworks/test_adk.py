@@ -4,11 +4,9 @@ from tests.frameworks import drivers
 drivers.require("ADK")
 
 import pytest
-from google.adk.agents import LlmAgent, LoopAgent
+from google.adk.agents import LlmAgent, LoopAgent, SequentialAgent
 from google.adk.plugins import BasePlugin
-from google.adk.tools import FunctionTool
-from google.adk.workflow import START, Workflow
-from google.genai import types
+from google.adk.workflow import START, Workflow, node
 
 from headway.frameworks.adk import HeadwayPlugin, stop_verdict
 from tests.frameworks.drivers.adk import MODEL, message, runner_for
@@ -63,13 +61,55 @@ def test_what_a_later_plugin_hides_stays_hidden(model, guard):
     assert script.results[1].startswith("(withheld)\n[headway]")
 
 
-def test_each_confirmation_starts_the_count_afresh(model, guard, heard):
-    runner = runner_for(reader(tool=FunctionTool(read_file, require_confirmation=True)), HeadwayPlugin(guard))
-    script = model.script(*[READ] * 6)
-    said = message(script.prompt)
-    for _ in range(6):
-        question = [call for event in runner.run(**said) for call in event.get_function_calls()][-1]
-        answer = types.FunctionResponse(id=question.id, name=question.name, response={"confirmed": True})
-        said = message(types.Part(function_response=answer))
-    assert list(runner.run(**said))[-1].content.parts[0].text == "Done."
-    assert (script.results, heard) == (["The text of a.txt"] * 6, [])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_checker_may_repeat_its_call_after_another_agent_wrote_to_the_state(model, guard, heard):
+    root = LoopAgent(
+        name="again", sub_agents=[reader("writer", output_key="draft"), reader("checker")], max_iterations=6
+    )
+    drafts = (
+        "Roses are red.|A fox ran by.|Rain fell all day.|The sea was calm.|Snow hid the road.|Bells rang out.".split(
+            "|"
+        )
+    )
+    script = model.script(*(step for draft in drafts for step in (draft, READ, "Checked.")))
+    run(root, guard, script)
+    assert (len(script.requests), heard) == (18, [])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_two_agents_that_thank_each_other_are_stopped(model, guard):
+    script = model.script(*["Thank you!", "You are welcome, and thank you!"] * 20)
+    agents = [reader(name, output_key="latest") for name in "ab"]
+    assert (
+        stop_verdict(run(LoopAgent(name="again", sub_agents=agents, max_iterations=20), guard, script)).rule
+        == "reply_repeat"
+    )
+    assert len(script.requests) <= 13
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_loop_agent_that_nudges_an_empty_model_is_stopped(model, guard):
+    script = model.script(*[""] * 20)
+    assert (
+        stop_verdict(run(LoopAgent(name="again", sub_agents=[reader()], max_iterations=20), guard, script)).rule
+        == "reply_repeat"
+    )
+    assert len(script.requests) <= 6
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_each_agent_of_a_sequence_may_do_the_same_and_one_that_is_stopped_holds_up_no_other(model, guard, heard):
+    script = model.script(*[READ] * 5, *[READ, "Fine."] * 8)
+    events = run(SequentialAgent(name="line", sub_agents=[reader(name) for name in "abcdefghi"]), guard, script)
+    assert (kinds(heard), {event.agent for event in heard}) == (LADDER, {"a"})
+    assert (events[-1].author, events[-1].content.parts[0].text) == ("i", "Fine.")
+
+
+def test_a_workflow_may_get_one_answer_from_an_agent_for_many_items(model, guard, heard):
+    script, judge = model.script(*["Spam."] * 14), reader("judge")
+
+    async def each(ctx):
+        return [await ctx.run_node(judge, f"Is mail {number} spam? {script.mark}") for number in range(14)]
+
+    run(Workflow(name="flow", edges=[(START, node(each, rerun_on_resume=True))]), guard, script)
+    assert (len(script.requests), heard) == (14, [])

@@ -4,11 +4,13 @@ Where the docs' table says "yes", the row's tests must pass. Where it says "no",
 """
 
 import asyncio
+import importlib
 import json
 import pickle
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from string import ascii_lowercase
 
 import pytest
 
@@ -16,29 +18,7 @@ from headway import Guard, Policy
 from headway.frameworks import TurnStopped
 from tests.frameworks import drivers
 from tests.frameworks.capabilities import DOCS, TABLE, TESTED, shows
-from tests.frameworks.loops import ENDLESS, LADDER, kinds, loop
-
-
-@pytest.fixture(params=drivers.FRAMEWORKS)
-def build(request, model):
-    framework = drivers.load(request.param)
-    if TABLE[request.function.capability][request.param] != "yes":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the docs admit this gap"))
-    return framework
-
-
-@pytest.fixture
-def agent(build, guard):
-    return build(guard)
-
-
-def read(agent, path="a.txt"):
-    return agent.call("read_file", {"path": path})
-
-
-def told(script, event):
-    """Whether the model got this intervention's reason. Frameworks quote text in ways of their own."""
-    return re.sub(r"\W", "", event.reason) in re.sub(r"\W", "", script.requests[-1].text)
+from tests.frameworks.loops import ENDLESS, LADDER, kinds, loop, read, told
 
 
 def assert_stopped_at_five(script, ending, heard):
@@ -51,6 +31,8 @@ def assert_stopped_at_five(script, ending, heard):
 
 
 def test_the_table_has_a_row_for_each_capability_a_column_for_each_framework_and_a_note_for_each_gap():
+    for others in ("test_one_history", "test_results", "test_text_loops"):
+        importlib.import_module(f"tests.frameworks.{others}")
     assert set(TABLE) == TESTED
     assert all(list(row) == list(drivers.FRAMEWORKS) for row in TABLE.values())
     gaps = {cell for row in TABLE.values() for cell in row.values()} - {"yes"}
@@ -159,9 +141,11 @@ def test_a_tool_that_keeps_failing(model, agent, heard):
 
 @shows("Failing tools")
 def test_one_failure_for_varied_arguments(model, agent, heard):
-    script = model.script(*(agent.call("fetch", {"url": f"/{page}"}) for page in "abcdefghijklmn"))
+    script = model.script(*(agent.call("fetch", {"url": f"/{page}"}) for page in ascii_lowercase))
     assert agent.say(script).stop.rule == "same_outcome"
-    assert len(agent.tools.ran) == 5
+    refused = ["did not run" in result for result in script.results]
+    assert refused.index(True) == 5
+    assert len(agent.tools.ran) == refused.count(False)
 
 
 @shows("Unknown tools: advised and stopped")

@@ -3,6 +3,8 @@ from tests.frameworks import drivers
 
 drivers.require("LangChain")
 
+import itertools
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
@@ -11,16 +13,18 @@ from langchain.agents.middleware import (
     SummarizationMiddleware,
     ToolRetryMiddleware,
 )
-from langchain.tools import ToolRuntime
+from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 
 from headway import Guard
+from headway.frameworks import TurnStopped
 from headway.frameworks.langchain import HeadwayMiddleware, stop_verdict
-from tests.frameworks.drivers.graphs import chat_model, thread
+from tests.frameworks.drivers.graphs import chat_model, thread, transfer_to
 from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
-from tests.scripted import Call
+from tests.scripted import Call, Reply
 
 
 def ask(script):
@@ -94,7 +98,7 @@ def test_the_count_outlasts_interrupts_and_the_process(model, heard, tmp_path, a
         questions += 1
         result = agent().invoke(Command(resume={"decisions": [{"type": "approve"}]}), thread("t"))
     assert kinds(heard) == LADDER
-    assert questions == {"tool": 2, "middleware": 5}[asker]
+    assert questions == 2
 
 
 @pytest.mark.parametrize("form", ["command", "blocks"])
@@ -115,3 +119,70 @@ def test_langchain_itself_ends_the_run_at_arguments_that_are_not_json(model, gua
     script = loop(model, Call("read_file", "{oops"))
     create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
     assert (len(script.requests), heard) == (1, [])
+
+
+def test_a_batch_is_reviewed_without_its_refused_call_and_the_history_keeps_that_call(model, guard):
+    middleware = [HeadwayMiddleware(guard), HumanInTheLoopMiddleware({"read_file": True})]
+    agent = create_agent(chat_model(), [read_file], middleware=middleware, checkpointer=InMemorySaver())
+    script, asked = model.script(READ, READ, [READ, Call("read_file", {"path": "b.txt"})]), []
+    result = agent.invoke(ask(script), thread("t"))
+    while "__interrupt__" in result:
+        asked.append([each["args"]["path"] for each in result["__interrupt__"][0].value["action_requests"]])
+        result = agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), thread("t"))
+    assert asked == [["a.txt"], ["a.txt"], ["b.txt"]]
+    assert [call["name"] for call in result["messages"][-4].tool_calls] == ["read_file"] * 2
+    assert "did not run" in script.results[2] and script.results[3] == "The text of b.txt"
+
+
+def test_rejections_of_one_call_at_a_time_count_too(model, guard, heard):
+    middleware = [HeadwayMiddleware(guard), HumanInTheLoopMiddleware({"read_file": True}, interrupt_mode="per_call")]
+    agent = create_agent(chat_model(), [read_file], middleware=middleware, checkpointer=InMemorySaver())
+    result, questions = agent.invoke(ask(loop(model)), thread("t")), 0
+    while "__interrupt__" in result:
+        questions += 1
+        result = agent.invoke(Command(resume={"type": "reject"}), thread("t"))
+    assert (kinds(heard), questions) == (LADDER, 2)
+
+
+def test_a_cut_is_not_tried_again(model, guard):
+    middleware = [HeadwayMiddleware(guard), ModelRetryMiddleware(initial_delay=0)]
+    script = model.script(Reply(text="Let me see. " * 2000, pace=1e-6))
+    agent = create_agent(chat_model(), [read_file], middleware=middleware)
+    *_, (_, result) = agent.stream(ask(script), stream_mode=["messages", "values"])
+    assert (stop_verdict(result).rule, len(script.requests)) == ("text_repeat", 1)
+
+
+def team(guard, names, edges):
+    builder = StateGraph(MessagesState)
+    for name in names:
+        builder.add_node(
+            name, create_agent(chat_model(), [read_file], name=name, middleware=[HeadwayMiddleware(guard)])
+        )
+    for edge in [(START, names[0]), *edges]:
+        builder.add_edge(*edge)
+    return builder.compile()
+
+
+def test_two_agents_that_thank_each_other_are_stopped(model, guard, heard):
+    script = model.script(*["Thank you!", "You are welcome, and thank you!"] * 20)
+    with pytest.raises(TurnStopped) as caught:
+        team(guard, "ab", ["ab", "ba"]).invoke(ask(script))
+    assert (caught.value.verdict.rule, kinds(heard)) == ("reply_repeat", ["stop"])
+    assert len(script.requests) <= 12
+
+
+def test_many_agents_may_give_the_same_answer_once_each(model, guard, heard):
+    names = "abcdefgh"
+    result = team(guard, names, itertools.pairwise(names)).invoke(ask(model.script(*["Approved."] * 8)))
+    assert (len(result["messages"]), heard) == (9, [])
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_a_handoff_is_known_by_its_command_whatever_its_name(model, guard, heard, works):
+    builder = StateGraph(MessagesState).add_edge(START, "a")
+    for name, other in ("ab", "ba"):
+        tools = [read_file, tool(f"ask_{other}")(transfer_to(other))]
+        builder.add_node(name, create_agent(chat_model(), tools, name=name, middleware=[HeadwayMiddleware(guard)]))
+    reads = ([Call("read_file", {"path": f"{name}.txt"})] * works for name in "abcdefgh")
+    script = model.script(*(step for read in reads for step in (Call("ask_b"), *read, Call("ask_a"))))
+    assert (stop_verdict(builder.compile().invoke(ask(script))) is None, heard == []) == (works, works)

@@ -6,26 +6,41 @@ drivers.require("OpenAI Agents")
 import asyncio
 import json
 import sys
+from base64 import b64encode
+from random import Random
+from unittest.mock import create_autospec
 
 import pytest
 from agents import (
     Agent,
+    ApplyPatchTool,
+    Computer,
+    ComputerTool,
+    CustomTool,
     GuardrailFunctionOutput,
     ModelBehaviorError,
+    OpenAIProvider,
     RunConfig,
+    RunContextWrapper,
     Runner,
+    RunState,
+    ShellTool,
+    SQLiteSession,
     ToolGuardrailFunctionOutput,
     function_tool,
+    handoff,
     input_guardrail,
     tool_output_guardrail,
 )
+from agents.extensions.handoff_filters import remove_all_tools
 from agents.mcp import MCPServerStdio
 
+from headway import Guard
 from headway.frameworks import TurnStopped
 from headway.frameworks.openai_agents import HeadwayAgent, stop_verdict
 from tests.frameworks.drivers.openai_agents import responses_model
-from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
-from tests.scripted import Call
+from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file, told
+from tests.scripted import Call, Reply
 
 
 def agent_with(guard, tool=None, name="main", kind=HeadwayAgent, **options):
@@ -72,14 +87,15 @@ def test_a_run_that_awaits_approval_still_takes_more_input(model, guard):
     assert script.results == ["The text of a.txt"]
 
 
-def test_each_approval_starts_the_count_afresh(model, guard, heard):
-    agent = agent_with(guard, function_tool(read_file, needs_approval=True))
-    result = run(agent, model.script(*[READ] * 6))
+def test_the_count_outlasts_approvals_in_one_process_too(model, guard, heard):
+    agent, script = agent_with(guard, function_tool(read_file, needs_approval=True)), loop(model)
+    result, questions = run(agent, script), 0
     while result.interruptions:
-        state = result.to_state()
+        state, questions = result.to_state(), questions + 1
         state.approve(result.interruptions[0])
         result = run(agent, state)
-    assert (result.final_output, heard) == ("Done.", [])
+    assert (kinds(heard), questions, stop_verdict(result).count) == (LADDER, 2, 5)
+    assert script.results[1].count("[headway]") == 1
 
 
 def test_what_the_users_guardrail_hides_stays_hidden(model, guard):
@@ -152,3 +168,149 @@ def test_an_unknown_tool_is_stopped_even_without_our_formatter(model, guard):
         run(agent_with(guard), script, run_config=RunConfig(tool_not_found_behavior="return_error_to_model"))
     assert caught.value.verdict.rule == "unknown_tool_repeat"
     assert run(agent_with(guard), [*caught.value.history, {"role": "user", "content": model.script("Hi.").prompt}])
+
+
+def local_tool(kind, ran, **options):
+    """A tool that is no function, and the call of it that has this text."""
+
+    typed = []
+
+    def run(*args):
+        ran.append(kind)
+        typed.append(args)
+        return "It went as it did before."
+
+    if kind == "custom":
+        return CustomTool("write_file", "Write.", run, **options), lambda text: Call("write_file", text, freeform=True)
+    if kind == "shell":
+        tool = ShellTool(run, **options)
+        return tool, lambda text: Call("shell_call", {"action": {"commands": [f"echo {text} > a.txt"]}})
+    if kind == "patch":
+        editor = type("Editor", (), {"update_file": run})()
+        operation = {"type": "update_file", "path": "a.txt"}
+        tool = ApplyPatchTool(editor, **options)
+        return tool, lambda text: Call("apply_patch_call", {"operation": operation | {"diff": f"@@\n+{text}"}})
+    computer = create_autospec(Computer, instance=True, environment="browser", dimensions=(800, 600))
+    computer.type, computer.screenshot = run, lambda: b64encode(Random(str(typed[-1:])).randbytes(3000)).decode()
+    fields = {"pending_safety_checks": []}
+    return ComputerTool(computer), lambda text: Call(
+        "computer_call", fields | {"action": {"type": "type", "text": text}}
+    )
+
+
+@pytest.mark.parametrize("kind", ["custom", "shell", "patch", "computer"])
+def test_an_edit_through_another_local_tool_is_progress(model, guard, heard, kind):
+    tool, call = local_tool(kind, ran := [])
+    script = model.script(*(step for text in "red green blue grey pink teal".split() for step in (call(text), READ)))
+    result = run(agent_with(guard, tools=[tool, function_tool(read_file)]), script, max_turns=50)
+    assert (result.final_output, len(ran), heard) == ("Done.", 6, [])
+
+
+@pytest.mark.parametrize("kind", ["custom", "shell", "patch", "computer"])
+def test_a_loop_of_another_local_tool_is_advised_and_stopped(model, guard, heard, kind):
+    tool, call = local_tool(kind, ran := [])
+    script = model.script(*[call("red")] * 40)
+    result = run(agent_with(guard, tool), script, max_turns=50)
+    assert result.final_output == f"[headway] This turn was stopped: {stop_verdict(result).reason}."
+    assert all(told(script, event) for event in heard[:-1]) and heard[0].kind == "advice"
+    refused = 0 if kind == "computer" else len(heard) - kinds(heard).count("advice")
+    assert len(ran) == len(script.requests) - refused
+    again = [*result.to_input_list(), {"role": "user", "content": model.script("Better.").prompt}]
+    assert run(agent_with(guard, tool), again).final_output == "Better."
+
+
+@pytest.mark.parametrize("kind", ["custom", "shell", "patch"])
+def test_nobody_is_asked_about_a_refused_call_of_another_local_tool(model, guard, kind):
+    tool, call = local_tool(kind, ran := [], needs_approval=True)
+    agent, script = agent_with(guard, tool), loop(model, call("red"))
+    result, questions = run(agent, script), 0
+    while result.interruptions:
+        state, questions = result.to_state(), questions + 1
+        state.approve(result.interruptions[0])
+        result = run(agent, state)
+    assert stop_verdict(result) and questions == len(ran) < len(script.requests) - 1
+
+
+def test_a_standing_approval_is_no_way_round_a_refusal(model, guard):
+    tool, call = local_tool("custom", ran := [], needs_approval=True)
+    agent, script = agent_with(guard, tool), loop(model, call("red"))
+    state = run(agent, script).to_state()
+    state.approve(state.get_interruptions()[0], always_approve=True)
+    assert stop_verdict(run(agent, state)) and len(ran) < len(script.requests) - 1
+
+
+@pytest.mark.parametrize(("group", "named"), [(None, "chat-7"), ("group-1", "group-1")])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_conversation_is_the_group_or_else_the_session(model, guard, heard, group, named, streamed):
+    async def go():
+        options = {"session": SQLiteSession("chat-7"), "run_config": RunConfig(group_id=group)}
+        if not streamed:
+            return await Runner.run(agent_with(guard), loop(model).prompt, **options)
+        return [
+            event
+            async for event in Runner.run_streamed(agent_with(guard), loop(model).prompt, **options).stream_events()
+        ]
+
+    asyncio.run(go())
+    assert {event.conversation for event in heard} == {named}
+
+
+def test_a_model_given_by_name_is_asked_exactly_as_without_the_guard(model):
+    bodies = []
+    for kind in (Agent, HeadwayAgent):
+        script = model.script(READ)
+        agent = kind(name="main", model="gpt-5", tools=[function_tool(read_file)])
+        run(agent, script, run_config=RunConfig(model_provider=OpenAIProvider()))
+        bodies.append(script.requests[0].body | {"input": None})
+        assert agent.model == "gpt-5"
+    assert bodies[0] == bodies[1] and bodies[0]["reasoning"]
+
+
+def test_with_the_runs_own_model_a_response_that_repeats_itself_raises(model, guard):
+    with pytest.raises(TurnStopped) as caught:
+        run(
+            agent_with(guard),
+            model.script(Reply(text="Let me see. " * 2000)),
+            run_config=RunConfig(model=responses_model()),
+        )
+    assert caught.value.verdict.rule == "text_repeat"
+    assert "Let me see" not in str(caught.value.history)
+
+
+def test_handoffs_are_counted_with_no_guard_given_and_the_tools_filtered_out(model):
+    main, second = agent_with(None), agent_with(None, name="second")
+    main.handoffs, second.handoffs = ([handoff(to, input_filter=remove_all_tools)] for to in (second, main))
+    script = model.script(*(Call("transfer_to_second"), Call("transfer_to_main")) * 20)
+    assert stop_verdict(run(main, script, max_turns=50)) and len(script.requests) <= 12
+
+
+@pytest.mark.parametrize("kind", [HeadwayAgent, Agent])
+def test_work_that_the_guard_cannot_see_is_not_taken_for_none(model, guard, heard, kind):
+    main = agent_with(guard)
+    main.handoffs = [agent_with(Guard() if kind is HeadwayAgent else None, name="second", kind=kind, handoffs=[main])]
+    reads = (Call("read_file", {"path": f"{name}.txt"}) for name in "abcdefgh")
+    script = model.script(
+        *(step for read in reads for step in (Call("transfer_to_second"), read, Call("transfer_to_main")))
+    )
+    assert (run(main, script, max_turns=50).final_output, heard) == ("Done.", [])
+
+
+def test_a_sub_agent_that_is_given_its_tools_context_has_its_own_history(model, guard, heard):
+    async def helper(context: RunContextWrapper) -> str:
+        """Ask the helper."""
+        return (await Runner.run(agent_with(guard, name="helper"), loop(model).prompt, context=context)).final_output
+
+    agent = agent_with(guard, tools=[function_tool(helper), function_tool(read_file)])
+    assert run(agent, model.script(READ, Call("helper"))).final_output == "Done."
+    assert (kinds(heard), {event.agent for event in heard}) == (LADDER, {"helper"})
+
+
+def test_a_sub_agents_count_outlasts_its_approvals(model, guard, heard):
+    helper = agent_with(guard, function_tool(read_file, needs_approval=True), name="helper")
+    agent = agent_with(guard, helper.as_tool("helper", "Ask the helper."))
+    result = run(agent, model.script(Call("helper", {"input": loop(model).prompt})))
+    while result.interruptions:
+        state = asyncio.run(RunState.from_string(agent, result.to_state().to_string()))
+        state.approve(state.get_interruptions()[0])
+        result = run(agent, state)
+    assert (result.final_output, kinds(heard)) == ("Done.", LADDER)

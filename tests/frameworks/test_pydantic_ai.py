@@ -4,6 +4,7 @@ from tests.frameworks import drivers
 drivers.require("Pydantic AI")
 
 import asyncio
+from random import Random
 
 import pytest
 from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, ModelRetry, TextOutput, Tool
@@ -12,7 +13,7 @@ from pydantic_ai.exceptions import ToolRetriesExceeded
 from headway.frameworks import TurnStopped
 from headway.frameworks.pydantic_ai import HeadwayCapability, stop_verdict
 from tests.frameworks.drivers.pydantic_ai import MODEL
-from tests.frameworks.loops import LADDER, kinds, loop, read_file
+from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
 from tests.scripted import Call
 
 
@@ -85,3 +86,19 @@ def test_the_other_ways_to_run(model, guard, heard, way):
 
     assert stop_verdict(asyncio.run(run())).count == 5
     assert kinds(heard) == LADDER
+
+
+def test_the_guard_does_not_make_a_run_stream(model, guard):
+    script = model.script(READ)
+    asyncio.run(agent_with(guard).run(script.prompt))
+    assert not any(request.body.get("stream") for request in script.requests)
+
+
+def test_a_picture_is_its_data_whatever_its_identifier(model, guard, heard):
+    pages = iter(range(100))
+
+    def read_file(path: str):
+        """Read a file."""
+        return BinaryContent(Random(next(pages)).randbytes(3000), media_type="image/png", identifier="page")
+
+    assert asyncio.run(agent_with(guard, read_file).run(loop(model).prompt)).output == "Done."

@@ -5,7 +5,7 @@ drivers.require("Strands")
 
 import pytest
 from strands import tool
-from strands.hooks import AfterInvocationEvent, BeforeToolCallEvent
+from strands.hooks import AfterInvocationEvent, BeforeToolCallEvent, BeforeToolsEvent
 from strands.session import FileSessionManager
 
 from headway.frameworks import TurnStopped
@@ -57,3 +57,14 @@ def test_a_saved_session_resumes_after_the_exception(model, guard, heard, tmp_pa
     saved()(script.prompt)
     assert len(script.results) == 5 and "[headway]" in script.results[1]
     assert heard[0].conversation == "chat-1"
+
+
+def test_a_refusal_outlasts_a_pause_before_its_step(model, guard, heard):
+    agent, script = agent_with(guard), loop(model)
+    agent.hooks.add_callback(BeforeToolsEvent, lambda event: event.interrupt("approval"))
+    result = agent(script.prompt)
+    while result.stop_reason == "interrupt":
+        result = agent([{"interruptResponse": {"interruptId": result.interrupts[0].id, "response": "yes"}}])
+    assert (kinds(heard), stop_verdict(result).count) == (LADDER, 5)
+    assert ["did not run" in result for result in script.results] == [False, False, True, True]
+    assert agent.state.get() == {}

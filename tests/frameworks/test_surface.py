@@ -1,6 +1,8 @@
 """What holds for the adapters with or without their frameworks."""
 
+import ast
 import copy
+import importlib
 import subprocess
 import sys
 import tomllib
@@ -8,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from headway import Guard, Policy, Verdict
-from headway.frameworks._options import Options
-from headway.frameworks._stop import metadata, stop_in, turn_in
-from tests.frameworks.drivers import FRAMEWORKS
+from headway import Guard, Policy, Verdict, frameworks
+from headway.frameworks._adapter import Options
+from headway.frameworks._stop import mark_in, metadata
+from tests.frameworks.capabilities import DOCS
+from tests.frameworks.drivers import FRAMEWORKS, require
 
 PROJECT = Path(__file__).parents[2] / "pyproject.toml"
 
@@ -41,5 +44,30 @@ def test_metadata_of_version_1_stays_readable():
     """Frameworks keep it in checkpoints and sessions."""
     fields = {"action": "stop", "call_id": "c", "message": "m", "rule": "r", "count": 5, "reason": "why", "would": None}
     stored = {"headway": {"version": 1, "stop": fields, "turn": "t"}}
-    assert (stop_in(stored), turn_in(stored)) == (Verdict(**fields), "t")
-    assert stop_in(metadata(stop=Verdict(**fields))) == Verdict(**fields)
+    assert (mark_in(stored).stop, mark_in(stored).turn) == (Verdict(**fields), "t")
+    assert mark_in(metadata(stop=Verdict(**fields))).stop == Verdict(**fields)
+
+
+def test_an_adapter_imports_only_what_its_framework_exports_or_the_docs_admit_it():
+    for framework in FRAMEWORKS:
+        require(framework)
+    sources = Path(frameworks.__file__).parent.glob("*.py")
+    nodes = (
+        node for path in sources if path.stem != "litellm" for node in ast.walk(ast.parse(path.read_text("utf-8")))
+    )
+    imports = {(node.module, alias.name) for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
+
+    def exported(module, name):
+        """A module with no `__all__` exports nothing, unless it is a package, whose names are there to be imported."""
+        found = importlib.import_module(module)
+        names = getattr(found, "__all__", dir(found) if hasattr(found, "__path__") else ())
+        return name in names and "._" not in f".{module}.{name}"
+
+    ours = {"headway", *sys.stdlib_module_names}
+    hidden = {
+        f"{module}.{name}"
+        for module, name in imports
+        if module.split(".")[0] not in ours and not exported(module, name)
+    }
+    admitted = DOCS.read_text("utf-8").partition("## What the adapters lean on")[2]
+    assert " ".join(sorted(name for name in hidden if f"`{name}`" not in admitted)) == ""

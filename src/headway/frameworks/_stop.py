@@ -9,7 +9,6 @@ from headway._core.messages import MARK
 from headway._core.verdict import Verdict
 
 KEY: Final = "headway"
-"""Our entry in a message's metadata. Frameworks store it with the history, so it has a version."""
 
 
 class TurnStopped(Exception):
@@ -32,14 +31,27 @@ def final_text(stop: Verdict) -> str:
     return f"{MARK}This turn was stopped: {stop.reason}."
 
 
-def metadata(*, stop: Verdict | None = None, turn: str | None = None) -> dict[str, Any]:
-    fields = {"version": 1, "stop": msgspec.to_builtins(stop), "turn": turn}
-    return {KEY: {name: value for name, value in fields.items() if value is not None}}
+class Mark(msgspec.Struct, omit_defaults=True):
+    """Our entry in a message's metadata. Frameworks store it with the history, so fields are only ever added."""
+
+    version: int
+    stop: Verdict | None = None
+    turn: str | None = None
+    refusals: dict[str, Verdict] = {}
+    """On a response: its calls that must not run, by id."""
+    withheld: dict[str, str] = {}
+    """On a response: the tools of refused calls that go by another name until they are answered, by id."""
+    first_agent: str | None = None
+    """From a handoff on: the agent under whose name the turn is stored, or "" if it has none."""
+    agent: str | None = None
+    """After a handoff: the agent that took the turn over."""
+    handoff_step: str | None = None
+    """On a handoff's result: the step that made it."""
 
 
-def stop_in(found: Mapping[str, Any] | None) -> Verdict | None:
-    return msgspec.convert((found or {}).get(KEY, {}).get("stop"), Verdict | None)
+def metadata(**fields: Any) -> dict[str, Any]:
+    return {KEY: msgspec.to_builtins(Mark(1, **fields))}
 
 
-def turn_in(found: Mapping[str, Any]) -> str | None:
-    return found.get(KEY, {}).get("turn")  # type: ignore[no-any-return]
+def mark_in(found: Mapping[str, Any] | None) -> Mark:
+    return msgspec.convert((found or {}).get(KEY, {"version": 1}), Mark)

@@ -1,24 +1,24 @@
 """Claude Agent SDK: this module's `query` and `HeadwayClient`, in place of the SDK's `query` and `ClaudeSDKClient`."""
 
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Final
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
 from headway._hosts.claude_code import hook as claude_code
-from headway.frameworks._extras import needs_extra
-from headway.frameworks._options import OnStop, Options
-from headway.frameworks._shield import Shield
+from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
 from headway.frameworks._stop import TurnStopped, final_text
+from headway.frameworks._turn import Piece, Turn, Watch
 
 with needs_extra("claude-agent-sdk"):
+    import anyio.to_thread
     import claude_agent_sdk as sdk
-    from anyio import to_thread
 
 __all__ = ["HeadwayClient", "query", "stop_verdict"]
 
 _shield = Shield("the Claude Agent SDK adapter")
+_ENDED_BY_A_HOOK: Final = ("hook_stopped", "stop_hook_prevented")
 
 
 async def query(
@@ -60,12 +60,19 @@ class HeadwayClient(sdk.ClaudeSDKClient):
 
     async def receive_messages(self) -> AsyncIterator[sdk.Message]:
         async for message in super().receive_messages():
-            yield self._headway.passed_on(message)
+            yield await self._passed_on(message)
 
     async def receive_response(self) -> AsyncIterator[sdk.Message]:
         """When it waits for background agents, the SDK's own does not go through `receive_messages`."""
         async for message in super().receive_response():
-            yield self._headway.passed_on(message)
+            yield await self._passed_on(message)
+
+    async def _passed_on(self, message: sdk.Message) -> sdk.Message:
+        if await self._headway.cuts(message):
+            # The answer may be queued behind messages that only this loop can read, so it is not waited for.
+            with _shield, anyio.move_on_after(1):
+                await self.interrupt()
+        return self._headway.passed_on(message)
 
 
 def stop_verdict(result: sdk.Message) -> Verdict | None:
@@ -87,12 +94,31 @@ class _Session:
         self._raises = ours.raises or theirs.output_format is not None
         self._stops: dict[object, Verdict] = {}
         """By prompt, oldest first: the caller may read a turn's result after the next turn has begun."""
+        self._open_prompts = 0
+        """Those whose result the caller has not read yet."""
+        self._streaming: tuple[Turn, Watch] | None = None
         self._history: list[sdk.Message] = []
         self._latest: sdk.Message | None = None
         hooks: dict[Any, list[sdk.HookMatcher]] = dict((theirs.hooks or {}).items())
         for event in claude_code.EVENTS:
             hooks[event] = [*hooks.get(event, ()), sdk.HookMatcher(hooks=[self._hook])]
         self.options = replace(theirs, hooks=hooks)
+
+    async def cuts(self, message: sdk.Message) -> bool:
+        """Whether to interrupt the response that is being streamed. Never if a later prompt may be under way."""
+        if not isinstance(message, sdk.StreamEvent) or message is self._latest or message.parent_tool_use_id:
+            return False
+        with _shield:
+            if self._open_prompts > 1 or (self._streaming and self._streaming[0].stop):
+                return False
+            if self._streaming is None or message.event["type"] == "message_start":
+                turn = Turn(self._guard, message.session_id, None)
+                self._streaming = turn, turn.watch()
+            turn, watch = self._streaming
+            if await watch.cuts(_pieces(message.event.get("delta", {}))):
+                await turn.end()
+                return True
+        return False
 
     def passed_on(self, message: sdk.Message) -> sdk.Message:
         """The message as the caller gets it. One that has just come through here is not handled again."""
@@ -104,9 +130,14 @@ class _Session:
 
     def _ending(self, result: sdk.ResultMessage) -> sdk.ResultMessage:
         history, self._history = self._history, []
-        if result.terminal_reason != "hook_stopped" or not self._stops:
+        self._open_prompts = max(0, self._open_prompts - 1)
+        stop, self._streaming = self._streaming[0].stop if self._streaming else None, None
+        if stop:  # Claude Code reports an interrupt as an error.
+            result = replace(result, subtype="success", is_error=False, errors=None)
+        if result.terminal_reason in _ENDED_BY_A_HOOK and self._stops:
+            stop = self._stops.pop(next(iter(self._stops)))
+        if stop is None:
             return result
-        stop = self._stops.pop(next(iter(self._stops)))
         result = _StoppedResult(**vars(replace(result, result=final_text(stop))), verdict=stop)
         if self._raises:
             raise TurnStopped(stop, [*history, result])
@@ -114,7 +145,8 @@ class _Session:
 
     async def _hook(self, payload: Any, _call_id: str | None, _context: sdk.HookContext) -> Any:
         with _shield:
-            return await to_thread.run_sync(self._respond, payload)
+            self._open_prompts += payload["hook_event_name"] == "UserPromptSubmit"
+            return await anyio.to_thread.run_sync(self._respond, payload)
         return {}
 
     def _respond(self, payload: dict[str, Any]) -> dict[str, Any]:
@@ -124,3 +156,9 @@ class _Session:
             if not payload.get("agent_id") and (stop := self._guard.conversation(payload["session_id"]).stopped):
                 self._stops.setdefault(payload.get("prompt_id"), stop)
         return reply
+
+
+def _pieces(delta: dict[str, Any]) -> Iterator[Piece]:
+    yield delta.get("text", ""), "text"
+    yield delta.get("thinking", ""), "reasoning"
+    yield delta.get("partial_json", ""), "arguments"

@@ -1,32 +1,45 @@
-"""LangChain: `create_agent(model, tools, middleware=[HeadwayMiddleware()])`."""
+"""LangChain: `create_agent(model, tools, middleware=[HeadwayMiddleware()])`.
+
+Calls are judged as the model makes them, before any middleware can ask a person about them. The verdicts travel in
+the response's metadata to the tool node, which may run later and on another worker.
+"""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Final, NotRequired
 
-from headway._core.verdict import Verdict
-from headway._guard import Conversation, Guard
-from headway.frameworks._extras import needs_extra
-from headway.frameworks._options import OnStop, Options
-from headway.frameworks._shield import Shield
-from headway.frameworks._stop import TurnStopped, turn_in
-from headway.frameworks._turn import drop, ledger_of, new_id
+from headway._guard import Guard
+from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway.frameworks._stop import TurnStopped, metadata
+from headway.frameworks._turn import as_coroutine, new_id, run_blocking
 
 with needs_extra("langchain"):
-    from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
-    from langchain.agents.middleware.types import PrivateStateAttr
+    from langchain.agents.middleware import (
+        AgentMiddleware,
+        AgentState,
+        ExtendedModelResponse,
+        ModelRequest,
+        ModelResponse,
+        ToolCallRequest,
+    )
+    from langchain.agents.middleware.types import OmitFromSchema
+    from langchain_core.messages import AIMessage, ToolMessage
     from langgraph.config import get_config
-    from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.types import Command
 
-    from headway.frameworks._graph_messages import final_message, first_stop, last_step, stop_verdict
-    from headway.frameworks._tool_calls import Place, arun_guarded, run_guarded
+    from headway.frameworks import _graphs
+    from headway.frameworks._graphs import GraphTurn, last_step, mark_of, stop_verdict
 
 __all__ = ["HeadwayMiddleware", "stop_verdict"]
 
 _shield = Shield("the LangChain adapter")
+_REVIEWED: Final = "hitl_edited_tool_calls"
+"""In the state once HumanInTheLoopMiddleware has had a batch of calls reviewed."""
+_WITHHELD: Final = "headway_refused"
+"""That middleware asks about a call by its tool's name, answered or not. A refused call passes it under this one."""
 
 
 class _State(AgentState[Any]):
-    headway_turn: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+    headway_turn: NotRequired[Annotated[dict[str, Any], OmitFromSchema(input=True, output=True)]]
     """Checkpointed, so that the turn outlasts an interrupt, and summarising the messages does not touch it."""
 
 
@@ -40,69 +53,130 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
         self._options = Options(guard, on_stop)
 
     def before_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
-        return {"headway_turn": {"version": 1, "id": new_id()}}
+        return run_blocking(self._start(state, blocking=True))
 
     async def abefore_agent(self, state: _State, runtime: Any) -> dict[str, Any]:
-        return self.before_agent(state, runtime)
+        return await self._start(state, blocking=False)
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        return run_guarded(self._locate, request, handler)
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        return run_blocking(self._call_model(request, as_coroutine(handler), blocking=True))
 
-    async def awrap_tool_call(
-        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
-    ) -> Any:
-        return await arun_guarded(self._locate, request, handler)
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Awaitable[Any]]) -> Any:
+        return await self._call_model(request, handler, blocking=False)
 
-    def wrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
-    ) -> ModelResponse[Any]:
-        if (stop := _pending_stop(request.state)) is None:
-            return handler(request)
-        if self._must_raise(request):
-            self.after_agent(request.state, request.runtime)
-            raise TurnStopped(stop, request.messages)
-        return ModelResponse([final_message(stop)])
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return run_blocking(self._call_tool(request, as_coroutine(handler), blocking=True))
 
-    async def awrap_model_call(
-        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
-    ) -> ModelResponse[Any]:
-        if (stop := _pending_stop(request.state)) is None:
-            return await handler(request)
-        if self._must_raise(request):
-            await self.aafter_agent(request.state, request.runtime)
-            raise TurnStopped(stop, request.messages)
-        return ModelResponse([final_message(stop)])
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Awaitable[Any]]) -> Any:
+        return await self._call_tool(request, handler, blocking=False)
 
     def after_agent(self, state: Any, runtime: Any) -> None:
-        with _shield:
-            self._chat(state).forget()
+        if turn := self._turn(state, blocking=True):
+            run_blocking(turn.end())
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
+        if turn := self._turn(state, blocking=False):
+            await turn.end()
+
+    def _turn(self, state: Any, blocking: bool) -> GraphTurn | None:
         with _shield:
-            await drop(self._chat(state))
+            # Ours is missing if the run was interrupted before the middleware was added, or another one jumped past it.
+            humans = ({"id": str(message.id)} for message in reversed(state["messages"]) if message.type == "human")
+            noted = state.get("headway_turn") or next(humans)
+            agent = get_config().get("metadata", {}).get("lc_agent_name")
+            return GraphTurn(self._options.guard, noted["id"], agent, noted.get("first_agent"), blocking)
+        return None
 
-    def _must_raise(self, request: ModelRequest[Any]) -> bool:
-        return self._options.raises or request.response_format is not None
+    async def _start(self, state: Any, blocking: bool) -> dict[str, Any]:
+        update: dict[str, Any] = {"headway_turn": {"version": 1, "id": new_id()}}
+        with _shield:
+            messages = state["messages"]
+            mark = mark_of(messages[-1] if messages else None)
+            if mark.handoff_step:
+                update["headway_turn"] |= {"id": mark.turn, "first_agent": mark.first_agent}
+            if turn := self._turn(update | {"messages": messages}, blocking):
+                if mark.handoff_step:
+                    await turn.take_over(mark.handoff_step)
+                await _graphs.read_back(turn, messages, turn.agent)
+        return update
 
-    def _locate(self, request: ToolCallRequest) -> Place:
-        return Place(self._chat(request.state), _turn_id(request.state))
+    async def _call_model(self, request: Any, handler: Callable[..., Awaitable[Any]], blocking: bool) -> Any:
+        if (turn := self._turn(request.state, blocking)) is None:
+            return await handler(request)
+        _graphs.raise_if_asked_again(request.state["messages"], turn.id)
+        advised: dict[str | None, ToolMessage] = {}
+        with _shield:
+            advised = await _settle_step(turn, request.state["messages"])
+            if advised:
+                request = request.override(messages=[advised.get(each.id, each) for each in request.messages])
+        if not turn.stop:
+            response = await _graphs.run_model(turn, lambda: handler(request), lambda response: response.result)
+        if not turn.stop:
+            with _shield:
+                response = await _judged(turn, request, response)
+        elif self._options.raises or request.response_format is not None:
+            await turn.end()
+            raise TurnStopped(turn.stop, request.messages)
+        else:
+            response = ModelResponse([_graphs.final_message(turn.stop, turn.id)])
+        if advised:
+            return ExtendedModelResponse(response, Command(update={"messages": list(advised.values())}))
+        return response
 
-    def _chat(self, state: Any) -> Conversation:
-        config = get_config()
-        thread = config.get("configurable", {}).get("thread_id")
-        agent = config.get("metadata", {}).get("lc_agent_name")
-        return ledger_of(self._options.guard, None if thread is None else str(thread), agent, _turn_id(state))
+    async def _call_tool(self, request: Any, handler: Callable[..., Awaitable[Any]], blocking: bool) -> Any:
+        turn, call = self._turn(request.state, blocking), None
+        with _shield:
+            response, _ = last_step(request.state["messages"])
+            call = _graphs.call_of(request.tool_call, request.tool)
+            mark = mark_of(response)
+            if turn and (verdict := mark.refusals.get(call.id)):
+                tool = mark.withheld.get(call.id, call.tool)
+                refusal = _graphs.failure(turn, call._replace(tool=tool), verdict.message, verdict)
+                if not mark.withheld:
+                    return refusal
+                return Command(update={"messages": [_renamed(response, mark.withheld), refusal]})
+        if turn is None or call is None:
+            return await handler(request)
+        turn.step = response.id or turn.step
+        return await _graphs.run_tool(turn, call, lambda: handler(request), always_mark=False)
 
 
-def _turn_id(state: Any) -> str:
-    """Ours is missing if the run was interrupted before the middleware was added, or another one jumped past it."""
-    if "headway_turn" in state:
-        return str(state["headway_turn"]["id"])
-    return next(str(message.id) for message in reversed(state["messages"]) if message.type == "human")
+async def _settle_step(turn: GraphTurn, messages: list[Any]) -> dict[str | None, ToolMessage]:
+    """Record the results that no tool gave, such as a person's rejection. Return those that gained advice, by id."""
+    _, answers = last_step(messages)
+    turn.stop = _graphs.first_stop(answer for answer in answers if mark_of(answer).turn == turn.id)
+    await turn.resume()
+    advised = {}
+    for answer in answers:
+        if turn.awaits(call_id := answer.tool_call_id):
+            outcome = _graphs.outcome_of(answer)
+            if isinstance(outcome, str):
+                outcome = outcome.replace(f" with id {call_id}.", ".")  # A rejection with no reason names the call.
+            if advice := await turn.record(call_id, outcome, error=answer.status == "error"):
+                advised[answer.id] = _graphs.amended(answer, advice, {})
+    return advised
 
 
-def _pending_stop(state: Any) -> Verdict | None:
-    with _shield:
-        _, answers = last_step(state["messages"])
-        return first_stop(answer for answer in answers if turn_in(answer.response_metadata) == _turn_id(state))
-    return None
+async def _judged(turn: GraphTurn, request: Any, response: ModelResponse[Any]) -> ModelResponse[Any]:
+    """Check the response's calls, and note any refusals in it."""
+    message, answers = last_step(response.result)
+    message.id = message.id or new_id()
+    answered = {answer.tool_call_id for answer in answers}  # The call that gives typed output.
+    tools = {getattr(tool, "name", None): tool for tool in request.tools}
+    calls = [
+        _graphs.call_of(call, tools.get(call["name"])) for call in message.tool_calls if call["id"] not in answered
+    ]
+    await turn.check_step(calls, message.id)
+    if not turn.refusals:
+        return response
+    withheld = {call.id: call.tool for call in calls if call.id in turn.refusals and _REVIEWED in request.state}
+    marked = _renamed(message, dict.fromkeys(withheld, _WITHHELD))
+    marked.response_metadata = message.response_metadata | metadata(refusals=turn.refusals, withheld=withheld)
+    return ModelResponse(
+        [marked if each is message else each for each in response.result], response.structured_response
+    )
+
+
+def _renamed(response: AIMessage, names: dict[str, str]) -> AIMessage:
+    calls = [{**call, "name": names.get(call["id"] or "", call["name"])} for call in response.tool_calls]
+    return response.model_copy(update={"tool_calls": calls})

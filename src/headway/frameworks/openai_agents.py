@@ -1,18 +1,28 @@
-"""OpenAI Agents SDK: `HeadwayAgent(name=..., tools=...)` in place of `Agent(...)`."""
+"""OpenAI Agents SDK: `HeadwayAgent(name=..., tools=...)` in place of `Agent(...)`.
 
+The SDK has no one place for a guard, so the agent takes several:
+
+- its hooks judge each response's calls, and record the results that the next request holds;
+- guardrails on copies of its function tools refuse and advise;
+- the run's approvals refuse the other local tools, and any call about which a person would be asked;
+- its model is watched, so that a response can be cut.
+"""
+
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any
+from types import FrameType
+from typing import Any, Final
 from weakref import WeakKeyDictionary
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway.frameworks._extras import needs_extra
-from headway.frameworks._options import OnStop, Options
-from headway.frameworks._shield import Shield
+from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
 from headway.frameworks._stop import TurnStopped, final_text
-from headway.frameworks._turn import Turn
+from headway.frameworks._turn import Call, Turn, handoff, hints_of
 
 with needs_extra("openai-agents"):
     from agents import (
@@ -22,10 +32,15 @@ with needs_extra("openai-agents"):
         FunctionTool,
         Handoff,
         ItemHelpers,
+        Model,
         ModelResponse,
+        RunConfig,
         RunContextWrapper,
+        RunResult,
+        RunResultStreaming,
         TContext,
         Tool,
+        ToolApprovalItem,
         ToolErrorFormatterArgs,
         ToolGuardrailFunctionOutput,
         ToolInputGuardrail,
@@ -34,21 +49,25 @@ with needs_extra("openai-agents"):
         ToolOutputGuardrailData,
         ToolOutputText,
         ToolsToFinalOutputResult,
+        Usage,
         default_tool_error_function,
         get_current_trace,
     )
-    from agents.result import RunResultBase
+
+    from headway.frameworks import _openai_items as items
 
 __all__ = ["HeadwayAgent", "answer_unknown_tool", "stop_verdict"]
 
 _shield = Shield("the OpenAI Agents adapter")
-_FAILURE = default_tool_error_function(RunContextWrapper(None), Exception())
+_FAILURE: Final = default_tool_error_function(RunContextWrapper(None), Exception())
 """A guardrail gets no error flag, only this text in place of the result."""
+_TURN_NOTE: Final = "headway_turn_v1"
+"""A paused run has no id, but it saves its approvals. So the turn's id is kept as this made-up call's rejection."""
 
 
 @dataclass
 class HeadwayAgent(Agent[TContext]):
-    """An `Agent` with a guard. The SDK has no one place for one: it takes the tools, the hooks and the ending."""
+    """An `Agent` with a guard."""
 
     guard: Guard | None = field(default=None, kw_only=True)
     on_stop: OnStop = field(default="end", kw_only=True)
@@ -64,22 +83,27 @@ class HeadwayAgent(Agent[TContext]):
         super().__setattr__(name, value)
 
     def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if name not in ("tool_use_behavior", "model") or (run := _current_run.get()) is None or run.agent is not self:
+            return value
+        if name == "model":  # Ours shows only where the SDK picks the model. Its default settings go by the user's.
+            return run.watched(value) if sys._getframe(1).f_code.co_name == "get_model" else value
         # Ours shows only to a run that must end. Any callable here makes the SDK handle approvals differently.
-        if name == "tool_use_behavior" and (run := _current_run.get()) and run.agent is self and run.ends_plainly:
-            return run.end_plainly
-        return super().__getattribute__(name)
+        return run.end_plainly if run.ends_plainly else value
 
     async def get_all_tools(self, run_context: RunContextWrapper[TContext]) -> list[Tool]:
         tools = await super().get_all_tools(run_context)  # Unlike `self.tools`, these include MCP servers' tools.
         with _shield:
-            run = await _run_of(run_context, self)
+            run = _runs.get(run_context)
+            if run is None or run.over or run.turn.id != (_noted_turn(run_context) or run.turn.id):
+                run = _runs[run_context] = await _Run.start(self, run_context)
+            await run.begin_step(self, tools)
             _current_run.set(run)
-            run.tool_names = {tool.qualified_name for tool in tools if isinstance(tool, FunctionTool)}
             return [run.guarded(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
         return tools
 
 
-def stop_verdict(result: RunResultBase) -> Verdict | None:
+def stop_verdict(result: RunResult | RunResultStreaming) -> Verdict | None:
     """The verdict that ended the turn, if one did, from a run's result, streamed or not."""
     run = _runs.get(result.context_wrapper)
     return run.turn.stop if run else None
@@ -101,30 +125,128 @@ class _Stopped(TurnStopped, AgentsException):
 
 
 class _Run:
-    """The part of a run that one agent has, up to a handoff."""
+    """One call of the Runner. Its turn passes from agent to agent, and outlasts it if it pauses."""
 
-    def __init__(self, agent: HeadwayAgent[Any]) -> None:
+    def __init__(self, agent: HeadwayAgent[Any], turn_id: str | None) -> None:
         self.agent = agent
-        group = getattr(get_current_trace(), "group_id", None)
-        self.turn = Turn(Options(agent.guard, agent.on_stop).guard, group, agent.name)
-        self.tool_names: set[str] = set()
-        self.unknown_calls: set[str] = set()
-        self._over = False
+        self.turn = Turn(Options(agent.guard, agent.on_stop).guard, None, agent.name, turn_id)
+        self.handed_to: object = None
+        self.over = False
+        self.request: list[Any] = []
+        self.model: _WatchedModel | None = None
+        self._config: RunConfig | None = None
+        self._functions: dict[str, FunctionTool] = {}
+        self._function_calls: set[str] = set()
+        self._unrefusable: dict[str, Call] = {}
+        self._late_advice: dict[str, str] = {}
+        """For results that the SDK has already stored, by call id. It is added to each request."""
+
+    @classmethod
+    async def start(cls, agent: HeadwayAgent[Any], context: RunContextWrapper[Any]) -> "_Run":
+        run = cls(agent, noted := _noted_turn(context))
+        if noted:
+            await run.turn.resume()
+        else:
+            note = {"type": "custom_tool_call", "call_id": _note_id(context), "name": _TURN_NOTE, "input": ""}
+            context.reject_tool(ToolApprovalItem(agent, note, _TURN_NOTE), rejection_message=run.turn.id)
+        return run
+
+    async def begin_step(self, agent: HeadwayAgent[Any], tools: list[Tool]) -> None:
+        if self.handed_to is not None:
+            before, self.turn = self.turn, Turn(Options(agent.guard, agent.on_stop).guard, None, None, self.turn.id)
+            # An agent with no guard has worked in between, unless the handoff was to this one.
+            await self.turn.take_over(before.step if self.handed_to is agent else None)
+            if self.handed_to is agent:
+                self.turn.stop = before.stop
+        self.agent, self.handed_to, self.model = agent, None, None
+        self._functions = {tool.qualified_name: tool for tool in tools if isinstance(tool, FunctionTool)}
+        given = _runner_arguments()
+        self._config = given.get("run_config")
+        group = getattr(self._config, "group_id", None) or getattr(get_current_trace(), "group_id", None)
+        self.turn.name(group or _session_id(given.get("session")), agent.name)
+
+    def watched(self, model: str | Model | None) -> object:
+        if self.model is None and (isinstance(model, Model) or self._config):
+            found = model if isinstance(model, Model) else self._config.model_provider.get_model(model)  # type: ignore[union-attr]
+            self.model = _WatchedModel(found, self.turn)
+        return self.model or model
+
+    # Ending.
 
     @property
     def ends_plainly(self) -> bool:
-        """If a stop does not, `on_llm_start` raises."""
         plain = self.agent.on_stop == "end" and self.agent.output_type in (None, str)
-        return plain and self.turn.stop is not None and not self._over
+        return plain and self.turn.stop is not None and not self.over
 
     async def end_plainly(self, _context: object, _results: object) -> ToolsToFinalOutputResult:
         assert self.turn.stop is not None
         await self.end()
         return ToolsToFinalOutputResult(True, final_text(self.turn.stop))
 
+    async def raise_if_stopped(self) -> None:
+        """Unless our model is to give the final message. After a function call, that was for `end_plainly` to do."""
+        stop = self.turn.stop
+        if stop and not (self.ends_plainly and self.model and stop.call_id not in self._function_calls):
+            await self.end()
+            raise _Stopped(stop, self.request)
+
     async def end(self) -> None:
-        self._over = True
-        await self.turn.end()
+        if not self.over:
+            self.over = True
+            await self.turn.end()
+
+    # Calls.
+
+    async def check(self, context: RunContextWrapper[Any], output: list[Any]) -> None:
+        handoffs = dict(
+            (each.tool_name, each.agent_name)
+            if isinstance(each, Handoff)
+            else (Handoff.default_tool_name(each), each.name)
+            for each in self.agent.handoffs
+        )
+        fields = [items.fields_of(item) for item in output]
+        hosted = {each["call_id"] for each in fields if items.is_result(each)}
+        self.turn.start_step()
+        self._function_calls, self._unrefusable = set(), {}
+        for item, each in zip(output, fields, strict=True):
+            if (call := items.call_in(each)) is None or call.id in hosted:
+                continue
+            self._late_advice.pop(call.id, None)  # Some providers use an id again.
+            if call.tool in handoffs:  # It cannot be refused, and the history may be filtered before its result shows.
+                await self._record(call.id, "Handed off.", unchecked=handoff(call, handoffs[call.tool]))
+            elif each["type"] in ("computer_call", "local_shell_call"):
+                self._unrefusable[call.id] = call
+            elif each["type"] == "function_call":
+                self._function_calls.add(call.id)
+                tool = self._functions.get(call.tool)
+                await self.turn.check(call._replace(hints=hints_of(tool and tool.mcp_annotations)))
+                if tool and tool.needs_approval:
+                    self._reject_if_refused(context, item, call.id, tool.name)
+            else:
+                await self.turn.check(call)
+                self._reject_if_refused(context, item, call.id, call.tool)
+
+    def _reject_if_refused(self, context: RunContextWrapper[Any], item: Any, call_id: str, tool: str) -> None:
+        if refusal := self.turn.refusal(call_id):
+            context.reject_tool(ToolApprovalItem(self.agent, item, tool), rejection_message=refusal)
+
+    async def settle(self, request: list[Any]) -> None:
+        """Record the results that no guardrail of ours saw, such as rejections, and add late advice to the request."""
+        for item in filter(items.is_result, reversed(request)):
+            call_id = item["call_id"]
+            if (call := self._unrefusable.pop(call_id, None)) or self.turn.awaits(call_id):
+                outcome, failed = items.outcome_in(item)
+                # A function's result gets here if the call was rejected, or there is no such tool.
+                failed = failed or item["type"] == "function_call_output"
+                await self._record(call_id, outcome, error=failed, unchecked=call)
+        if self._late_advice:
+            advice = [items.is_result(item) and self._late_advice.get(item["call_id"]) for item in request]
+            sent = (items.advised(item, text) if text else [item] for item, text in zip(request, advice, strict=True))
+            request[:] = [item for each in sent for item in each]
+
+    async def _record(self, call_id: str, outcome: object, **more: Any) -> None:
+        if advice := await self.turn.record(call_id, outcome, **more):
+            self._late_advice[call_id] = advice
 
     def guarded(self, tool: FunctionTool) -> FunctionTool:
         async def advise(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
@@ -143,8 +265,7 @@ class _Run:
         return guarded
 
     def _refuse(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
-        if group := getattr(data.context.run_config, "group_id", None):  # With tracing off, no trace has it.
-            self.turn.name_conversation(group)
+        self.turn.enter(data.context.tool_call_id)
         refusal = self.turn.refusal(data.context.tool_call_id)
         return ToolGuardrailFunctionOutput.reject_content(refusal) if refusal else ToolGuardrailFunctionOutput.allow()
 
@@ -152,7 +273,9 @@ class _Run:
         call, output = data.context.tool_call, data.output
         if call is None or not self.turn.awaits(call.call_id):
             return None
-        sent = ItemHelpers.tool_call_output_item(call, output, output_json_schema=_schema_met(tool, output))["output"]
+        # Text is sent as it is. It may be the SDK's report of an error, which meets no schema.
+        schema = None if isinstance(output, str) else tool.output_json_schema
+        sent = ItemHelpers.tool_call_output_item(call, output, output_json_schema=schema)["output"]
         advice = await self.turn.record(call.call_id, sent, error=sent == _FAILURE)
         if advice is None:
             return None
@@ -161,22 +284,77 @@ class _Run:
         return [*(output if isinstance(output, list | tuple) else [output]), ToolOutputText(text=advice)]
 
 
-def _schema_met(tool: FunctionTool, output: object) -> dict[str, Any] | None:
-    """Text is sent as it is. It may be the SDK's report of an error, which meets no schema."""
-    return None if isinstance(output, str) else tool.output_json_schema
-
-
 _runs: WeakKeyDictionary[RunContextWrapper[Any], _Run] = WeakKeyDictionary()
 _current_run: ContextVar[_Run | None] = ContextVar("headway_run", default=None)
 
 
-async def _run_of(context: RunContextWrapper[Any], agent: HeadwayAgent[Any]) -> _Run:
-    run = _runs.get(context)
-    if run is None or (run.agent.name != agent.name and run.turn.stop is None):
-        if run:
-            await run.end()
-        run = _runs[context] = _Run(agent)
-    return run
+def _note_id(context: RunContextWrapper[Any]) -> str:
+    """A tool may start a run with its own context, which has its caller's approvals."""
+    return _TURN_NOTE + getattr(context, "tool_call_id", "")
+
+
+def _noted_turn(context: RunContextWrapper[Any]) -> str | None:
+    return context.get_rejection_message(_TURN_NOTE, _note_id(context))
+
+
+def _runner_arguments() -> Mapping[str, Any]:
+    """The SDK shows an agent neither its run's config nor its session. They are read from the SDK's calling frame."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals.get("__name__", "").startswith("agents.") and "session" in frame.f_code.co_varnames:
+            return frame.f_locals
+        frame = frame.f_back
+    return {}
+
+
+def _session_id(session: Any) -> str | None:
+    try:
+        return session.session_id  # type: ignore[no-any-return]
+    except (AttributeError, ValueError):  # There is no session, or it gets its id from the server later.
+        return None
+
+
+class _WatchedModel:
+    """Passes for the model of one step. Once the turn is stopped, its response is our final message."""
+
+    def __init__(self, model: Model, turn: Turn) -> None:
+        self._model, self._turn = model, turn
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._model)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._model, name)
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        usage = Usage()
+        if not self._turn.stop:
+            response = await self._model.get_response(*args, **kwargs)
+            usage = response.usage
+            await _read(self._turn, response.output)
+        return ModelResponse([items.message(final_text(stop))], usage, None) if (stop := self._turn.stop) else response
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        if not self._turn.stop:
+            watch = self._turn.watch()
+            stream: Any = self._model.stream_response(*args, **kwargs)
+            async with aclosing(stream):
+                async for event in stream:
+                    if event.type == "response.completed":
+                        await _read(self._turn, event.response.output)
+                    if self._turn.stop or await watch.cuts(items.pieces_streamed(event)):
+                        break
+                    yield event
+        if self._turn.stop:
+            for event in items.streamed(final_text(self._turn.stop)):
+                yield event
+
+
+async def _read(turn: Turn, output: list[Any]) -> None:
+    with _shield:
+        fields = [items.fields_of(item) for item in output]
+        await turn.read(items.pieces_in(fields), calls=not items.is_reply(fields))
 
 
 class _Hooks(AgentHooks[Any]):
@@ -189,51 +367,36 @@ class _Hooks(AgentHooks[Any]):
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: list[Any]) -> None:
         if run := _runs.get(context):
-            if run.turn.stop:
-                await run.end()
-                raise _Stopped(run.turn.stop, input_items)
-            with _shield:  # Results that passed by our guardrail: the user's own replaced them, or no tool ran.
-                for item in reversed(input_items):
-                    if item.get("type") == "function_call_output" and run.turn.awaits(item["call_id"]):
-                        await run.turn.record(
-                            item["call_id"], item["output"], error=item["call_id"] in run.unknown_calls
-                        )
+            run.request = input_items
+            with _shield:
+                await run.settle(input_items)
+            await run.raise_if_stopped()
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         await self._own.on_llm_end(context, agent, response)
-        with _shield:
-            if (run := _runs.get(context)) is None:
-                return
-            calls = _calls_in(response, agent)
-            run.unknown_calls = {call_id for call_id, tool, _ in calls if tool not in run.tool_names}
-            await run.turn.check_step(calls)
-            if not calls:  # A final answer or a handoff. `on_end` gets another context object, and tells no run.
-                await run.turn.end()
+        if run := _runs.get(context):
+            if run.model is None:  # `RunConfig.model` was used in place of ours.
+                await _read(run.turn, response.output)
+            await run.raise_if_stopped()
+            with _shield:
+                await run.check(context, response.output)
+
+    async def on_end(self, context: Any, agent: Any, output: Any) -> None:
+        if (run := _current_run.get()) and run.agent is agent:  # This hook's context is not the run's.
+            await run.end()
+        await self._own.on_end(context, agent, output)
+
+    async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
+        if run := _runs.get(context):
+            run.handed_to = agent
+        await self._own.on_handoff(context, agent=agent, source=source)
 
     async def on_start(self, *args: Any) -> None:
         await self._own.on_start(*args)
-
-    async def on_end(self, *args: Any) -> None:
-        await self._own.on_end(*args)
-
-    async def on_handoff(self, *args: Any, **kwargs: Any) -> None:
-        await self._own.on_handoff(*args, **kwargs)
 
     async def on_tool_start(self, *args: Any) -> None:
         await self._own.on_tool_start(*args)
 
     async def on_tool_end(self, *args: Any) -> None:
         await self._own.on_tool_end(*args)
-
-
-def _calls_in(response: ModelResponse, agent: Agent[Any]) -> list[tuple[str, str, object]]:
-    """The function calls that the model made itself. A handoff cannot be refused, so it is not judged."""
-    handoffs = {
-        each.tool_name if isinstance(each, Handoff) else Handoff.default_tool_name(each) for each in agent.handoffs
-    }
-    return [
-        (item.call_id, f"{item.namespace}.{item.name}" if item.namespace else item.name, item.arguments)
-        for item in response.output
-        if item.type == "function_call" and item.name not in handoffs and getattr(item.caller, "type", "") != "program"
-    ]

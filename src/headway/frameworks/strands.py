@@ -1,16 +1,16 @@
 """Strands Agents: `Agent(hooks=[HeadwayHooks()])`."""
 
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, Final
+from weakref import WeakKeyDictionary, WeakSet
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway.frameworks._extras import needs_extra
-from headway.frameworks._options import OnStop, Options
-from headway.frameworks._shield import Shield
-from headway.frameworks._stop import TurnStopped, final_text, metadata, stop_in
-from headway.frameworks._turn import Turn
+from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway.frameworks._stop import KEY, TurnStopped, final_text, mark_in, metadata
+from headway.frameworks._turn import Call, Piece, Turn
 
 with needs_extra("strands"):
     from strands.agent import AgentResult
@@ -24,12 +24,16 @@ with needs_extra("strands"):
         HookProvider,
         HookRegistry,
     )
-    from strands.types.tools import ToolResult
+    from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
 
 __all__ = ["HeadwayHooks", "stop_verdict"]
 
 _shield = Shield("the Strands adapter")
-_PAUSES = ("interrupt", "checkpoint")
+_PAUSES: Final = ("interrupt", "checkpoint")
+_HANDOFF_TOOL: Final = "handoff_to_agent"
+
+_handed_off: WeakKeyDictionary[object, Turn] = WeakKeyDictionary()
+"""By request: the turn that a swarm's next agent takes over. That agent may have hooks of its own."""
 
 
 @dataclass
@@ -37,6 +41,7 @@ class _Run:
     turn: Turn
     request: object
     """The same for each pass of one request, as when a hook tells the agent to carry on."""
+    hands_off: bool = False
     wants_typed_output: bool = False
 
 
@@ -46,40 +51,89 @@ class HeadwayHooks(HookProvider):
     def __init__(self, guard: Guard | None = None, *, on_stop: OnStop = "end") -> None:
         self._options = Options(guard, on_stop)
         self._runs: WeakKeyDictionary[object, _Run] = WeakKeyDictionary()
+        self._watched: WeakSet[object] = WeakSet()
 
     def register_hooks(self, registry: HookRegistry, **kwargs: Any) -> None:
         registry.add_callback(BeforeInvocationEvent, self._start)
         registry.add_callback(BeforeToolsEvent, self._check)
-        registry.add_callback(BeforeToolCallEvent, self._refuse)
+        registry.add_callback(BeforeToolCallEvent, self._refuse, order=HookOrder.SDK_FIRST)
+        # First, so that the session is saved with the note.
+        registry.add_callback(AfterInvocationEvent, self._note_pause, order=HookOrder.SDK_FIRST - 1)
         # Last, to see results as the user's hooks leave them, and to raise only once the session is saved.
         registry.add_callback(AfterToolsEvent, self._record, order=HookOrder.SDK_LAST + 1)
         registry.add_callback(AfterInvocationEvent, self._finish, order=HookOrder.SDK_LAST + 1)
 
     async def _start(self, event: BeforeInvocationEvent) -> None:
         with _shield:
-            agent, paused = event.agent, self._runs.get(event.agent)
-            # Answers to interrupts bring no message.
-            if paused and (not event.messages or paused.request is event.invocation_context):
-                paused.request = event.invocation_context
-                return
+            agent, request = event.agent, event.invocation_context
+            if agent not in self._watched:
+                self._watched.add(agent)
+                agent.add_middleware(InvokeModelStage, self._call_model)
+            earlier, paused = self._runs.get(agent), mark_in({KEY: noted}) if (noted := agent.state.get(KEY)) else None
             if paused:
-                await paused.turn.end()
-            self._runs[agent] = _Run(Turn(self._options.guard, agent.session_id, agent.name), event.invocation_context)
+                agent.state.delete(KEY)
+            if earlier and earlier.request is request:
+                return
+            if paused and not event.messages:  # Answers to interrupts bring no message.
+                run = _Run(self._turn(agent, paused.turn), request)
+                await run.turn.resume(paused.refusals)
+            elif request and (before := _handed_off.pop(request, None)):
+                run = _Run(self._turn(agent, before.id), request)
+                await run.turn.take_over(before.step)
+            else:
+                run = _Run(self._turn(agent), request)
+                if earlier:
+                    await earlier.turn.end()
+            self._runs[agent] = run
+
+    def _turn(self, agent: Any, id: str | None = None) -> Turn:
+        return Turn(self._options.guard, agent.session_id, agent.name, id)
+
+    async def _call_model(self, context: InvokeModelContext, call_next: Any) -> AsyncIterator[Any]:
+        run = self._runs.get(context.agent)
+        usage: Any = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
+        if run is None or run.turn.stop is None:
+            watch = run and run.turn.watch()
+            async with aclosing(call_next(context)) as events:
+                async for event in events:
+                    if watch and isinstance(event, ModelStopReason):
+                        usage = event.usage
+                        if (
+                            not any("toolUse" in block for block in event.message["content"])
+                            and await watch.ends_turn()
+                        ):
+                            break
+                    elif watch and await watch.cuts(_pieces(event)):
+                        break
+                    yield event
+        if run and run.turn.stop:
+            run.wants_typed_output = context.structured_output_model is not None
+            # After "end_turn", Strands would ask the model again for its typed output.
+            reason: Any = "cancelled" if run.wants_typed_output else "end_turn"
+            message: Any = {"role": "assistant", "content": [{"text": final_text(run.turn.stop)}]}
+            yield ModelStopReason(reason, message, usage, {"latencyMs": 0})
 
     async def _check(self, event: BeforeToolsEvent) -> None:
         with _shield:
             if (run := self._runs.get(event.agent)) is None:
                 return
-            turn = run.turn
-            calls = [block["toolUse"] for block in event.message["content"] if "toolUse" in block]
-            if not any(turn.awaits(call["toolUseId"]) for call in calls):  # After an interrupt the step comes again.
-                await turn.check_step((call["toolUseId"], call["name"], call["input"]) for call in calls)
+            calls = [
+                _call_of(block["toolUse"], event.agent) for block in event.message["content"] if "toolUse" in block
+            ]
+            if any(run.turn.awaits(call.id) for call in calls):  # After an interrupt the step comes again.
+                return
+            await run.turn.check_step(calls)
+            if calls and len(run.turn.refusals) == len(calls):  # Then no hook gets to ask a person about them.
+                event.cancel = run.turn.refusal(calls[0].id) or True
 
     def _refuse(self, event: BeforeToolCallEvent) -> None:
         with _shield:
-            run = self._runs.get(event.agent)  # There is none when the program calls a tool directly.
-            if run and (refusal := run.turn.refusal(event.tool_use["toolUseId"])):
-                event.cancel_tool = refusal
+            if run := self._runs.get(event.agent):  # There is none when the program calls a tool directly.
+                run.turn.enter(event.tool_use["toolUseId"])
+                if refusal := run.turn.refusal(event.tool_use["toolUseId"]):
+                    event.cancel_tool = refusal
+                elif event.tool_use["name"] == _HANDOFF_TOOL:
+                    run.hands_off = True
 
     async def _record(self, event: AfterToolsEvent) -> None:
         with _shield:
@@ -93,6 +147,13 @@ class HeadwayHooks(HookProvider):
                 tools = event.agent.tool_registry.dynamic_tools.values()
                 run.wants_typed_output = any(tool.tool_type == "structured_output" for tool in tools)
 
+    def _note_pause(self, event: AfterInvocationEvent) -> None:
+        """The agent's state is saved with its session, so any worker can take the turn up."""
+        with _shield:
+            if (run := self._runs.get(event.agent)) and event.result and event.result.stop_reason in _PAUSES:
+                waiting = {id: verdict for id, verdict in run.turn.refusals.items() if run.turn.awaits(id)}
+                event.agent.state.set(KEY, metadata(turn=run.turn.id, refusals=waiting)[KEY])
+
     async def _finish(self, event: AfterInvocationEvent) -> None:
         stopped = None
         with _shield:
@@ -102,7 +163,10 @@ class HeadwayHooks(HookProvider):
             if event.resume is not None and run.turn.stop is None:
                 return
             del self._runs[event.agent]
-            await run.turn.end()
+            if run.hands_off and run.request:
+                _handed_off[run.request] = run.turn
+            else:
+                await run.turn.end()
             if result and (stop := run.turn.stop):
                 event.resume = None  # Another hook's wish to carry on.
                 result.message.setdefault("metadata", {}).setdefault("custom", {}).update(metadata(stop=stop))
@@ -114,15 +178,27 @@ class HeadwayHooks(HookProvider):
 
 def stop_verdict(result: AgentResult) -> Verdict | None:
     """The verdict that ended the turn, if one did."""
-    return stop_in(result.message.get("metadata", {}).get("custom"))
+    return mark_in(result.message.get("metadata", {}).get("custom")).stop
 
 
-async def _settle(turn: Turn, result: ToolResult) -> None:
+def _call_of(use: Mapping[str, Any], agent: Any) -> Call:
+    tool = agent.tool_registry.registry.get(use["name"])
+    return Call(use["toolUseId"], use["name"], use["input"], tool and tool.tool_spec.get("annotations"))
+
+
+def _pieces(event: Mapping[str, Any]) -> Iterator[Piece]:
+    delta = event.get("delta", {})
+    yield delta.get("text", ""), "text"
+    yield delta.get("reasoningContent", {}).get("text", ""), "reasoning"
+    yield delta.get("toolUse", {}).get("input", ""), "arguments"
+
+
+async def _settle(turn: Turn, result: Any) -> None:
     call_id, content = result["toolUseId"], result["content"]
     refusal = turn.refusal(call_id)
     outcome = content[0]["text"] if len(content) == 1 and "text" in content[0] else content
     advice = await turn.record(call_id, outcome, error=result["status"] == "error")
-    if refusal:  # A call with a malformed name never reaches the hook that would have cancelled it.
+    if refusal:  # A step that is cancelled whole, or a call with a malformed name, has Strands' words here.
         result["content"], result["status"] = [{"text": refusal}], "error"
     elif advice:
         result["content"] = [*content, {"text": advice}]

@@ -2,7 +2,9 @@
 
 import asyncio
 import importlib
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from uuid import uuid4
 
 from pydantic import BaseModel
@@ -21,6 +23,9 @@ FRAMEWORKS = {
     "Claude Agent SDK": ("claude_agent_sdk", "claude_agent_sdk"),
 }
 """By the name that heads its column in the docs: the name of its adapter and driver, and the packages they need."""
+MCP_SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "mcp_server.py")]}
+NUDGES = 30
+"""How often a nudging host asks for more before it gives up."""
 
 
 def require(framework):
@@ -48,6 +53,8 @@ class Ending:
 class Tools:
     def __init__(self):
         self.ran = []
+        self.pictures = iter(())
+        """What `show_page` shows, call by call."""
 
     def functions(self):
         ran = self.ran
@@ -72,7 +79,17 @@ class Tools:
             ran.append(job)
             return f"running: {len(ran)} of 100 files done"
 
-        return [read_file, read_record, fetch, job_status]
+        def edit_file(path: str, text: str) -> str:
+            """Change a file."""
+            ran.append(text)
+            return "Saved."
+
+        return [read_file, read_record, fetch, job_status, edit_file]
+
+    def refund(self, order: str) -> str:
+        """Pay an order back. A person has to approve."""
+        self.ran.append(order)
+        return "Error: the card has expired."
 
 
 class Driver:
@@ -80,7 +97,19 @@ class Driver:
 
     A subclass has `build`, `run_sync`, `run_async`, `run_streaming` and `adopt`, and registers `own_hook`.
     Where the framework would end the run at a tool's error, it is set to tell the model instead.
+
+    As far as its framework allows, it also has these, each of which builds the agents that it needs:
+
+    - `run_with_approvals(prompt, approve, new_guard)` calls `approve()` whenever a person is asked about `refund`.
+      After each pause it goes on as another worker would: with a new agent and guard, from what was saved.
+    - `run_with_handoffs(prompt)` starts at "main", which can hand off to "second", and back.
+    - `run_with_mcp(prompt)` has the tools of `MCP_SERVER`.
+    - `run_nudged(prompt)` asks the model for more until it says "Done.".
     """
+
+    knows_typed_output = True
+    idle_reply, last_reply = "I will get on with it now.", "Done."
+    """For `run_nudged`: a reply after which it asks for more, and one after which it does not."""
 
     def __init__(self, guard=None, *, name="main", typed=False, helper=None, **options):
         self.guard, self.name, self.typed, self.helper, self.options = guard, name, typed, helper, options
@@ -92,6 +121,25 @@ class Driver:
 
     def call(self, tool, args):
         return Call(tool, args)
+
+    def functions(self):
+        def show_page():
+            """Show the page."""
+            self.tools.ran.append("page")
+            return self.picture("The page", next(self.tools.pictures))
+
+        return [*self.tools.functions(), show_page]
+
+    def handoff(self, request):
+        """A script's step that hands off to the other agent, whichever is asked."""
+        return Call(next(tool for tool in request.tools if tool.startswith("transfer_to_")))
+
+    def owes_a_reply(self, request):
+        """Whether the agent has handed off, and must still end its own part with a reply."""
+        return False
+
+    def play(self, scene, script, *args):
+        return asyncio.run(getattr(self, f"run_{scene}")(script.prompt, *args))
 
     def delegation(self, prompt):
         """A call that gives the prompt to the sub-agent."""

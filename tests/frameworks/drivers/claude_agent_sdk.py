@@ -1,15 +1,26 @@
 import inspect
+from base64 import b64encode
+from dataclasses import replace
 
-from claude_agent_sdk import AgentDefinition, ClaudeAgentOptions, HookMatcher, create_sdk_mcp_server, tool
+from claude_agent_sdk import (
+    AgentDefinition,
+    ClaudeAgentOptions,
+    HookMatcher,
+    PermissionResultAllow,
+    PermissionResultDeny,
+    create_sdk_mcp_server,
+    tool,
+)
 
 from headway.frameworks.claude_agent_sdk import HeadwayClient, query, stop_verdict
-from tests.frameworks.drivers import Answer, Driver, Ending
+from tests.frameworks.drivers import MCP_SERVER, NUDGES, Answer, Driver, Ending
 from tests.scripted import Call
 
 
 def _mcp_tool(function):
     async def run(args):
-        return {"content": [{"type": "text", "text": str(function(**args))}]}
+        result = function(**args)
+        return {"content": result if isinstance(result, list) else [{"type": "text", "text": str(result)}]}
 
     schema = {name: parameter.annotation for name, parameter in inspect.signature(function).parameters.items()}
     return tool(function.__name__, function.__doc__, schema)(run)
@@ -38,7 +49,37 @@ class Agent(Driver):
         return self._ending([message async for message in stream][-1])
 
     async def run_streaming(self, prompt, chat):
-        options = self.sdk_options(chat, include_partial_messages=True)
+        return await self._run(prompt, self.sdk_options(chat, include_partial_messages=True))
+
+    async def run_with_approvals(self, prompt, approve, new_guard):
+        """The run does not pause: the SDK waits for the answer."""
+
+        async def ask(tool, args, context):
+            return PermissionResultAllow() if approve() else PermissionResultDeny(message="The user said no.")
+
+        self.guard = new_guard()
+        options = self.sdk_options(self.new_chat(), can_use_tool=ask)
+        return await self._run(prompt, replace(options, allowed_tools=["mcp__shop__edit_file"]))
+
+    async def run_with_mcp(self, prompt):
+        return await self._run(prompt, replace(self.sdk_options(self.new_chat()), mcp_servers={"shop": MCP_SERVER}))
+
+    async def run_nudged(self, prompt):
+        async def nudge(payload, call_id, context):
+            done = payload.get("last_assistant_message") == "Done." or not next(left, None)
+            return {} if done else {"decision": "block", "reason": "Go on."}
+
+        left = iter([True] * NUDGES)
+        options = self.sdk_options(self.new_chat(), env={"CLAUDE_CODE_STOP_HOOK_BLOCK_CAP": str(NUDGES)})
+        return await self._run(prompt, replace(options, hooks={"Stop": [HookMatcher(hooks=[nudge])]}))
+
+    def picture(self, text, data):
+        return [
+            {"type": "text", "text": text},
+            {"type": "image", "data": b64encode(data).decode(), "mimeType": "image/png"},
+        ]
+
+    async def _run(self, prompt, options):
         async with HeadwayClient(options, guard=self.guard, **self.options) as client:
             await client.query(prompt)
             return self._ending([message async for message in client.receive_response()][-1])
@@ -57,7 +98,11 @@ class Agent(Driver):
             model="claude-sonnet-4-5",
             tools=["Agent"] if self.helper else [],
             agents={"helper": AgentDefinition("Helps.", "Help.")} if self.helper else None,
-            mcp_servers={"shop": create_sdk_mcp_server("shop", tools=list(map(_mcp_tool, self.tools.functions())))},
+            mcp_servers={
+                "shop": create_sdk_mcp_server(
+                    "shop", tools=list(map(_mcp_tool, (*self.functions(), self.tools.refund)))
+                )
+            },
             allowed_tools=["mcp__shop", "Agent"],
             permission_mode="default",
             setting_sources=[],

@@ -1,9 +1,15 @@
 """What the LangChain and LangGraph drivers share."""
 
+from base64 import b64encode
+
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command
 
-from tests.frameworks.drivers import Driver, Ending
+from tests.frameworks.drivers import MCP_SERVER, Driver, Ending
 
 
 def chat_model():
@@ -14,13 +20,23 @@ def thread(chat):
     return {"configurable": {"thread_id": chat}}
 
 
+def transfer_to(name):
+    def transfer(runtime: ToolRuntime):
+        """Hand off."""
+        messages = [*runtime.state["messages"], ToolMessage("Transferred.", tool_call_id=runtime.tool_call_id)]
+        return Command(goto=name, graph=Command.PARENT, update={"messages": messages})
+
+    transfer.__name__ = f"transfer_to_{name}"
+    return transfer
+
+
 class GraphDriver(Driver):
     def build(self):
         async def helper(input: str) -> str:
             """Ask the helper."""
             return (await self.helper.graph.ainvoke({"messages": [("user", input)]}))["messages"][-1].text
 
-        tools = self.tools.functions() + ([helper] if self.helper else [])
+        tools = self.functions() + ([helper] if self.helper else [])
         self.graph = self.compile(chat_model(), tools, InMemorySaver() if self.name == "main" else None)
 
     def run_sync(self, prompt, chat):
@@ -34,6 +50,31 @@ class GraphDriver(Driver):
         items = [item async for item in stream]
         text = "".join(item[0].text for mode, item in items if mode == "messages" and item[0].type != "tool")
         return Ending(text, self.stop_verdict(items[-1][1]))
+
+    async def run_with_approvals(self, prompt, approve, new_guard):
+        saver, given = InMemorySaver(), self._input(prompt, None)
+        while True:
+            state = await self.compile_asking(new_guard(), saver).ainvoke(given, thread("t"))
+            if "__interrupt__" not in state:
+                return self._ending(state)
+            given = Command(resume={"decisions": [{"type": "approve" if approve() else "reject"}]})
+
+    async def run_with_handoffs(self, prompt):
+        team = StateGraph(MessagesState)
+        for self.name, other in (("main", "second"), ("second", "main")):
+            team.add_node(self.name, self.compile(chat_model(), [*self.functions(), transfer_to(other)], None))
+        return self._ending(await team.add_edge(START, "main").compile().ainvoke(self._input(prompt, None)))
+
+    async def run_with_mcp(self, prompt):
+        from langchain.mcp import MCPAdapter
+
+        async with MCPAdapter({"mcpServers": {"shop": MCP_SERVER}}) as server:
+            graph = self.compile(chat_model(), await server.list_tools(), None)
+            return self._ending(await graph.ainvoke(self._input(prompt, None)))
+
+    def picture(self, text, data):
+        image = {"type": "image", "base64": b64encode(data).decode(), "mime_type": "image/png"}
+        return [{"type": "text", "text": text}, image]
 
     def adopt(self, history):
         self.histories[chat := self.new_chat()] = history

@@ -1,10 +1,22 @@
 import asyncio
+from base64 import b64encode
 
-from agents import AgentHooks, OpenAIResponsesModel, RunConfig, Runner, SQLiteSession, function_tool
+from agents import (
+    AgentHooks,
+    OpenAIResponsesModel,
+    RunConfig,
+    Runner,
+    RunState,
+    SQLiteSession,
+    ToolOutputImage,
+    ToolOutputText,
+    function_tool,
+)
+from agents.mcp import MCPServerStdio
 from openai import AsyncOpenAI
 
 from headway.frameworks.openai_agents import HeadwayAgent, answer_unknown_tool, stop_verdict
-from tests.frameworks.drivers import Answer, Driver, Ending
+from tests.frameworks.drivers import MCP_SERVER, NUDGES, Answer, Driver, Ending
 
 
 def responses_model():
@@ -20,8 +32,10 @@ class OwnHooks(AgentHooks):
 
 
 class Agent(Driver):
+    idle_reply, last_reply = "", '{"total": 3}'
+
     def build(self):
-        tools = [function_tool(function) for function in self.tools.functions()]
+        tools = [function_tool(function) for function in self.functions()]
         if self.helper:
             tools.append(self.helper.agent.as_tool("helper", "Ask the helper."))
         self.agent = HeadwayAgent(
@@ -47,6 +61,37 @@ class Agent(Driver):
         async for _ in result.stream_events():
             pass
         return _ending(result)
+
+    async def run_with_approvals(self, prompt, approve, new_guard):
+        saved = None
+        while True:
+            refund = function_tool(self.tools.refund, needs_approval=True)
+            agent = self.agent.clone(guard=new_guard(), tools=[refund, *self.agent.tools])
+            given = await RunState.from_string(agent, saved) if saved else prompt
+            for question in given.get_interruptions() if saved else ():
+                (given.approve if approve() else given.reject)(question)
+            result = await Runner.run(agent, given, max_turns=50)
+            if not result.interruptions:
+                return _ending(result)
+            saved = result.to_state().to_string()
+
+    async def run_with_handoffs(self, prompt):
+        self.agent.handoffs = [self.agent.clone(name="second", handoffs=[self.agent])]
+        return _ending(await Runner.run(self.agent, prompt, max_turns=100))
+
+    async def run_with_mcp(self, prompt):
+        async with MCPServerStdio(MCP_SERVER, client_session_timeout_seconds=120) as server:
+            return _ending(await Runner.run(self.agent.clone(mcp_servers=[server]), prompt, max_turns=50))
+
+    async def run_nudged(self, prompt):
+        """The SDK asks again only when an agent that owes typed output says nothing."""
+        return _ending(await Runner.run(self.agent.clone(output_type=Answer), prompt, max_turns=NUDGES))
+
+    def picture(self, text, data):
+        return [
+            ToolOutputText(text=text),
+            ToolOutputImage(image_url=f"data:image/png;base64,{b64encode(data).decode()}"),
+        ]
 
     def adopt(self, history):
         self.histories[chat := self.new_chat()] = history

@@ -1,0 +1,261 @@
+"""What the LangChain and LangGraph adapters share: a state's messages, and the guard around a tool and a model.
+
+A turn's id and its stop travel in the messages' metadata, so they outlast an interrupt and reach a parent graph.
+"""
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import replace
+from itertools import islice, takewhile
+from typing import Any, Final
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command, GraphOutput
+
+from headway._core.verdict import Verdict
+from headway._guard import Guard
+from headway.frameworks._adapter import Shield
+from headway.frameworks._stop import Mark, TurnStopped, final_text, mark_in, metadata
+from headway.frameworks._turn import TRANSFER, Call, Piece, Turn, Watch, handoff, hints_of, run_blocking
+
+_shield = Shield("a graph's adapter")
+_REPLIES_READ_BACK: Final = 24
+"""Twice as many as it takes to stop a run of replies that say nothing new."""
+
+
+class GraphTurn(Turn):
+    """A graph keeps no object from one node to the next, so each node makes this anew."""
+
+    def __init__(
+        self, guard: Guard, id: str | None, agent: str | None, first_agent: str | None, blocking: bool
+    ) -> None:
+        thread = get_config().get("configurable", {}).get("thread_id")
+        conversation = None if thread is None else str(thread)
+        self.agent, self.first_agent = agent, first_agent
+        """`first_agent` is None until there has been a handoff."""
+        stored_as = conversation, (agent if first_agent is None else first_agent or None)
+        super().__init__(guard, conversation, agent, id, stored_as=stored_as, blocking=blocking)
+
+    def metadata(self, *, stop: Verdict | None = None, hands_off: bool = False) -> dict[str, Any]:
+        if hands_off:
+            first = (self.agent or "") if self.first_agent is None else self.first_agent
+            return metadata(turn=self.id, first_agent=first, handoff_step=self.step)
+        agent = None if self.first_agent is None else self.agent
+        return metadata(turn=self.id, stop=stop, first_agent=self.first_agent, agent=agent)
+
+
+# Messages.
+
+
+def messages_in(state: Any, key: str = "messages") -> list[Any]:
+    """A graph's state is a list of messages, a mapping or an object."""
+    if isinstance(state, list):
+        return state
+    found = state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+    return list(found or ())
+
+
+def mark_of(message: Any) -> Mark:
+    return mark_in(getattr(message, "response_metadata", None))
+
+
+def last_step(messages: list[Any]) -> tuple[AIMessage, list[ToolMessage]]:
+    """The latest response, or an empty one if there is none, and its calls' results so far."""
+    answers: list[ToolMessage] = []
+    for message in reversed(messages):
+        if isinstance(message, AIMessage):
+            return message, answers[::-1]
+        if isinstance(message, ToolMessage):
+            answers.append(message)
+    return AIMessage(""), []
+
+
+def first_stop(answers: Iterable[ToolMessage]) -> Verdict | None:
+    return next(filter(None, (mark_of(answer).stop for answer in answers)), None)
+
+
+def final_message(stop: Verdict, turn: str | None = None) -> AIMessage:
+    return AIMessage(final_text(stop), response_metadata=metadata(stop=stop, turn=turn))
+
+
+def stop_verdict(result: Any, *, messages_key: str = "messages") -> Verdict | None:
+    """The verdict that ended the turn, if one did, from what `invoke` returned."""
+    messages = messages_in(result.value if isinstance(result, GraphOutput) else result, messages_key)
+    return mark_of(messages[-1]).stop if messages else None
+
+
+# Tools.
+
+
+def call_of(tool_call: Mapping[str, Any], tool: object) -> Call:
+    annotations = (getattr(tool, "metadata", None) or {}).get("mcp", {}).get("tool", {}).get("annotations")
+    return Call(tool_call["id"], tool_call["name"], tool_call["args"], hints_of(annotations))
+
+
+def failure(turn: GraphTurn, call: Call, text: str | None, verdict: Verdict | None = None) -> ToolMessage:
+    noted = turn.metadata(stop=verdict if verdict and verdict.action == "stop" else None)
+    return ToolMessage(text or "", tool_call_id=call.id, name=call.tool, status="error", response_metadata=noted)
+
+
+async def run_tool(turn: GraphTurn, call: Call, run: Callable[[], Awaitable[Any]], *, always_mark: bool) -> Any:
+    """Run a call that was let through, and record its result. With `always_mark`, the result carries the turn's id."""
+    turn.enter(call.id)
+    try:
+        result = await run()
+    except TurnStopped as stopped:  # A sub-agent's stop ends its own turn, not this one.
+        result = failure(turn, call, str(stopped))
+    except GraphBubbleUp:  # An interrupt is no outcome: the call will be made again.
+        raise
+    except Exception as error:
+        await turn.record(call.id, error, error=True)
+        raise
+    with _shield:
+        answer = next(_answers_in(result, call.id), None)
+        if answer is None:
+            await turn.record(call.id, result, unchecked=call)
+            return result
+        # A list of destinations is a fan-out, whose branches must not share a history.
+        hands_off = isinstance(result, Command) and result.graph == Command.PARENT and isinstance(result.goto, str)
+        if hands_off and not call.tool.startswith(TRANSFER):
+            await turn.cancel(call.id)
+            call = handoff(call, result.goto)
+        advice = await turn.record(call.id, outcome_of(answer), error=answer.status == "error", unchecked=call)
+        if advice or always_mark or hands_off:
+            noted = turn.metadata(hands_off=hands_off) if always_mark or hands_off else {}
+            return _replaced(result, answer, amended(answer, advice, noted))
+    return result
+
+
+def outcome_of(answer: ToolMessage) -> object:
+    if isinstance(answer.content, str):
+        return answer.content
+    # LangChain gives each block a random id.
+    return [{**block, "id": None} if isinstance(block, dict) else block for block in answer.content]
+
+
+def amended(answer: ToolMessage, advice: str | None, noted: dict[str, Any]) -> ToolMessage:
+    """A copy, since a cache may hand out the same message again."""
+    content = answer.content
+    if advice:
+        content = f"{content}\n\n{advice}" if isinstance(content, str) else [*content, {"type": "text", "text": advice}]
+    return answer.model_copy(update={"content": content, "response_metadata": answer.response_metadata | noted})
+
+
+def _answers_in(result: Any, call_id: str) -> Iterator[ToolMessage]:
+    """A tool may put its call's message in a list or a Command."""
+    if isinstance(result, ToolMessage) and result.tool_call_id == call_id:
+        yield result
+    elif isinstance(result, Command):
+        yield from _answers_in(result.update, call_id)
+    elif type(result) in (list, dict):
+        # Latest first: a handoff passes the whole history on, where a provider may have used this id before.
+        for item in reversed(result.values() if type(result) is dict else result):
+            yield from _answers_in(item, call_id)
+
+
+def _replaced(result: Any, old: ToolMessage, new: ToolMessage) -> Any:
+    if isinstance(result, Command):
+        return replace(result, update=_replaced(result.update, old, new))
+    if type(result) is list:
+        return [_replaced(item, old, new) for item in result]
+    if type(result) is dict:
+        return {key: _replaced(value, old, new) for key, value in result.items()}
+    return new if result is old else result
+
+
+# Models.
+
+
+async def read_back(turn: Turn, messages: list[Any], agent: str | None) -> None:
+    """Show a new turn the replies that the messages end with, for a graph that keeps coming back to one agent."""
+    latest = islice(reversed(messages), _REPLIES_READ_BACK)
+    replies = list(takewhile(_is_reply, latest))
+    if any(reply.name == agent for reply in replies):
+        for reply in reversed(replies):
+            await turn.read(_pieces(reply), calls=False)
+
+
+def _is_reply(message: Any) -> bool:
+    return isinstance(message, AIMessage) and not message.tool_calls and not mark_of(message).stop
+
+
+def raise_if_asked_again(messages: list[Any], turn: str | None = None) -> None:
+    """Only an exception ends a run that goes back to the model after our final message."""
+    stop = None
+    with _shield:
+        response, _ = last_step(messages)
+        mark = mark_of(response)
+        for_replies = mark.stop and mark.stop.rule == "reply_repeat" and response is messages[-1]
+        stop = mark.stop if for_replies or (turn and mark.turn == turn) else None
+    if stop:
+        raise TurnStopped(stop, messages)
+
+
+async def run_model(turn: Turn, run: Callable[[], Awaitable[Any]], messages_of: Callable[[Any], list[Any]]) -> Any:
+    """Ask the model and judge its text. If that ends the turn, `turn.stop` is set and the result is of no use."""
+    token = _stream_watcher.set(_StreamWatcher(turn))
+    try:
+        result = await run()
+    except Exception:
+        if turn.stop is None:
+            raise
+        return None
+    finally:
+        _stream_watcher.reset(token)
+    with _shield:
+        for message in messages_of(result):
+            if isinstance(message, AIMessage) and turn.stop is None:
+                await turn.read(_pieces(message), calls=bool(message.tool_calls or message.invalid_tool_calls))
+    return result
+
+
+def _pieces(message: Any) -> Iterator[Piece]:
+    """The text of a response, or of a chunk of one."""
+    for block in message.content_blocks:
+        if block["type"] == "text":
+            yield block["text"], "text"
+        elif block["type"] == "reasoning":
+            yield block.get("reasoning", ""), "reasoning"
+    chunks = getattr(message, "tool_call_chunks", None)
+    for call in [*message.tool_calls, *message.invalid_tool_calls] if chunks is None else chunks:
+        args = call["args"] or ""
+        yield (args if isinstance(args, str) else json.dumps(args, ensure_ascii=False, default=str)), "arguments"
+
+
+class _Cut(Exception):
+    """Ends a model's stream."""
+
+
+class _StreamWatcher(BaseCallbackHandler):
+    """Sees the chunks of a model that streams. It does not make one stream."""
+
+    run_inline = raise_error = True
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._watches: dict[UUID, Watch] = {}
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        self._cut_if_stopped()  # Another middleware may take a cut for a failure, and try again.
+
+    def _cut_if_stopped(self) -> None:
+        if self._turn.stop:
+            raise _Cut(final_text(self._turn.stop))
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+        with _shield:
+            if run_id not in self._watches:
+                self._watches[run_id] = self._turn.watch(blocking=True)
+            if hasattr(chunk, "message"):
+                run_blocking(self._watches[run_id].cuts(_pieces(chunk.message)))
+        self._cut_if_stopped()
+
+
+_stream_watcher: ContextVar[Any] = ContextVar("headway_stream_watcher", default=None)
+register_configure_hook(_stream_watcher, inheritable=False)

@@ -1,0 +1,93 @@
+"""Conformance: loops that make no call."""
+
+import time
+
+import pytest
+
+from headway import Guard, Policy
+from headway.frameworks import TurnStopped
+from tests.frameworks.capabilities import shows
+from tests.frameworks.drivers import Ending
+from tests.frameworks.loops import kinds
+from tests.scripted import Reply
+
+SENTENCE = "I will now check the file again. "
+CHANT = SENTENCE * 600
+TABLE = "\n".join(f"| {row} | sensor-{row * 7919 % 1000} | {row * 37 % 101}.0 | ok |" for row in range(300))
+
+
+def assert_cut(ending, heard):
+    assert (ending.stop.rule, kinds(heard)) == ("text_repeat", ["stop"])
+    assert ending.output.endswith(f"[headway] This turn was stopped: {ending.stop.reason}.")
+
+
+@shows("A response that repeats itself ends the turn")
+def test_a_chant_is_stopped_and_the_next_turn_starts_afresh(model, agent, heard):
+    chat = agent.new_chat()
+    assert_cut(agent.say(model.script(CHANT), chat), heard)
+    assert agent.say(model.script("Better."), chat) == Ending("Better.", None)
+
+
+@shows("A response that repeats itself ends the turn")
+@pytest.mark.parametrize("typed", [False, True])
+def test_a_chant_raises_where_a_stop_does(model, build, typed):
+    agent = build(typed=typed, on_stop="end" if typed and build.knows_typed_output else "raise")
+    with pytest.raises(TurnStopped) as caught:
+        agent.say(model.script(CHANT))
+    assert caught.value.verdict.rule == "text_repeat"
+
+
+@shows("A response that repeats itself ends the turn")
+@pytest.mark.parametrize("how", ["async", "streaming"])
+def test_a_long_table_passes_whole(model, agent, heard, how):
+    assert (agent.say(model.script(Reply(text=TABLE, pace=1e-6)), how=how), heard) == (Ending(TABLE, None), [])
+
+
+@shows("A response that repeats itself ends the turn")
+def test_observing_cuts_nothing(model, build, heard):
+    agent = build(Guard(Policy(mode="observe"), listeners=[heard.append]))
+    assert agent.say(model.script(Reply(text=CHANT + "End.", pace=1e-6)), how="streaming") == Ending(
+        CHANT + "End.", None
+    )
+    assert kinds(heard) == ["stop"]
+
+
+@shows("A stream is cut")
+def test_the_models_stream_is_closed_early(model, agent, heard):
+    assert_cut(agent.say(model.script(Reply(text=CHANT * 20, pace=0.005)), how="streaming"), heard)
+    deadline = time.monotonic() + 10
+    while not model.hung_up and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert model.hung_up
+
+
+@shows("What was cut stays out of the history")
+@pytest.mark.parametrize("how", ["async", "streaming"])
+def test_the_next_turn_does_not_see_it_and_no_call_in_it_runs(model, agent, heard, how):
+    blank = agent.call("edit_file", {"path": "a.txt", "text": SENTENCE + " " * 20_000})
+    for reply in (Reply(text=CHANT, pace=1e-6), Reply(calls=(blank,), pace=1e-6)):
+        heard.clear()
+        chat, script = agent.new_chat(), model.script("Better.")
+        assert_cut(agent.say(model.script(reply), chat, how), heard)
+        assert agent.say(script, chat) == Ending("Better.", None)
+        assert SENTENCE not in script.requests[-1].text
+        assert agent.tools.ran == []
+
+
+@shows("Replies with no call")
+def test_a_model_that_is_nudged_and_says_nothing_is_stopped(model, agent, heard):
+    script = model.script(*[agent.idle_reply] * 40)
+    try:
+        stop = agent.play("nudged", script).stop
+    except TurnStopped as stopped:  # What nudges will not take a final message for an answer either.
+        stop = stopped.verdict
+    assert (stop.rule, kinds(heard)) == ("reply_repeat", ["stop"])
+    assert len(script.requests) <= 6
+
+
+@shows("Replies with no call")
+def test_a_model_that_is_nudged_and_works_is_left_alone(model, agent, heard):
+    edits = (agent.call("edit_file", {"path": f"{name}.txt", "text": name}) for name in "abcdefgh")
+    script = model.script(*(step for edit in edits for step in (edit, agent.idle_reply)), agent.last_reply)
+    assert agent.play("nudged", script).stop is None
+    assert (len(agent.tools.ran), heard) == (8, [])
