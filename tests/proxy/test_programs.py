@@ -107,3 +107,20 @@ def test_the_vercel_ai_sdk(provider, proxy, api, mode):
     assert done.returncode == 0, done.stderr
     first, second = json.loads(done.stdout)
     assert (ENDED in first["text"], first["ran"], second) == (True, 2, {"text": "Done.", "ran": 6})
+
+
+@pytest.mark.parametrize("program", ["codex"], indirect=True)
+def test_codex_falls_back_from_a_websocket(provider, program):
+    with (program.home / ".codex/config.toml").open("a") as config:
+        config.write("supports_websockets = true\n")
+    provider.play(*[runs(program, "ls missing")] * 30)
+    assert ENDED in turn(program)
+
+
+@pytest.mark.parametrize("program", ["claude-code"], indirect=True)
+def test_claude_code_can_compact_a_stopped_turn(provider, program):
+    provider.play(*[runs(program, "ls missing")] * 5, "<summary>The folder is missing.</summary>")
+    assert ENDED in turn(program)
+    assert program.run(BIN / program.executable, *program.arguments("/compact", True)).returncode == 0
+    assert "Done." in turn(program, resume=True)
+    assert b"The folder is missing." in provider.asked[-1].data

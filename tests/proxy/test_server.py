@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import aiohttp
 import pytest
+import zstandard
 
 from tests.proxy.agents import READ
 from tests.proxy.provider import Says
@@ -126,10 +127,13 @@ def test_a_websocket_passes_unless_it_is_for_a_guarded_api(provider, proxy):
     asyncio.run(talk())
 
 
-def test_a_compressed_request_is_guarded(provider, proxy):
+@pytest.mark.parametrize(("encoding", "pack"), [("gzip", gzip.compress), ("zstd", zstandard.compress)])
+def test_a_compressed_request_is_guarded(provider, proxy, encoding, pack):
     call = {"id": "a", "type": "function", "function": {"name": "read", "arguments": "{}"}}
     step = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "a", "content": "no"}]
-    with sending(proxy, CHAT, gzip.compress(body_for(messages=ASKING + step * 2)), {"Content-Encoding": "gzip"}):
+    with sending(
+        proxy, CHAT, pack(body_for(messages=ASKING + step * 2)), {"Content-Encoding": encoding, "x-api-key": encoding}
+    ):
         assert "[headway]" in provider.seen[0].results[1]
 
 

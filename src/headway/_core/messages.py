@@ -12,7 +12,6 @@ from headway._core.state import Ruling
 MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""
 NOT_KEPT: Final = "(not kept)"
-_BEFORE_ADVICE: Final = "\n\n" + MARK
 _QUOTED_BYTES: Final = 300
 
 REASONS: Final = {
@@ -117,15 +116,3 @@ def clipped(value: object) -> str:
     if len(text) > _QUOTED_BYTES:
         text = text[: _QUOTED_BYTES * 2 // 3] + b" [...] " + text[-_QUOTED_BYTES // 3 :]
     return text.decode("utf-8", "replace").strip() or "(empty)"
-
-
-def is_ours(result: str) -> bool:
-    """Whether a recorded result is one of our messages, perhaps behind a host's few words."""
-    return result.find(MARK, 0, 80) >= 0
-
-
-def without_advice(result: str) -> str:
-    """A recorded result as the tool gave it."""
-    before_last_line = result.rstrip().rfind("\n") - 1
-    advised = before_last_line >= 0 and result.startswith(_BEFORE_ADVICE, before_last_line)
-    return result[:before_last_line] if advised else result

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from headway._core.messages import without_advice
 from headway._scan.display import as_text
 from headway._wire.events import Called, Event, Responded, Returned, TurnStarted
+from headway._wire.marks import without_advice
 
 
 class RecordedCall(Struct, gc=False):

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, Final
 
-from headway._core.messages import without_advice
 from headway._wire.fields import text_of
+from headway._wire.marks import without_advice
 
 _INVALID: Final = "invalid"
 """opencode hands an unknown tool, or arguments that are not JSON, to a tool of this name."""
