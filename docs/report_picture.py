@@ -63,6 +63,7 @@ def main() -> None:
         page = browser.new_page(viewport={"width": 1100, "height": 600})
         page.goto(Path(folder, "report.html").as_uri())
         page.locator(".loop button").first.click()
+        page.locator(".loop summary").first.click()
         page.evaluate("document.activeElement.blur()")
         page.mouse.move(0, 0)
         page.screenshot(path=Path(__file__).with_name("report.png"), full_page=True)

@@ -59,12 +59,13 @@ class Allowance:
         document = tomlkit.document()
         if not self._auditor.from_file and self._settings.preset != Settings().preset:
             document.add(tomlkit.comment(f'For a file that begins with: preset = "{self._settings.preset}"'))
-        tables = self._tables()
-        for table in tables:
-            if "args" in table:
-                args, table["args"] = table["args"], tomlkit.inline_table()
-                table["args"].update(args)
-        document["match"] = tables
+        document["match"] = tables = tomlkit.aot()
+        for keys in self._tables():
+            tables.append(table := tomlkit.table())
+            if "args" in keys:
+                args, keys["args"] = keys["args"], tomlkit.inline_table()
+                keys["args"].update(args)
+            table.update(keys)
         return "\n".join(filter(None, document.as_string().split("\n")))
 
     def _tables(self) -> list[_Table]:
