@@ -73,6 +73,14 @@ HONEST = {
     "one label many times": json.dumps(["unknown"] * 1000),
     "bit string": "0" * 4096,
     "placeholder records": json.dumps([{"name": "placeholder", "status": "pending"}] * 80, indent=2),
+    "default settings": json.dumps([{"id": 0, "enabled": False, "note": "not filled in yet"}] * 80),
+    "time series": lines("{n}.5,sensor is ready and working,none\n", 400),
+    "timed log": lines("{n}.125 heartbeat from the main worker\n", 400),
+    "table of stock answers": picked([f"| {' | '.join(prose(12, seed).split())} |" for seed in range(5)], 300, "\n"),
+    "records of stock answers": picked(
+        [json.dumps(dict.fromkeys(prose(9, n).split(), 1)) for n in range(6)], 300, "\n"
+    ),
+    "reasoning as a JSON string": json.dumps({"reasoning": lines(STEPS["english"], 300)}),
     "records": json.dumps([{"id": n, "role": "viewer", "note": _CHORUS} for n in range(100)], indent=2),
     "json lines": lines('{{"id": {n}, "level": "info", "message": "Request done. No errors."}}\n', 500),
     "sql on one line": "INSERT INTO users VALUES " + lines("({n}, 'Sample user', 'Made for a test. Not real.'), ", 500),

@@ -51,9 +51,14 @@ def test_a_fence_that_has_closed_or_holds_one_long_string_gives_no_patience():
 
 
 def test_a_long_block_of_code_may_be_written_four_times_but_not_for_ever():
-    block = lines("    total += weight_{n} * value_{r}\n", 60)
+    block = lines("    total += weight_{n} * value_{r}\n", 100)
     assert cut("```\n" + block * 4) is None
     assert cut("```\n" + block * 20) < 6 * len(block)
+
+
+def test_a_fence_may_hold_sample_paragraphs_or_a_plot():
+    assert cut("```\n" + LOOPS["paragraphs in any order"]) is None
+    assert cut("```\n" + "".join(" " * abs(n % 80 - 40) + "*\n" for n in range(200))) is None
 
 
 def test_a_short_response_is_never_cut():

@@ -16,6 +16,7 @@ from __future__ import annotations
 import re
 from os.path import commonprefix
 
+from headway._core import genres
 from headway._core.replies import Replies, Reply, ReplyDigest
 
 __all__ = ["SHORTEST_CUT", "Replies", "Reply", "TextWatch"]
@@ -37,10 +38,7 @@ _LONGEST_CYCLE = 8_192
 
 _SAMPLE = 1_000  # How much of the latest text tells what sort of text it is.
 _FILL_LETTERS = 10  # `false, ` and `<td></td>` have fewer different letters than this, and a sentence has more.
-_PROSE_WORDS = 30  # Moves in a game and lists of labels have fewer different words than this, and soon no new phrases.
-_WIDEST_CELL = 60  # On average. Prose has a cell border or a JSON key less often.
-_LONGEST_CODE_LINE = 200  # Likewise for an indented line, a snake_case name or a closing tag.
-_DRAWING_MARKS = 4  # A drawing has more marks than this on a line.
+_MOST_WORDS = 48  # In a block of prose. More are digits and marks, which are slow to read and tell nothing.
 
 _PHRASE_WORDS = 8
 _PHRASES_KEPT = 4_096
@@ -48,17 +46,7 @@ _STALENESS = (0.0, 0.0, 0.25, 0.75, 1.0)  # By how often a phrase was seen befor
 _NEWS_WORTH = 50  # One new phrase makes up for this many stale ones.
 
 _BLANK = re.compile(r"[ntr]?(?:\s|\\+[ntr])*+\\*")  # A block may begin or end inside a JSON escape.
-_LIST_NUMBER = r"\n[ \t]{0,8}(?:\d{1,4}[.)](?!\d+,)[\d.]{0,8}|\d{0,4}\Z)"
-# The limits on length chop scripts that have no spaces into pieces about as telling as words.
-_WORD = re.compile(_LIST_NUMBER + r"|\w{1,10}[^\w\s]{0,4}|[^\w\s]{1,10}")
-_NUMBER = re.compile(r"\d+")
 _SUBSTANCE = re.compile(r"[\w|)\]}]")
-_VALUE = re.compile(r"""0x[\da-f]+|\d[fl]?|null|none|nil|nan|n/a|true|false|"[^"\s]*"|'[^'\s]*'|\\[nt]""", re.I)
-_SEPARATOR = re.compile(r"[-\s.,;:|&\\()\[\]{}]")
-_CELL_BORDER = re.compile(r"""[|│](?=[\s|:-])|\t|[,;](?=\S)|["'], ["']|</(?:t[dhr]|div|span|li)>""")
-_SIGN_OF_CODE = re.compile(r"\n  +[^-*\d\s]|\n \* |[^\W_]_[^\W_]|</")
-_KEY = re.compile(r"""["']: """)
-_SENTENCE_END = re.compile(r"[.?!] \D|[。？！।]")  # noqa: RUF001
 
 
 class TextWatch:
@@ -130,12 +118,12 @@ class _Stream:
         if not (words := self._whole_words(block)):
             return False
         self._cycle.add("".join(words))
-        return self._cycle_is_too_long() or self._is_stale(words) or self._is_counting(words)
+        return self._cycle_is_too_long() or self._phrases_repeat(words)
 
     def _says_nothing(self, block: str) -> bool:
         if _BLANK.fullmatch(block):
             return True
-        return not self._in_code() and not _SUBSTANCE.search(block) and not _is_drawing(block) and "\n" in block
+        return not self._in_code() and not _SUBSTANCE.search(block) and not genres.is_drawing(block) and "\n" in block
 
     def _follow_fences(self, block: str) -> None:
         text = self._backticks + block
@@ -145,7 +133,7 @@ class _Stream:
     def _whole_words(self, block: str) -> list[str]:
         """The block's words, less the numbers of a list. A word that may go on is kept for the next block."""
         text = self._last_word + block
-        words = _WORD.findall(text)
+        words = genres.WORD.findall(text)
         self._last_word = words.pop() if words and text.endswith(words[-1]) else ""
         return [word for word in words if word[0] != "\n"]
 
@@ -154,34 +142,40 @@ class _Stream:
         return self._arguments or (self._fenced and "\n" in self._sample)
 
     def _cycle_is_too_long(self) -> bool:
-        cycle, sample = self._cycle, self._sample
-        if cycle.copies <= _PROSE_COPIES or cycle.length * _density(sample) < _PROSE_LIMIT:
-            return False
-        unit = cycle.unit()
+        cycle = self._cycle
+        if not cycle.limit:
+            if cycle.copies <= _PROSE_COPIES or cycle.length * genres.density(self._sample) < _PROSE_LIMIT:
+                return False
+            cycle.limit = self._limit_for(cycle.unit(), self._sample[-int(cycle.length) :])
+        return not cycle.limit or (cycle.length >= cycle.limit and cycle.copies >= _DATA_COPIES)
+
+    def _limit_for(self, unit: str, sample: str) -> int:
+        """How long a cycle of this unit may get if it is code or data. For prose it is 0."""
         letters = sum(map(str.isalpha, set(unit)))
-        data = self._in_code() or _is_rows(sample) or ("},{" in unit * 2 and _is_json(sample))
-        if _is_values(sample) or (letters < _FILL_LETTERS and (data or _is_numbered(sample))):
-            return cycle.length >= _FILL_LIMIT
-        if data or (not letters and _is_drawing(sample)):
-            return cycle.length >= _DATA_LIMIT and cycle.copies >= _DATA_COPIES
-        return True
+        data = self._in_code() or genres.is_rows(sample) or ("},{" in unit * 2 and genres.is_json(sample))
+        if genres.is_values(sample) or (letters < _FILL_LETTERS and (data or genres.is_numbered(sample))):
+            return _FILL_LIMIT
+        if data or (not letters and genres.is_drawing(sample)):
+            return _DATA_LIMIT
+        return 0
 
-    def _is_stale(self, words: list[str]) -> bool:
-        staleness = self._stale.read(words)
-        if staleness < 0:
-            self._stale.add(staleness)
-        elif staleness and not self._in_code() and _is_prose(self._sample):
-            self._stale.add(staleness * _density(self._sample))
-        return self._stale.debt >= _STALE_LIMIT
-
-    def _is_counting(self, words: list[str]) -> bool:
-        # Cases that are worked through get a line each. Counting that has run away stays in one paragraph.
+    def _phrases_repeat(self, words: list[str]) -> bool:
+        """Telling prose from data is slow, so it waits until a debt is large enough to matter."""
         sample = self._sample
-        if "\n" in sample or "\\n\\n" in sample or not _SENTENCE_END.search(sample) or _is_data(sample):
-            self._counting.debt = 0
+        if self._cycle.limit or len(words) > _MOST_WORDS:
             return False
-        self._counting.add(self._counting.read(_NUMBER.sub("0", " ".join(words)).split(" ")))
-        return self._counting.debt >= _COUNTING_LIMIT
+        # Cases that are worked through get a line each. Counting that has run away stays in one paragraph.
+        if genres.is_one_line(sample) and genres.NUMBER.search(sample[-2 * _BLOCK :]):
+            debt = self._counting.add(genres.NUMBER.sub("0", " ".join(words)).split(" "), 1)
+            if debt >= _COUNTING_LIMIT:
+                self._counting.debt = 0
+                return genres.has_sentences(sample)
+            return False
+        self._counting.debt = 0
+        if self._stale.add(words, 0 if self._in_code() else genres.density(sample)) >= _STALE_LIMIT:
+            self._stale.debt = 0
+            return genres.is_prose(sample)
+        return False
 
 
 class _Cycle:
@@ -190,6 +184,7 @@ class _Cycle:
     def __init__(self) -> None:
         self.copies = 0.0
         self.length = 0.0  # Of all but the first copy, in characters of the response.
+        self.limit = 0  # Set once the unit is known to be code or data.
         self._recent = ""
         self._period = 0
 
@@ -199,7 +194,9 @@ class _Cycle:
         if self._period and recent.endswith(marks, 0, -self._period):
             self.copies += len(marks) / self._period
             self.length += _BLOCK
-        elif (before := recent.rfind(recent[-_BLOCK:], 0, -1)) >= 0:
+            return
+        self.limit = 0
+        if (before := recent.rfind(recent[-_BLOCK:], 0, -1)) >= 0:
             self._period = len(recent) - _BLOCK - before
             tail = recent[-2 * _BLOCK :][::-1]
             repeated = len(commonprefix([tail, recent[: -self._period][-2 * _BLOCK :][::-1]]))  # noqa: RUF071
@@ -221,8 +218,8 @@ class _Debt:
         self._seen: dict[int, int] = {}
         self._seen_earlier: dict[int, int] = {}
 
-    def read(self, words: list[str]) -> float:
-        """Remember a block's phrases, and return its staleness: 1 if all are stale, far below 0 if many are new."""
+    def add(self, words: list[str], weight: float) -> float:
+        """Take a block's words and return the debt. `weight` is what a stale character adds."""
         if len(self._seen) >= _PHRASES_KEPT:
             self._seen_earlier, self._seen = self._seen, {}
         seen, earlier = self._seen, self._seen_earlier
@@ -236,46 +233,5 @@ class _Debt:
             else:
                 seen[phrase] = 1
                 total -= _NEWS_WORTH
-        return total / len(words)
-
-    def add(self, staleness: float) -> None:
-        self.debt = max(0.0, self.debt + staleness * _BLOCK)
-
-
-def _density(text: str) -> float:
-    """How much a character says, beside an ASCII one: about twice as much in Chinese or Japanese."""
-    return (1 + len(text.encode("utf-8", "replace")) / len(text)) / 2
-
-
-def _is_rows(sample: str) -> bool:
-    """Whether this is a table, CSV or markup."""
-    return len(_CELL_BORDER.findall(sample)) * _WIDEST_CELL >= len(sample)
-
-
-def _is_json(sample: str) -> bool:
-    return len(_KEY.findall(sample)) * _WIDEST_CELL >= len(sample)
-
-
-def _is_data(sample: str) -> bool:
-    return _is_rows(sample) or _is_json(sample)
-
-
-def _is_values(sample: str) -> bool:
-    """Whether this is only numbers and other literals, as in an array filled with zeros."""
-    # The sample may begin and end in the middle of a value.
-    rest, values = _VALUE.subn("", sample[sample.find(", ") + 1 :])
-    return values > 0 and len(_SEPARATOR.sub("", rest)) < 12
-
-
-def _is_numbered(sample: str) -> bool:
-    return len(re.findall(_LIST_NUMBER, sample)) > 1
-
-
-def _is_drawing(sample: str) -> bool:
-    return 0 < sample.count("\n") * _DRAWING_MARKS < len("".join(sample.split()))
-
-
-def _is_prose(sample: str) -> bool:
-    if _is_data(sample) or len(_SIGN_OF_CODE.findall(sample)) * _LONGEST_CODE_LINE >= len(sample):
-        return False
-    return len(set(_WORD.findall(_NUMBER.sub("", sample)))) >= _PROSE_WORDS
+        self.debt = max(0.0, self.debt + total * (weight if total > 0 else 1) * _BLOCK / len(words))
+        return self.debt
