@@ -12,7 +12,7 @@ from claude_agent_sdk import ClaudeAgentOptions, ResultMessage
 from headway.frameworks import TurnStopped
 from headway.frameworks.claude_agent_sdk import HeadwayClient, query, stop_verdict
 from tests.frameworks.loops import LADDER, kinds, loop
-from tests.scripted import Call
+from tests.scripted import Call, Reply
 
 ECHO = Call("Bash", {"command": "echo hello"})
 
@@ -55,3 +55,18 @@ def test_query_with_a_stream_of_prompts(model, guard):
             return [message async for message in messages][-1]
 
     assert stop_verdict(asyncio.run(run())).count == 5
+
+
+def test_a_client_goes_on_after_a_cut(model, guard):
+    async def say(client, script):
+        await client.query(script.prompt)
+        return [message async for message in client.receive_response()][-1]
+
+    async def three_turns():
+        async with HeadwayClient(options(include_partial_messages=True), guard=guard) as client:
+            return [await say(client, model.script(step)) for step in (chant, "Better.", chant)]
+
+    chant = Reply(text="Let me see. " * 20_000, pace=0.005)
+    results = asyncio.run(three_turns())
+    assert [stop and stop.rule for stop in map(stop_verdict, results)] == ["text_repeat", None, "text_repeat"]
+    assert results[1].result == "Better." and not any(result.is_error for result in results)

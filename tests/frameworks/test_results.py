@@ -12,18 +12,15 @@ from tests.frameworks.loops import LADDER, kinds, loop, told
 
 
 def png(seed):
-    """A row of speckles."""
+    """A square of speckles."""
 
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 3000, 1, 8, 0, 0, 0, 0))
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + header
-        + chunk(b"IDAT", zlib.compress(b"\0" + Random(seed).randbytes(3000)))
-        + chunk(b"IEND", b"")
-    )
+    speckles = Random(seed)
+    rows = b"".join(b"\0" + speckles.randbytes(50) for _ in range(50))
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 50, 50, 8, 0, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
 @shows("Pictures")

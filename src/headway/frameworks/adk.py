@@ -15,9 +15,9 @@ from headway.frameworks._turn import Call, Piece, Turn, Watch, hints_of
 with needs_extra("adk"):
     from google.adk.agents import Context, InvocationContext, LlmAgent
     from google.adk.events import Event
-    from google.adk.models import LlmRequest, LlmResponse
+    from google.adk.models.llm_request import LlmRequest
+    from google.adk.models.llm_response import LlmResponse
     from google.adk.plugins import BasePlugin
-    from google.adk.tools import BaseTool
     from google.genai import types
 
 __all__ = ["HeadwayPlugin", "stop_verdict"]
@@ -135,7 +135,7 @@ class HeadwayPlugin(BasePlugin):
         return None
 
     async def before_tool_callback(
-        self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: Context
+        self, *, tool: Any, tool_args: dict[str, Any], tool_context: Context
     ) -> dict[str, Any] | None:
         with _shield:
             invocation = self._invocations[tool_context.invocation_id]

@@ -9,7 +9,7 @@ from headway._guard import Guard
 from headway._hosts.claude_code import hook as claude_code
 from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
 from headway.frameworks._stop import TurnStopped, final_text
-from headway.frameworks._turn import Piece, Turn, Watch
+from headway.frameworks._turn import Piece, Watch
 
 with needs_extra("claude-agent-sdk"):
     import anyio.to_thread
@@ -96,7 +96,9 @@ class _Session:
         """By prompt, oldest first: the caller may read a turn's result after the next turn has begun."""
         self._open_prompts = 0
         """Those whose result the caller has not read yet."""
-        self._streaming: tuple[Turn, Watch] | None = None
+        self._prompt: object = None
+        self._watch: Watch | None = None
+        self._cut = False
         self._history: list[sdk.Message] = []
         self._latest: sdk.Message | None = None
         hooks: dict[Any, list[sdk.HookMatcher]] = dict((theirs.hooks or {}).items())
@@ -109,16 +111,18 @@ class _Session:
         if not isinstance(message, sdk.StreamEvent) or message is self._latest or message.parent_tool_use_id:
             return False
         with _shield:
-            if self._open_prompts > 1 or (self._streaming and self._streaming[0].stop):
+            if self._open_prompts > 1 or self._cut:
                 return False
-            if self._streaming is None or message.event["type"] == "message_start":
-                turn = Turn(self._guard, message.session_id, None)
-                self._streaming = turn, turn.watch()
-            turn, watch = self._streaming
-            if await watch.cuts(_pieces(message.event.get("delta", {}))):
-                await turn.end()
-                return True
+            if self._watch is None or message.event["type"] == "message_start":
+                self._watch = Watch(self._guard.conversation(message.session_id).response, self._heed, blocking=False)
+            return await self._watch.cuts(_pieces(message.event.get("delta", {})))
         return False
+
+    def _heed(self, verdict: Verdict) -> bool:
+        if verdict.action == "stop":
+            self._cut = True
+            self._stops.setdefault(self._prompt, verdict)
+        return self._cut
 
     def passed_on(self, message: sdk.Message) -> sdk.Message:
         """The message as the caller gets it. One that has just come through here is not handled again."""
@@ -131,13 +135,12 @@ class _Session:
     def _ending(self, result: sdk.ResultMessage) -> sdk.ResultMessage:
         history, self._history = self._history, []
         self._open_prompts = max(0, self._open_prompts - 1)
-        stop, self._streaming = self._streaming[0].stop if self._streaming else None, None
-        if stop:  # Claude Code reports an interrupt as an error.
-            result = replace(result, subtype="success", is_error=False, errors=None)
-        if result.terminal_reason in _ENDED_BY_A_HOOK and self._stops:
-            stop = self._stops.pop(next(iter(self._stops)))
-        if stop is None:
+        cut, self._cut = self._cut, False
+        if not self._stops or not (cut or result.terminal_reason in _ENDED_BY_A_HOOK):
             return result
+        if cut:  # Claude Code reports an interrupt as an error.
+            result = replace(result, subtype="success", is_error=False, errors=None)
+        stop = self._stops.pop(next(iter(self._stops)))
         result = _StoppedResult(**vars(replace(result, result=final_text(stop))), verdict=stop)
         if self._raises:
             raise TurnStopped(stop, [*history, result])
@@ -145,7 +148,8 @@ class _Session:
 
     async def _hook(self, payload: Any, _call_id: str | None, _context: sdk.HookContext) -> Any:
         with _shield:
-            self._open_prompts += payload["hook_event_name"] == "UserPromptSubmit"
+            if payload["hook_event_name"] == "UserPromptSubmit":
+                self._open_prompts, self._prompt = self._open_prompts + 1, payload.get("prompt_id")
             return await anyio.to_thread.run_sync(self._respond, payload)
         return {}
 

@@ -1,6 +1,6 @@
 """Strands Agents: `Agent(hooks=[HeadwayHooks()])`."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, Final
@@ -89,7 +89,7 @@ class HeadwayHooks(HookProvider):
     def _turn(self, agent: Any, id: str | None = None) -> Turn:
         return Turn(self._options.guard, agent.session_id, agent.name, id)
 
-    async def _call_model(self, context: InvokeModelContext, call_next: Any) -> AsyncIterator[Any]:
+    async def _call_model(self, context: InvokeModelContext, call_next: Any) -> AsyncGenerator[Any, None]:
         run = self._runs.get(context.agent)
         usage: Any = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
         if run is None or run.turn.stop is None:
