@@ -1,11 +1,15 @@
+import json
 import sqlite3
 from contextlib import closing
+from http.client import HTTPConnection
 
 from tests.e2e.programs.base import BIN, wait_until
 from tests.e2e.scenes import ADVICE, REFUSAL, STOP, Job, only, scanned, seen
 from tests.scripted import Call, Reply
 
 pytestmark = only("openclaw")
+
+CHANT = "Let me check the settings file once more. " * 3000
 
 
 def test_a_gateway_guards_turn_after_turn_with_one_child(program, model):
@@ -25,9 +29,9 @@ def _wrapped_tool(program, model):
     assert seen(script, of=8) == (2, 3, 5)
     (run,) = program.scan()
     assert (scanned(run), run["loops"][0]["tool"]) == ((2, 3, 5), "agents_list")
-    history = program.run(BIN / "openclaw", "gateway", "call", "chat.history", "--params", '{"sessionKey": "main"}')
-    assert STOP in history.stdout
-    assert "Headway ended the turn" in history.stdout
+    history = json.dumps(program.ask_gateway("chat.history", sessionKey="main"))
+    assert STOP in history
+    assert history.count("The turn is ended at `agents_list") == 1
 
 
 def _failing_call(program, model):
@@ -76,6 +80,105 @@ def _subagent(program, model):
     above, below = program.scan()
     assert (scanned(below), below["parent"]) == ((2, 3, 5), above["id"])
     assert below["calls"] == 5
+
+
+def test_a_gateway_knows_who_is_behind_each_run(program, model):
+    """Each scene has a session of its own."""
+    beat = Job(program, name="beat")
+    heartbeat = model.script(*[beat.call] * 20)
+
+    def configure(settings):
+        settings["plugins"]["allow"].append("anthropic")
+        settings["agents"]["defaults"]["heartbeat"] = {"every": "24h", "prompt": heartbeat.prompt, "target": "none"}
+        settings["agents"]["defaults"]["models"] = {"scripted/m": {}, "claude-cli/claude-sonnet-5": {}}
+
+    program.settings(configure)
+    program.install()
+    program.start_gateway()
+    _heartbeats(program, heartbeat)
+    for scene in (_calls_with_no_run, _message_in_mid_run, _report_after_a_stop, _claude_cli, _chants):
+        program.session = scene.__name__.strip("_")
+        scene(program, model)
+
+    assert program.headway("doctor").returncode == 0
+
+
+def _stops(program):
+    return json.dumps(program.ask_gateway("chat.history", sessionKey=program.key)).count("The turn is ended")
+
+
+def _heartbeats(program, script):
+    log = program.home / "gateway.log"
+    for number, requests in enumerate([5, 5 + 4], 1):
+        program.ask_gateway("wake", mode="now", text="Tick.")
+        wait_until(lambda number=number: log.read_text().count("The turn is ended") >= number)
+        assert len(script.requests) == requests
+
+
+def _calls_with_no_run(program, model):
+    body = json.dumps({"tool": "agents_list", "args": {}, "sessionKey": program.key})
+    for _ in range(8):
+        with closing(HTTPConnection("127.0.0.1", int(program.env["OPENCLAW_GATEWAY_PORT"]))) as gateway:
+            gateway.request("POST", "/tools/invoke", body, {"Authorization": "Bearer dummy"})
+            assert gateway.getresponse().status == 200
+
+
+def _message_in_mid_run(program, model):
+    job = Job(program, name="steered")
+    again = model.script(job.call)
+
+    def interrupted(request):
+        program.ask_gateway("chat.send", sessionKey=program.key, message=again.prompt, idempotencyKey="second")
+        return program.shell("true")
+
+    first = model.script(job.call, job.call, interrupted, program.shell("sleep 3"))
+    program.ask_gateway("chat.send", sessionKey=program.key, message=first.prompt, idempotencyKey="first")
+    wait_until(lambda: len(again.requests) == 2)
+
+    assert len(first.requests) <= 4, "it was a run of its own"
+    assert job.runs == 3
+
+
+def _report_after_a_stop(program, model):
+    """The sub-agent ends after its parent was stopped. Its report names the script for the run that it starts."""
+    job, fresh = Job(program, name="stuck"), Job(program, name="fresh")
+    woken = model.script(fresh.call)
+    child = model.script(program.shell("until test -e go; do sleep 0.2; done"), woken.prompt)
+    parent = model.script(program.subagent(child), *[job.call] * 8)
+    done = program.turn(parent)
+    assert (done.returncode, job.runs) == (1, 2)
+    program.write(program.project / "go", "")
+    wait_until(lambda: len(woken.requests) == 2)
+
+    assert fresh.runs == 1
+
+
+def _claude_cli(program, model):
+    """The real Claude Code, as OpenClaw's runtime."""
+    quiet = dict.fromkeys(["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY"], "1")
+    program.write(
+        ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "a", **quiet}}
+    )
+    poll, job = Job(program, 'echo "build running: $n of 6 targets done"', name="poll"), Job(program, name="cli")
+    script = model.script(*[Call("Bash", each.call.args) for each in [poll] * 6 + [job] * 8])
+    done = program.run(BIN / "openclaw", *program.arguments(script.prompt, False), "--model=claude-cli/claude-sonnet-5")
+
+    assert (done.returncode, poll.runs, job.runs) == (1, 6, 2)
+    assert REFUSAL in script.requests[6 + 3].results[-1]
+    assert "nothing to report" in script.requests[6 + 3].results[-1]
+
+
+def _chants(program, model):
+    for number, chant in enumerate([Reply(text=CHANT, pace=0.01), Reply(reasoning=CHANT, pace=0.01)], 1):
+        script = model.script(chant)
+        assert program.turn(script).returncode == 1
+        wait_until(lambda script=script: script.requests[0] in model.hung_up)
+        wait_until(lambda number=number: _stops(program) == number)
+
+    after = model.script("Fine.")
+    assert program.turn(after).returncode == 0
+    assert after.requests[0].text.count("once more") < 30
+    assert "The turn is ended" not in after.requests[0].text
 
 
 def test_history_outlasts_a_compaction(program, model):

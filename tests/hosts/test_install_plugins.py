@@ -63,3 +63,42 @@ def test_doctor_names_a_setting_that_shuts_the_plugin_out(home, plugins):
     home.headway("install", "openclaw")
     done = home.headway("doctor")
     assert (done.exit_code, f'"plugins.{next(iter(plugins))}"' in done.output) == (1, True)
+
+
+def test_openclaws_comments_are_kept(home):
+    text = '{\n  // Mine.\n  "plugins": {\n    "allow": ["voice"], /* too */\n  },\n}\n'
+    path = home.write(SETTINGS, text)
+    home.headway("install", "openclaw")
+    assert all(words in path.read_text() for words in ("// Mine.", "/* too */", '"voice", "headway"', '"enabled"'))
+    assert home.headway("doctor").exit_code == 0
+    home.headway("uninstall", "openclaw")
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("settings", "status"),
+    [
+        ({"permission": {"doom_loop": "allow"}}, 1),
+        ({"permissions": [{"action": "doom_loop", "resource": "*", "effect": "allow"}]}, 1),
+        ({"permission": {"doom_loop": "ask"}}, 0),
+        ({"permission": "allow"}, 0),
+    ],
+)
+def test_doctor_says_when_doom_loop_allow_leaves_opencode_unguarded(home, settings, status):
+    home.write(".config/opencode/opencode.jsonc", settings)
+    said = home.headway("install", "opencode").output
+    done = home.headway("doctor")
+    assert (done.exit_code, "doom_loop" in done.output, "doom_loop" in said) == (status, status, status)
+
+
+@pytest.mark.parametrize(("version", "status"), [("1.19.5", 0), ("opencode v2.2.5", 1)])
+def test_doctor_knows_that_opencode_2_rejects_the_first_plugin(home, monkeypatch, version, status):
+    home.write("bin/opencode", f"#!/bin/sh\necho {version}\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home.path / "bin"))
+    home.headway("install", "opencode")
+    assert home.headway("doctor").exit_code == 0
+    header, launch, _ = (home.path / PLUGINS["opencode"]).read_text().split("\n", 2)
+    home.write(PLUGINS["opencode"], f"{header}\n{launch}\nexport const Headway = async () => ({{}});\n")
+    done = home.headway("doctor")
+    assert (done.exit_code, "opencode 2 rejects" in done.output) == (status, status)
+    assert "install it again" in done.output

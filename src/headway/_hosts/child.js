@@ -1,14 +1,18 @@
-// The Python child that does all the judging, spoken to in JSON lines. Nothing here throws or rejects:
-// on any fault the answer is "allow", and the fault is left in a file for `headway doctor`.
+// A client for `headway serve`, the Python child that does all the judging. Nothing here throws or rejects.
+// On any fault the reply is "allow" with a `fault`, which is also left in a file for `headway doctor`.
 import { spawn } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
+import { homedir } from "node:os";
+import { dirname, join, resolve as resolvePath } from "node:path";
 import { createInterface } from "node:readline";
 
-const ALLOW = { action: "allow" };
-const MOST_REMEMBERED = 1000;
+const UNGUARDED = {
+  action: "allow",
+  fault: "no answer from `headway serve`",
+  notice: "[headway] Headway is not working, so calls run unguarded. To see why: headway doctor",
+};
 
-class Child {
+export class Child {
   #launch;
   #process;
   #waiting = [];
@@ -22,9 +26,9 @@ class Child {
     return new Promise((resolve) => {
       const line = JSON.stringify({ version: 1, ...request });
       const child = this.start();
-      if (!child) return resolve(ALLOW);
+      if (!child) return resolve(UNGUARDED);
       const waiter = { resolve };
-      // A busy host may have left the reply unread, so the pipe gets its turn before the verdict.
+      // A busy host may not have read a reply that came in time, so let it read the pipe once more.
       const overdue = () => setTimeout(() => this.#waiting.includes(waiter) && this.#fail(child, late), 50);
       const late = `gave no answer in ${this.#launch.deadlineMs / 1000} seconds`;
       waiter.timer = setTimeout(overdue, this.#launch.deadlineMs);
@@ -32,20 +36,23 @@ class Child {
       child.stdin.write(`${line}\n`);
     }).catch((error) => {
       this.noteFault(error);
-      return ALLOW;
+      return UNGUARDED;
     });
   }
 
-  // The running child. After a fault there is none for a while, so that a hang costs one deadline, not one a call.
+  // Returns the running child. None is started for a while after a fault, so that a hang delays only one call.
   start() {
     if (this.#process || Date.now() < this.#restUntil) return this.#process;
     const [python, ...args] = this.#launch.command;
     let child;
     try {
-      child = this.#process = spawn(python, args, { windowsHide: true });
+      // In a process group of its own, so that a signal meant for the host is not taken for a fault.
+      child = this.#process = spawn(python, args, { windowsHide: true, detached: process.platform !== "win32" });
       let said = "";
       child.on("error", (error) => this.#fail(child, `did not start: ${error.message}`));
       child.on("close", (code, signal) => {
+        // A service manager ends all of a host's processes at once. If the host lives on, it starts another child.
+        if (signal === "SIGTERM" && child === this.#process && !this.#waiting.length) this.#process = undefined;
         this.#fail(child, `ended (${signal ?? `status ${code}`}) ${said.trim().split("\n").pop()}`);
       });
       child.stderr.on("data", (data) => (said = (said + data).slice(-1000)));
@@ -63,7 +70,7 @@ class Child {
     return this.#process;
   }
 
-  // A hook that cannot throw, as hosts take that for a block.
+  // Wraps a hook so that it never throws. Hosts block the call when a hook throws.
   safely(hook) {
     return async (...given) => {
       try {
@@ -76,16 +83,18 @@ class Child {
 
   noteFault(fault) {
     try {
-      mkdirSync(dirname(this.#launch.faultFile), { recursive: true, mode: 0o700 });
-      writeFileSync(this.#launch.faultFile, `in the plugin: ${String(fault).trim().slice(0, 2000)}\n`);
-    } catch {} // `doctor` tries the folder itself.
+      const state = process.env.XDG_STATE_HOME || join(homedir(), ".local", "state");
+      const file = resolvePath(state, "headway", this.#launch.faultFile);
+      mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+      writeFileSync(file, `in the plugin: ${String(fault).trim().slice(0, 2000)}\n`);
+    } catch {} // `doctor` reports a folder that cannot be written to.
   }
 
   #take(child, line) {
     let reply;
     try {
       reply = JSON.parse(line);
-    } catch {} // Something else in that Python printed it.
+    } catch {} // Not a reply: something else in that Python printed it.
     if (child === this.#process && reply?.action) settle(this.#waiting.shift(), reply);
   }
 
@@ -94,7 +103,7 @@ class Child {
     this.#process = undefined;
     this.#restUntil = Date.now() + this.#launch.restMs;
     this.noteFault(`${this.#launch.command[0]} ${what}`);
-    for (const waiter of this.#waiting.splice(0)) settle(waiter, ALLOW);
+    for (const waiter of this.#waiting.splice(0)) settle(waiter, UNGUARDED);
     if (child?.pid) child.kill("SIGKILL");
   }
 }
@@ -102,24 +111,4 @@ class Child {
 function settle(waiter, reply) {
   clearTimeout(waiter?.timer);
   waiter?.resolve(reply);
-}
-
-// A map that forgets what was set longest ago, as a host may run for months.
-export class Recent extends Map {
-  set(key, value) {
-    this.delete(key);
-    if (this.size >= MOST_REMEMBERED) this.delete(this.keys().next().value);
-    return super.set(key, value);
-  }
-}
-
-// One child and one set of sessions for the process, however many times the host evaluates the plugin.
-export function shared(launch) {
-  const key = Symbol.for(`headway ${JSON.stringify(launch)}`);
-  return (globalThis[key] ??= { child: new Child(launch), sessions: new Recent() });
-}
-
-// What the person is told of a stop.
-export function noticeOf(verdict) {
-  return `Headway ended the turn: ${verdict.reason}.`;
 }

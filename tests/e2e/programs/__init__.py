@@ -4,6 +4,7 @@ from tests.e2e.programs.claude_code import ClaudeCode
 from tests.e2e.programs.codex import Codex
 from tests.e2e.programs.gemini_cli import GeminiCli
 from tests.e2e.programs.openclaw import OpenClaw
-from tests.e2e.programs.opencode import Opencode
+from tests.e2e.programs.opencode import Opencode, Opencode2
 
 PROGRAMS = {program.name: program for program in (OpenClaw, Opencode, ClaudeCode, Codex, GeminiCli)}
+PROGRAMS["opencode2"] = Opencode2

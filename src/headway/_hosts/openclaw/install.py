@@ -27,6 +27,9 @@ _SHAPES: Final = {"entries": dict, "allow": list, "deny": list}
 
 class _OpenClaw(Installer):
     program = "openclaw"
+    scopes = ("user",)
+    tested_majors = (2026,)
+    tools = frozenset("apply_patch edit exec ls message process read sessions_spawn web_fetch web_search write".split())
 
     def folder(self) -> Path:
         return state_folder()
@@ -41,7 +44,7 @@ class _OpenClaw(Installer):
             return files
         plugins = settings.setdefault("plugins", {})
         plugins.setdefault("entries", {}).setdefault(_ID, {})["enabled"] = True
-        if _shut_out(plugins):
+        if _is_left_off_allow_list(plugins):
             plugins["allow"].append(_ID)
         return files | {self._settings_file(): settings_text(self._settings_file(), settings)}
 
@@ -52,25 +55,28 @@ class _OpenClaw(Installer):
         files: Files = {}
         settings, _ = self._settings()
         if settings and _remove_from(settings):
-            path = self._settings_file()
-            files[path] = settings_text(path, settings) if settings or path.is_symlink() else None
+            files[self._settings_file()] = settings_text(self._settings_file(), settings)
         return files | dict.fromkeys([*self._manifests(), self._plugin()])
 
     def inspect(self, project: Path | None) -> Installed | None:
         if project or not plugin_file.is_ours(self._plugin()):
             return None
         problems = [f"{path} is missing; install it again" for path in self._manifests() if not path.exists()]
+        problems += self._problems_in_settings()
         return Installed(
-            path=self._plugin(), python=plugin_file.python_of(self._plugin()), problems=(*problems, *self._obstacles())
+            path=self._plugin(),
+            python=plugin_file.python_of(self._plugin()),
+            problems=tuple(problems),
+            warnings=plugin_file.warnings_for(self._plugin()),
         )
 
     def next_steps(self, project: Path | None) -> list[str]:
-        steps = [*self._obstacles(), "It applies from the gateway's next start: openclaw gateway restart"]
+        steps = [*self._problems_in_settings(), "It applies from the gateway's next start: openclaw gateway restart"]
         if cause := self._settings()[1]:
             steps.insert(0, f"The settings were left alone ({cause}). To finish, run: openclaw plugins enable {_ID}")
         return steps
 
-    def _obstacles(self) -> list[str]:
+    def _problems_in_settings(self) -> list[str]:
         settings, _ = self._settings()
         if settings is None:
             return []
@@ -79,15 +85,15 @@ class _OpenClaw(Installer):
             return [f'{path} has "plugins.enabled" off; turn it on']
         if _ID in plugins.get("deny", ()):
             return [f'{path} has {_ID} in "plugins.deny"; remove it']
-        if _shut_out(plugins) or not plugins.get("entries", {}).get(_ID, {}).get("enabled"):
+        if _is_left_off_allow_list(plugins) or not plugins.get("entries", {}).get(_ID, {}).get("enabled"):
             return [f"{path} does not enable the plugin; install it again"]
         return []
 
     def _settings(self) -> tuple[dict[str, Any] | None, str]:
-        """Or why they are for OpenClaw to edit. It reads JSON5, whose comments a rewrite would lose."""
+        """The settings, or else why only OpenClaw can edit them. Of JSON5, comments and trailing commas are read."""
         path = self._settings_file()
         try:
-            settings = read_settings(path)
+            settings = read_settings(path, comments=True, trailing_commas=True)
         except SetupError as error:
             return None, str(error)
         plugins = settings.get("plugins", {})
@@ -120,7 +126,7 @@ def _is_well_formed(plugins: object) -> bool:
     )
 
 
-def _shut_out(plugins: dict[str, Any]) -> bool:
+def _is_left_off_allow_list(plugins: dict[str, Any]) -> bool:
     return bool(plugins.get("allow")) and _ID not in plugins["allow"]
 
 

@@ -1,14 +1,26 @@
-"""opencode loads every file in its `plugins` folders, so no settings change."""
+"""Both versions of opencode load every file in their `plugins` folders, so no settings change."""
 
+import re
+import subprocess
 from pathlib import Path
+from typing import Final
 
 from headway._hosts.opencode.hook import xdg_folder
 from headway._hosts.setup import plugin_file
-from headway._hosts.setup.interface import Files, Installed, Installer
+from headway._hosts.setup.interface import Files, Installed, Installer, SetupError
+from headway._hosts.setup.settings_files import read_settings
+
+_SETTINGS: Final = ("opencode.jsonc", "opencode.json")
 
 
 class _Opencode(Installer):
     program = "opencode"
+    scopes = ("user", "project", "shared")
+    tested_majors = (1, 2)
+    tools = frozenset(
+        "apply_patch bash edit execute glob grep patch question read shell skill subagent task todowrite webfetch "
+        "websearch write".split()
+    )
 
     def folder(self) -> Path:
         return xdg_folder("XDG_CONFIG_HOME", ".config")
@@ -16,7 +28,7 @@ class _Opencode(Installer):
     def install(self, project: Path | None) -> Files:
         path = self._plugin(project)
         plugin_file.claim(path)
-        return {path: plugin_file.plugin_text("opencode")}
+        return {path: plugin_file.plugin_text("opencode", shared=self.shared)}
 
     def uninstall(self, project: Path | None) -> Files:
         path = self._plugin(project)
@@ -24,14 +36,54 @@ class _Opencode(Installer):
 
     def inspect(self, project: Path | None) -> Installed | None:
         path = self._plugin(project)
-        return Installed(path=path, python=plugin_file.python_of(path)) if plugin_file.is_ours(path) else None
+        if not plugin_file.is_ours(path):
+            return None
+        python = plugin_file.python_of(path)
+        if plugin_file.is_first_release(path) and self._is_past_version_1():
+            problem = f"opencode 2 rejects {path}, which was written for opencode 1; install it again"
+            return Installed(path=path, python=python, problems=(problem,))
+        return Installed(path=path, python=python, warnings=plugin_file.warnings_for(path))
+
+    def obstacles(self, projects: list[Path]) -> list[str]:
+        folders = [*(each for project in projects for each in (project / ".opencode", project)), self.folder()]
+        for path in (folder / name for folder in folders for name in _SETTINGS):
+            if setting := _doom_loop_in(path):
+                problem = f'{path} has "doom_loop": "allow", so no call is judged; remove it to be guarded'
+                return [problem] if setting == "allow" else []
+        return []
 
     def next_steps(self, project: Path | None) -> list[str]:
-        private = ["The plugin holds paths of this machine, so keep it out of version control."] if project else []
-        return ["It applies from opencode's next start.", *private]
+        steps = [*self.obstacles([project] if project else []), "It applies from opencode's next start."]
+        if project and not self.shared:
+            steps.append("The plugin holds paths of this machine, so keep it out of version control.")
+        return steps
 
     def _plugin(self, project: Path | None) -> Path:
         return (project / ".opencode" if project else self.folder()) / "plugins" / "headway.js"
+
+    def _is_past_version_1(self) -> bool:
+        try:
+            done = subprocess.run(
+                [self.program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+        major = re.search(rb"(\d+)\.\d", done.stdout)
+        return major is not None and int(major[1]) > 1
+
+
+def _doom_loop_in(path: Path) -> object:
+    """What the file sets for every agent, in the form of either version."""
+    try:
+        settings = read_settings(path, comments=True, trailing_commas=True)
+    except SetupError:  # opencode reports that itself.
+        return None
+    rules = settings.get("permissions")
+    for rule in reversed(rules if isinstance(rules, list) else []):
+        if isinstance(rule, dict) and rule.get("action") == "doom_loop":
+            return rule.get("effect")
+    table = settings.get("permission")
+    return table.get("doom_loop") if isinstance(table, dict) else None
 
 
 INSTALLER = _Opencode()

@@ -1,6 +1,7 @@
-"""The one JavaScript file that a plugin host loads: how to start Python, the client for it, and the host's hooks."""
+"""The one JavaScript file that a plugin host loads: how to start Python, then the plugin's modules joined."""
 
 import json
+import posixpath
 import re
 from importlib.resources import files
 from pathlib import Path
@@ -14,19 +15,29 @@ _HEADER: Final = "// Written by `headway install`, which replaces any edits."
 _DEADLINE_MS: Final = 8000
 """OpenClaw blocks the call when a hook takes 15 seconds."""
 _REST_MS: Final = 30_000
+_OWN_IMPORT: Final = re.compile(r'(?m)^import .* from "(\..*)";\n')
 
 
-def plugin_text(host: str) -> str:
+def plugin_text(host: str, *, shared: bool = False) -> str:
+    """A `shared` plugin names no path of this machine: it finds Headway on the PATH."""
     launch = {
-        "command": headway_command("serve", host),
-        "faultFile": journal.fault_file(host),
+        "command": ["headway", "serve", host] if shared else headway_command("serve", host),
+        "faultFile": f"hosts/{host}.fault" if shared else journal.fault_file(host),
         "deadlineMs": _DEADLINE_MS,
         "restMs": _REST_MS,
     }
-    sources = files("headway._hosts")
-    client = re.sub(r"(?m)^export ", "", (sources / "child.js").read_text("utf-8"))
-    hooks = re.sub(r'import .* from "\.\./child\.js";\n', "", (sources / host / "plugin.js").read_text("utf-8"))
-    return f"{_HEADER}\nconst LAUNCH = {json.dumps(launch)};\n\n{client}\n{hooks}"
+    return f"{_HEADER}\nconst LAUNCH = {json.dumps(launch)};\n\n{_joined(f'{host}/plugin.js', set())}"
+
+
+def _joined(name: str, done: set[str]) -> str:
+    """The module's text, after that of the modules it imports. They share one scope, and only `default` is exported."""
+    if name in done:
+        return ""
+    done.add(name)
+    text = files("headway._hosts").joinpath(name).read_text("utf-8")
+    imported = [posixpath.normpath(posixpath.join(name, "..", path)) for path in _OWN_IMPORT.findall(text)]
+    own = re.sub(r"(?m)^export (?!default)", "", _OWN_IMPORT.sub("", text))
+    return "".join(_joined(each, done) for each in imported) + own + "\n"
 
 
 def is_ours(path: Path) -> bool:
@@ -36,6 +47,15 @@ def is_ours(path: Path) -> bool:
 def claim(path: Path) -> None:
     if read_text(path) and not is_ours(path):
         raise SetupError(f"{path}: this is not Headway's plugin; move it away first")
+
+
+def is_first_release(path: Path) -> bool:
+    """Whether it is the plugin of Headway's first release, which still works, but tells the guard less."""
+    return "class Session" not in (read_text(path) or "")
+
+
+def warnings_for(path: Path) -> tuple[str, ...]:
+    return (f"{path} is from an earlier Headway, and sees less; install it again",) if is_first_release(path) else ()
 
 
 def python_of(path: Path) -> str:

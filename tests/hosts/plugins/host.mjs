@@ -1,0 +1,69 @@
+// Loads a plugin as its host would, and calls its hooks: node host.mjs KIND PLUGIN
+// Each line of input is [hook, ...arguments]. Each line of output has what the hook returned or threw, its arguments
+// as it left them, and what the plugin has asked of the host since the last line.
+import { EventEmitter, on } from "node:events";
+import { createInterface } from "node:readline";
+
+const [kind, path] = process.argv.slice(2);
+const plugin = (await import(path)).default;
+const directory = process.cwd();
+const hooks = { pause: (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000)) };
+const register = (name, hook) => void (hooks[name] = hook);
+const asked = [];
+const note = (globalThis.note = (what) => async (detail) => void asked.push([what, detail]));
+
+// As another plugin would, after Headway's hook has returned.
+let lastArguments;
+hooks.withhold = (secret) => {
+  const walk = (value) => {
+    for (const [key, inner] of Object.entries(value ?? {})) {
+      if (typeof inner === "string") value[key] = inner.replace(secret, "[withheld]");
+      else if (typeof inner === "object") walk(inner);
+    }
+  };
+  walk(lastArguments);
+};
+
+if (kind === "openclaw") {
+  plugin.register({
+    on: register,
+    registerAgentToolResultMiddleware: (hook) => register("middleware", hook),
+    logger: { warn: note("log") },
+    runtime: { events: { onAgentEvent: (hook) => register("event", hook) } },
+  });
+} else if (kind === "opencode") {
+  const client = {
+    tui: { showToast: ({ body }) => note("show")(body.message) },
+    session: { abort: note("abort"), prompt: ({ body }) => note("show")(body.parts[0].text) },
+  };
+  Object.assign(hooks, await plugin.server({ client, directory }));
+} else {
+  const events = new EventEmitter();
+  const stream = on(events, "event");
+  let permissions = [{ action: "*", effect: "allow" }];
+  hooks.permit = (rule) => void (permissions = [...permissions, rule]);
+  hooks.event = (event) => (events.emit("event", { location: { directory }, ...event }), hooks.pause(0));
+  await plugin.setup({
+    location: { directory },
+    agent: { get: async () => ({ data: { permissions } }) },
+    tool: { hook: register },
+    session: { hook: register, interrupt: note("abort"), synthetic: ({ description }) => note("show")(description) },
+    event: {
+      async *subscribe() {
+        for await (const [event] of stream) yield event;
+      },
+    },
+  });
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const [name, ...args] = JSON.parse(line);
+  const reply = { args };
+  try {
+    reply.returned = await hooks[name](...args);
+  } catch (error) {
+    reply.threw = error.message;
+  }
+  lastArguments = args;
+  console.log(JSON.stringify({ ...reply, asked: asked.splice(0) }));
+}
