@@ -19,7 +19,7 @@ from headway._wire import anthropic, openai_chat, sse
 from headway._wire.apis import api_at
 from headway._wire.fields import Row
 from headway._wire.reply import Event
-from headway.frameworks._extras import needs_extra
+from headway.frameworks._adapter import needs_extra
 
 with needs_extra("litellm"):
     from litellm import ModelResponseStream
