@@ -34,6 +34,8 @@ export class Session {
   turn;
   step;
   parent;
+  // An agent and its sub-agents share a count of edits, as each may change what the others see.
+  family = { edits: 0, isShared: false };
   // The verdict that ended the turn, for as long as it holds.
   stop;
   // Another plugin changed a result after it was recorded, so no refusal may quote one.
@@ -42,8 +44,6 @@ export class Session {
   #child;
   #tell;
   #told = new Set();
-  // An agent and its sub-agents share a count of edits, as each may change what the others see.
-  #family = { edits: 0, isShared: false };
   #editsKnown = 0;
   #lastEdit;
   #missedSomething = false;
@@ -55,11 +55,12 @@ export class Session {
     this.#tell = child.safely(tell);
   }
 
-  adopt(subagent) {
-    subagent.parent = this;
-    this.#family.isShared = true;
-    subagent.#family = this.#family;
-    subagent.#editsKnown = this.#family.edits;
+  // The two may come from different copies of this class, so neither can touch the other's private fields.
+  joinParent(parent) {
+    this.parent = parent;
+    this.family = parent.family;
+    this.family.isShared = true;
+    this.#editsKnown = this.family.edits;
   }
 
   // `by` is "person", "schedule", "event" or "host". Without it, history starts afresh and nothing more is claimed.
@@ -74,21 +75,21 @@ export class Session {
   }
 
   async check(call) {
-    if (this.#missedSomething || this.#editsKnown !== this.#family.edits) {
+    if (this.#missedSomething || this.#editsKnown !== this.family.edits) {
       this.#missedSomething = false;
-      this.#editsKnown = this.#family.edits;
+      this.#editsKnown = this.family.edits;
       this.#ask({ op: "changed" }); // The child takes requests in order.
     }
     return this.#ask({ op: "check", step: this.step, ...call });
   }
 
   async record(call) {
-    const verdict = await this.#ask({ op: "record", step: this.step, shares: this.#family.isShared, ...call });
+    const verdict = await this.#ask({ op: "record", step: this.step, shares: this.family.isShared, ...call });
     // The same edit again changes nothing. If it counted, two agents that each repeat one would excuse each other.
     const edit = verdict.changed && JSON.stringify([call.tool, call.args]);
     if (edit && edit !== this.#lastEdit) {
       this.#lastEdit = edit;
-      this.#family.edits++;
+      this.family.edits++;
       this.#editsKnown++;
     }
     return verdict;

@@ -25,12 +25,16 @@ hooks.withhold = (secret) => {
 };
 
 if (kind === "openclaw") {
-  plugin.register({
+  const api = {
     on: register,
     registerAgentToolResultMiddleware: (hook) => register("middleware", hook),
     logger: { warn: note("log") },
     runtime: { events: { onAgentEvent: (hook) => register("event", hook) } },
-  });
+  };
+  plugin.register(api);
+  // OpenClaw evaluates the module several times, and takes some hooks from one copy and some from another.
+  const on = (name, hook) => name === "subagent_spawned" && register(name, hook);
+  (await import(`${path}?again`)).default.register({ ...api, on });
 } else if (kind === "opencode") {
   const client = {
     tui: { showToast: ({ body }) => note("show")(body.message) },

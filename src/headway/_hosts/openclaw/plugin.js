@@ -181,7 +181,7 @@ function register(api) {
   api.on(
     "subagent_spawned",
     child.safely((_, ctx) => {
-      sessionOf({ sessionKey: ctx.requesterSessionKey }).adopt(sessionOf({ sessionKey: ctx.childSessionKey }));
+      sessionOf({ sessionKey: ctx.childSessionKey }).joinParent(sessionOf({ sessionKey: ctx.requesterSessionKey }));
     }),
   );
 

@@ -104,7 +104,7 @@ export async function server({ client, directory }) {
 
     event: child.safely(async ({ event: { type, properties } }) => {
       if (type === "session.created" && properties.info.parentID) {
-        sessionOf(properties.info.parentID).adopt(sessionOf(properties.info.id));
+        sessionOf(properties.info.id).joinParent(sessionOf(properties.info.parentID));
       } else if (type === "message.part.delta" && kinds.has(properties.partID)) {
         const { sessionID, messageID, partID, delta } = properties;
         const session = sessionOf(sessionID);

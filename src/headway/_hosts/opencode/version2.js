@@ -52,7 +52,7 @@ export async function setup(host) {
       const session = sessionOf(sessionID);
       if (session.calledIn !== response && !session.exempt) await session.endReply(response);
     } else if (type === "session.created" && data.parentID) {
-      sessionOf(data.parentID).adopt(sessionOf(sessionID));
+      sessionOf(sessionID).joinParent(sessionOf(data.parentID));
     } else if (type === "session.inbox.enqueued" && data.item.type === "synthetic") {
       const by = sender(data.item.payload);
       if (by) sessionOf(sessionID).arrived(data.inboxID, by);
