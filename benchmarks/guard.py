@@ -1,4 +1,4 @@
-"""What `check` plus `record` costs beside the Python peers, on the bench's own workload and peer adapters.
+"""What `check` plus `record` costs beside the Python peers, on the bench's solved runs and on its all-new workload.
 
     python benchmarks/guard.py ../shared/bench/peers
 
@@ -6,6 +6,9 @@ The peers are installed into .cache/peers on first use.
 """
 
 import argparse
+import gzip
+import json
+import logging
 import os
 import runpy
 import subprocess
@@ -23,6 +26,7 @@ PEERS = {
 }
 PEER_ENV = Path(__file__).resolve().parent.parent / ".cache" / "peers"
 ROUNDS = 7
+REAL_ROUNDS = 3
 CALLS = 2000
 MOST_SECONDS = 0.3
 """A slow peer is timed on fewer calls."""
@@ -63,6 +67,57 @@ def microseconds_a_call(peer, calls):
         if done % 50 == 0 and time.process_time() - start > MOST_SECONDS:
             break
     return (time.process_time() - start) / done * 1e6
+
+
+class Replayed:
+    """Headway over a recorded turn, which may hold repeats and so is not held to be healthy."""
+
+    guard = Guard()
+
+    def __init__(self):
+        self.chat = self.guard.conversation("benchmark")
+        self.chat.start_turn()
+
+    def prepare(self, step):
+        return step["calls"]
+
+    def judge(self, calls):
+        verdicts = [self.chat.check(call["name"], call["args"]) for call in calls]
+        for call, verdict in zip(calls, verdicts, strict=True):
+            self.chat.record(call["result"], call_id=verdict.call_id, error=call["error"])
+        yield from ()
+
+
+def solved_turns(folder):
+    normalise = runpy.run_path(str(folder / "transcript.py"))["normalise"]
+    parse = runpy.run_path(str(folder / "worker.py"))["parse"]
+    solved = set((folder.parent / "solved.txt").read_text().splitlines())
+    runs = (json.loads(line) for path in sorted(folder.parent.glob("runs/*.gz")) for line in gzip.open(path))
+    turns = [turn for run in runs if run["id"] in solved for turn in normalise(run)["turns"]]
+    for call in (call for turn in turns for step in turn for call in step["calls"]):
+        parse(call)
+    return turns
+
+
+def on_real_runs(guards, turns):
+    """Each turn is given to each guard in turn. Making a guard ready for a turn is not timed."""
+    calls = sum(len(step["calls"]) for turn in turns for step in turn)
+    rounds = []
+    for _ in range(REAL_ROUNDS):
+        seconds = dict.fromkeys(guards, 0.0)
+        for turn in turns:
+            for name, kind in guards.items():
+                peer = kind()
+                steps = [peer.prepare(step) for step in turn]
+                start = time.process_time()
+                for step in steps:
+                    for _ in peer.judge(step):
+                        pass
+                seconds[name] += time.process_time() - start
+        rounds.append(seconds)
+    print(f"Solved runs, {calls:,} calls:", end=" ")
+    print(*(f"{name} {median(each[name] for each in rounds) / calls * 1e6:.1f} µs," for name in guards), end=" ")
+    print(f"hermes / headway {median(each['hermes'] / each['headway'] for each in rounds):.2f}\n")
 
 
 def beside_the_peers(guards, workload):
@@ -126,7 +181,10 @@ def main():
     parser.add_argument("peers", type=Path)
     folder = parser.parse_args().peers
     workload = runpy.run_path(str(folder / "workload.py"))["build"]()
-    beside_the_peers({"headway": Headway, **load_peers(folder)}, workload)
+    peers = load_peers(folder)
+    logging.getLogger("headway").addHandler(logging.NullHandler())
+    on_real_runs({"headway": Replayed, "hermes": peers["hermes"]}, solved_turns(folder))
+    beside_the_peers({"headway": Headway, **peers}, workload)
     early_and_late(workload)
     hostile_text()
 

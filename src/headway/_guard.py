@@ -6,7 +6,7 @@ from typing import Any, Final, Literal, TypeVar
 from headway._core import turn
 from headway._core.canonical import printable, text_bytes
 from headway._core.referee import Decision, Referee
-from headway._core.state import Codec
+from headway._core.state import Codec, State
 from headway._core.text import TextWatch
 from headway._core.verdict import Intervention, Status, Verdict, withheld
 from headway._faults import FaultLog
@@ -107,7 +107,8 @@ class Conversation:
         refusable: bool = True,
     ) -> Verdict:
         """Judge a call before it runs. `args` is a mapping or raw JSON text."""
-        return self._deliver(self._apply("check", self._checking, tool, args, call_id, step, hints, refusable), call_id)
+        decision = self._apply("check", self._checking, tool, args, call_id, step, hints, refusable)
+        return self._deliver(decision, call_id)
 
     async def acheck(
         self,
@@ -258,10 +259,8 @@ class Conversation:
         if guard._off:
             return None
         try:
-            if key in guard._blind_spots and where != "start_turn":
-                guard._blind_spots.discard(key)
-                guard._store.update(key, turn.missed, ())
-            return guard._store.update(key, *make_change(*given))
+            change = make_change(*given)
+            return guard._store.update(key, *(self._making_up(change) if key in guard._blind_spots else change))
         except Exception as error:
             self._note_fault(where, error)
             return None
@@ -271,13 +270,18 @@ class Conversation:
         if guard._off:
             return None
         try:
-            if key in guard._blind_spots and where != "start_turn":
-                guard._blind_spots.discard(key)
-                await guard._store.aupdate(key, turn.missed, ())
-            return await guard._store.aupdate(key, *make_change(*given))
+            change = make_change(*given)
+            return await guard._store.aupdate(key, *(self._making_up(change) if key in guard._blind_spots else change))
         except Exception as error:
             self._note_fault(where, error)
             return None
+
+    def _making_up(self, change: _Change) -> _Change:
+        """The change, after making up for what a fault hid. The stores know a turn's start by its function."""
+        if change[0] is turn.start_turn:
+            return change
+        self._guard._blind_spots.discard(self._key)
+        return _after_a_fault, change
 
     def _note_fault(self, where: str, error: Exception) -> None:
         guard = self._guard
@@ -380,6 +384,11 @@ class Response:
 
     def _ending(self) -> _Change:
         return self._chat._guard._referee.take_reply, (self._watch.reply(),)
+
+
+def _after_a_fault(state: State, change: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    turn.missed(state)
+    return change(state, *args)
 
 
 def _as_given(change: Callable[..., Any], *args: object) -> _Change:

@@ -21,6 +21,7 @@ _SURE_RUN: Final = 6  # Random numbers go one way six times running once in 2,52
 _LARGEST_CLOCK_READING: Final = 60
 _OTHER_PICTURE: Final = 0.1  # A change in size of this share is more than a cursor or a clock can make.
 _FILTER_BITS: Final = 8192
+_LONG_LINE: Final = 80
 _SCREEN_LINES: Final = 8
 _DIGITS: Final = b"0123456789"
 
@@ -98,9 +99,10 @@ def _figures_in(text: bytes) -> list[tuple[int, float, bool, bool]]:
     for line in _ends([line for line in lines if line.translate(None, _DIGITS) != line]):
         words = re.findall(rb"[a-z_\x80-\xff]++", line)
         labelled = not lexicon.ENVELOPE.issuperset(words)
-        at_edge = line in edges and not lexicon.SHARE_DONE.regex.search(line)
         row = crc32(b" ".join(words))
-        for figure in _ends(lexicon.FIGURE.regex.findall(line)):
+        for at, figure in enumerate(_ends(lexicon.FIGURE.regex.findall(line))):
+            opens = at == 0 and len(text) > _LONG_LINE and figure in text[: _LONG_LINE // 4]
+            at_edge = opens or (line in edges and not lexicon.SHARE_DONE.regex.search(line))
             counted[row] += 1  # Rows that are alike are told apart by their order.
             found.append((row + counted[row], float(figure.replace(b",", b"")), labelled, at_edge))
     return _ends(found)

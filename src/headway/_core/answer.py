@@ -8,14 +8,14 @@ import re
 from collections.abc import Mapping
 from enum import IntEnum
 from typing import Final
-from zlib import adler32, crc32
+from zlib import adler32
 
 from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from headway._core import frame, lexicon
 from headway._core.call import Call, word_digest, word_list, words_of
-from headway._core.canonical import OPAQUE, letters_of
+from headway._core.canonical import OPAQUE, letters_of, text_bytes
 from headway._core.command import Effect
 from headway._core.frame import Edges
 from headway._core.lazy import lazy
@@ -29,8 +29,14 @@ _END_BYTES: Final = 250
 _OPENING_BYTES: Final = 200
 _SHORT_BYTES: Final = 100
 _PAGE_BYTES: Final = 300
+_QUOTED_BYTES: Final = 300
 _MARK_BYTES: Final = 24
+_SUMS: Final = 65_521
 _DIGITS: Final = b"0123456789"
+_HEX_DIGITS: Final = _DIGITS + b"abcdef"
+_LETTERS_ONLY: Final = bytes(
+    byte | 32 if chr(byte).isalpha() and byte < 128 else byte if byte > 127 or byte == 95 else 32 for byte in range(256)
+)
 _DIGITS_AS_LETTERS: Final = bytes.maketrans(_DIGITS, b"qrstuvwxyz")
 
 
@@ -53,10 +59,14 @@ class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
     size: int
     quiet: int
     """A digest without the noise. Two answers of one call that agree in it are the same."""
+    bare: int
+    """As that, and without any asides, which are only supposed to be noise."""
     gist: int
     """A digest without what may be noise, or may follow from the arguments. Agreeing in it is ground for a guess."""
-    marks: tuple[int, ...] = ()
+    marks: frozenset[int] = frozenset()
     """Cheap digests of some parts. Answers of different calls are compared only if they share one."""
+    may_say_much: bool = True
+    lines: int = 0
     substance: Substance = Substance.EMPTY
     error: bool = False
     """The host flagged it as a failure."""
@@ -70,32 +80,59 @@ class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
     no_such_tool: bool = False
     opaque: bool = False
     """It holds an object whose content cannot be seen, so it matches nothing."""
+    excerpt: str | None = None
+    """Kept only if a refusal may come to quote it."""
 
 
 class AnswerReader:
     """Has the fields of `Answer`, worked out when first asked for."""
 
+    quotable: bytes | None = None
+    """The text to take an excerpt of."""
+
     def __init__(
-        self, text: bytes, error: bool, tool: str, call: Call, latest: Mapping[int, Edges], *, whole: bool = False
+        self, text: bytes, error: bool, tool: str, call: Call, latest: Mapping[int, Edges | bytes], whole: bool
     ) -> None:
         """`latest` has the edges of the last answer of each family of calls. A long answer is only read if `whole`."""
-        self.error, self._tool, self._call, self._latest = error, tool, call, latest
+        self.error = error
+        self._tool = tool
+        self._call = call
+        self._latest = latest
         self.digest = xxh3_64_intdigest(text)
-        self.size = size = len(text)
-        if size > HELD_BYTES and not whole:
-            text = text[:_END_BYTES] + b"\n" + text[-_END_BYTES:]
-            self.quiet = self.gist = self.digest
-        self.text = text
-        self.ends = text if size <= HELD_BYTES else _ends_of(text, _END_BYTES)
-        letters = self.ends.translate(None, _DIGITS)
-        middle = len(letters) // 2
-        self.marks = (
-            crc32(letters[:_MARK_BYTES]),
-            crc32(letters[middle : middle + _MARK_BYTES]),
-            crc32(letters[-_MARK_BYTES:]),
-            # The low half of Adler-32 is the sum of the bytes, which no reordering changes.
-            0 if len(letters) < 3 * _MARK_BYTES else len(letters) << 16 | adler32(letters) & 0xFFFF,
-        )
+        self.size = len(text)
+        self.text = self.ends = text
+        if len(text) > HELD_BYTES:
+            self.ends = _ends_of(text, _END_BYTES)
+            if not whole:
+                self.text, self.quiet, self.bare, self.gist = self.ends, self.digest, self.digest, self.digest
+        self.lines = self.ends.count(b"\n")
+        # This one is asked of every answer, so most get their "no" here.
+        if (opening := text[:_OPENING_BYTES]).find(b"ool") < 0 and opening.find(b"unction") < 0:
+            self.no_such_tool = False
+
+    @lazy
+    def marks(self) -> frozenset[int]:
+        """The sum of its bytes, less digits and hex, which no new id or order changes. A frame may spoil that, so the
+        sums without the first line, the last, or both are there too, and a failure may quote anything after it opens.
+        """
+        text = self.ends.translate(None, _HEX_DIGITS).strip()
+        start, end = text.find(b"\n", 0, _SHORT_BYTES) + 1, text.rfind(b"\n", -_SHORT_BYTES)
+        whole = adler32(text, 0) & 0xFFFF  # The low half of Adler-32 is the sum of the bytes.
+        after_first = (whole - (adler32(text[:start], 0) & 0xFFFF)) % _SUMS
+        last = adler32(text[end:], 0) & 0xFFFF if end > start else 0
+        marks = [whole, after_first, (whole - last) % _SUMS, (after_first - last) % _SUMS]
+        if self.error or text.find(b"rror", 0, _SHORT_BYTES) >= 0:
+            marks.append(adler32(text[start if text[:1] in b"[<" else 0 :][:_MARK_BYTES]))
+        return frozenset(marks)
+
+    @lazy
+    def may_say_much(self) -> bool:
+        """False if it has too few words of its own to be content, which can be told without reading it."""
+        return not lexicon.ENVELOPE.issuperset(self.ends[:_PAGE_BYTES].translate(_LETTERS_ONLY).split())
+
+    @property
+    def excerpt(self) -> str | None:
+        return None if self.quotable is None else clipped(self.quotable)
 
     @lazy
     def opaque(self) -> bool:
@@ -131,7 +168,7 @@ class AnswerReader:
     @lazy
     def no_such_tool(self) -> bool:
         opening = self.text[:_OPENING_BYTES].lower()
-        if not (b"tool" in opening or b"function" in opening) or not lexicon.NO_SUCH_TOOL.regex.search(opening):
+        if not lexicon.NO_SUCH_TOOL.regex.search(opening):
             return False
         said = lexicon.WORD.regex.findall(opening.replace(b"_", b" "))
         if words_of(self._tool) and words_of(self._tool)[-1].encode() in set(said) - {b"tool"}:
@@ -143,9 +180,10 @@ class AnswerReader:
     @lazy
     def _framed(self) -> frame.Framed:
         family = self._call.family
-        others = [edges for other, edges in self._latest.items() if other != family]
+        own = self._latest.get(family)
+        others = [frame.edges_of(edges) for other, edges in self._latest.items() if other != family]
         text = _ends_of(self._pictures_as_words, READ_BYTES // 2)
-        return frame.unframed(text, others[1 - frame.FAMILIES_KEPT :], self._latest.get(family))
+        return frame.unframed(text, others[1 - frame.FAMILIES_KEPT :], None if own is None else frame.edges_of(own))
 
     @lazy
     def _body(self) -> bytes:
@@ -172,7 +210,8 @@ class AnswerReader:
     @lazy
     def substance(self) -> Substance:
         body = _lowered(_ends_of(self._body, _END_BYTES))
-        if lexicon.PLAIN_NO.regex.match(body):
+        says_no = self._call.counts and lexicon.EXIT_1.regex.search(body) and not lexicon.FAILURE.regex.search(body)
+        if says_no or lexicon.PLAIN_NO.regex.match(body):
             return Substance.EMPTY
         if len(lexicon.ELEMENT_IDS.regex.findall(_lowered(self._body))) >= 3:
             return Substance.PAGE
@@ -216,6 +255,11 @@ class AnswerReader:
         return digest_of_lines(b"".join(self._pieces))
 
     @lazy
+    def bare(self) -> int:
+        opening, rest, closing = self._pieces
+        return digest_of_lines(rest) if (opening or closing) and not self.partly_read else self.quiet
+
+    @lazy
     def without_doubts(self) -> bytes:
         """The text without its noise, and without what is only likely to be noise: asides and elements' ids."""
         return lexicon.ELEMENT_IDS.regex.sub(b"", self._pieces[1])
@@ -240,15 +284,30 @@ class AnswerReader:
                     b" ".join(word for word in lexicon.WORD.regex.findall(text) if word_digest(word) not in given)
                 )
             return digest_of_lines(text)
+        opening, _, closing = frame.set_apart(self._framed.steady)
+        given = set(word_list(self._call))
+        if any(
+            word_digest(word) in given for word in lexicon.WORD.regex.findall((opening + closing).lower()) if word[3:]
+        ):
+            return self.digest  # A heading that names what was asked for is part of the answer.
         if len(self._body) <= 4 * _SHORT_BYTES and not lexicon.STAMPED.regex.search(self._ends):
             # In a short answer, a time may be just what each call asked for.
             return digest_of_lines(lexicon.ELEMENT_IDS.regex.sub(b"", _spaced(frame.set_apart(self._framed.steady)[1])))
         return digest_of_lines(self.without_doubts)
 
 
-def near_in_size(one: Answer, other: Answer) -> bool:
-    """Whether noise could explain the difference. Answers further apart are different, and need not be read."""
-    return abs(one.size - other.size) <= 24 + one.size // 32
+def clipped(value: object) -> str:
+    """Its two ends, as the end of an output often holds its error. Encoded or binary data is never quoted."""
+    text = text_bytes(value)
+    if len(text) > 8 * _QUOTED_BYTES:
+        text = text[: 4 * _QUOTED_BYTES] + b" [...] " + text[-4 * _QUOTED_BYTES :]
+    if b"\0" in text or text.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+        return "(binary data)"
+    text = re.sub(rb"(?<=base64,)[\w+/=]++|(?<![\w+/])(?:iVBOR|/9j/)[\w+/=]++", b"(data)", text)
+    text = lexicon.DATA.regex.sub(lambda run: b"(data)" if len(set(run[0])) > 2 else run[0], text)
+    if len(text) > _QUOTED_BYTES:
+        text = text[: _QUOTED_BYTES * 2 // 3] + b" [...] " + text[-_QUOTED_BYTES // 3 :]
+    return text.decode("utf-8", "replace").strip() or "(empty)"
 
 
 def digest_of_lines(text: bytes) -> int:

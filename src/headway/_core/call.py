@@ -20,7 +20,9 @@ from headway._core.canonical import OPAQUE, canonical, text_bytes
 from headway._core.command import Effect
 from headway._core.lazy import lazy
 
+_PAGING_BYTES: Final = 300  # A call that only asks for a page is short.
 _WORDS_KEPT: Final = 32
+_REMARKS: Final = lexicon.REMARK_KEYS
 _TEXT: Final = (str, bytes)
 _DIGITS: Final = b"0123456789"
 _decode: Final = msgspec.json.Decoder().decode
@@ -96,6 +98,8 @@ class Tool(Struct, frozen=True):
     declared: bool
     ignored_args: frozenset[str]
     skips_remarks: bool
+    polls: bool
+    idles: bool
 
 
 class CallReader:
@@ -118,12 +122,12 @@ class CallReader:
             command = args.get(key)
             if type(command) is str:
                 family = command[:200].rpartition("&& ")[2].partition(" ")[0].encode("utf-8", "replace")
-            if tool.skips_remarks:
+            if tool.skips_remarks and (len(args) > 1 if type(command) is str else not _REMARKS.isdisjoint(args)):
                 args = self._without_remarks(args, command)
             # The arguments are held as text, because the host may change its own dict later.
             self.text = identity = canonical(args)
-            if tool.skips_remarks and (timeless := self._without_waits(args, key, command)) is not args:
-                identity = canonical(timeless)
+            if tool.skips_remarks and (tool.polls or b"#" in identity or b"sleep" in identity or "action" in args):
+                identity = canonical(self._without_waits(args, key, command))
         self.key = xxh3_64_intdigest(identity, tool.seed)
         self.family = crc32(family, tool.seed & 0xFFFFFFFF)
         self.opaque = OPAQUE in identity
@@ -153,7 +157,7 @@ class CallReader:
 
     def _without_waits(self, args: dict[Any, Any], key: str, command: object) -> dict[Any, Any]:
         """A longer wait is no new call, and nor is a new comment."""
-        if self.tool.role.waits >= Waits.YES or args.get("action") == "poll":
+        if self.tool.polls or args.get("action") == "poll":
             args = {name: 0 if name in lexicon.DURATION_KEYS else value for name, value in args.items()}
         if type(command) is str and ("#" in command or "sleep" in command):
             args = {**args, key: shell.without_remarks(command)}
@@ -308,7 +312,7 @@ class CallReader:
             text = canonical([values, re.findall(rb"\d+", text)])
         elif self.points or (self.effect is Effect.NOTE and b" " in text):
             text = text.translate(None, _DIGITS)
-        else:
+        elif len(text) <= _PAGING_BYTES:
             text = lexicon.PAGE_NUMBER.regex.sub(rb"\1", text.lower())
         return crc32(text, self.tool.seed & 0xFFFFFFFF)
 

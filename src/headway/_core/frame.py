@@ -7,7 +7,7 @@ opening or closing line that is set apart, as by brackets, is supposed to be one
 
 import re
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, cast
 from zlib import crc32
 
 from msgspec import Struct
@@ -16,9 +16,10 @@ from headway._core import lexicon
 from headway._core.lazy import lazy
 
 FAMILIES_KEPT: Final = 4
-_EDGE_BYTES: Final = 200
+_EDGE_BYTES: Final = 140
+_STAMP_BYTES: Final = 80
 _EDGE_TOKENS: Final = 28
-_TOKEN: Final = re.compile(rb"[\w\x80-\xff]++(?:[.,:/-]\w*+(?<=\d))*+|\\n|[^ \t\r]")
+_TOKEN: Final = re.compile(rb"[\w\x80-\xff]++(?:[.,:/-]\w*+(?<=\d))*+|\\n|[^ \t\r\"]")
 _LINE_ENDS: Final = (b"\n", b"\\n")
 
 
@@ -43,11 +44,20 @@ class EdgesReader:
 
     @lazy
     def opening(self) -> list[int]:
-        return [crc32(token[0]) & 0xFFFF for token in self.first_tokens]
+        return _digests(_TOKEN.findall(self._text, 0, _EDGE_BYTES)[:_EDGE_TOKENS])
 
     @lazy
     def closing(self) -> list[int]:
-        return [crc32(token[0]) & 0xFFFF for token in self.last_tokens]
+        return _digests(_TOKEN.findall(self._text, max(0, len(self._text) - _EDGE_BYTES))[: -_EDGE_TOKENS - 1 : -1])
+
+
+def _digests(tokens: list[bytes]) -> list[int]:
+    return [digest & 0xFFFF for digest in map(crc32, tokens)]
+
+
+def edges_of(answer: Edges | bytes) -> Edges:
+    """An answer's text stands for its edges until they are needed."""
+    return cast(Edges, EdgesReader(answer)) if isinstance(answer, bytes) else answer
 
 
 class Framed(NamedTuple):
@@ -62,8 +72,8 @@ def unframed(text: bytes, others: Sequence[Edges], own: Edges | None) -> Framed:
     if not others:
         return Framed(text, text)
     mine = EdgesReader(text)
-    opening, opening_slots = _frame(mine.first_tokens, mine.opening, [e.opening for e in others], own and own.opening)
-    closing, closing_slots = _frame(mine.last_tokens, mine.closing, [e.closing for e in others], own and own.closing)
+    opening, opening_slots = _frame(mine, "opening", others, own)
+    closing, closing_slots = _frame(mine, "closing", others, own)
     start, end = opening[-1].end() if opening else 0, closing[-1].start() if closing else len(text)
     steady = text
     for slot in sorted({slot.span() for slot in opening_slots + closing_slots}, reverse=True):
@@ -72,14 +82,19 @@ def unframed(text: bytes, others: Sequence[Edges], own: Edges | None) -> Framed:
 
 
 def _frame(
-    tokens: list[re.Match[bytes]], mine: list[int], others: list[list[int]], own: list[int] | None
+    reader: EdgesReader, end: str, answers: Sequence[Edges], previous: Edges | None
 ) -> tuple[list[re.Match[bytes]], list[re.Match[bytes]]]:
     """The tokens of the frame at one end, and those of them that change every time."""
-    length, fixed, slots = 0, 0, []
+    mine: list[int] = getattr(reader, end)
+    if len(set(mine[:4]).intersection(getattr(answers[-1], end)[:4])) < 2:  # Most hosts have no frame.
+        return [], []
+    others: list[list[int]] = [getattr(answer, end) for answer in answers]
+    own: list[int] | None = previous and getattr(previous, end)
+    tokens = reader.first_tokens if end == "opening" else reader.last_tokens
+    length, slots = 0, []
     for at, digests in enumerate(zip(mine, *others, strict=False)):
         kinds = len(set(digests))
         if kinds == 1:
-            fixed += 1
             # One other answer may be alike by chance, so there the frame must be lines of its own.
             if len(others) > 1 or tokens[at][0] in _LINE_ENDS:
                 length = at + 1
@@ -88,23 +103,29 @@ def _frame(
         elif kinds == len(digests):
             slots.append(at)
     else:
-        if len(mine) == _EDGE_TOKENS or all(len(other) == len(mine) for other in others):
+        if all(len(other) == len(mine) for other in others) and (len(mine) < _EDGE_TOKENS or len(others) == 1):
             return [], []  # They are alike to the end, so this is the answer and not a frame around it.
-    if fixed < 2:
-        return [], []
     moving = [at for at in slots if at < length and not (own and own[at : at + 1] == [mine[at]])]
     return tokens[:length], [tokens[at] for at in moving]
 
 
 def set_apart(text: bytes) -> tuple[bytes, bytes, bytes]:
     """An opening aside, the rest, and a closing aside. A share such as "[45%]" is progress, and no aside."""
+    first_end = text.find(b"\n", 0, _EDGE_BYTES)
     opening = lexicon.OPENING_ASIDE.regex.match(text)
-    start = opening.end() if opening and not lexicon.SHARE_DONE.regex.search(opening[0]) else 0
-    last_line = text.rfind(b"\n", max(start, len(text) - _EDGE_BYTES), len(text.rstrip()))
-    end = len(text)
-    if last_line >= 0 and (
-        lexicon.METER.regex.search(text[last_line:].lower())
-        or (lexicon.CLOSING_ASIDE.regex.match(text, last_line) and not lexicon.SHARE_DONE.regex.search(text, last_line))
-    ):
-        end = last_line
+    start = opening.end() if opening else first_end if first_end > 0 and _is_stamp(text[:first_end]) else 0
+    if lexicon.SHARE_DONE.regex.search(text, 0, start):
+        start = 0
+    end = text.rfind(b"\n", max(start, len(text) - _EDGE_BYTES), len(text.rstrip()))
+    last = text[end:]
+    bracketed = lexicon.CLOSING_ASIDE.regex.match(last) and not lexicon.SHARE_DONE.regex.search(last)
+    if end < 0 or not (bracketed or _is_stamp(last)):
+        end = len(text)
     return text[:start], text[start:end], text[end:]
+
+
+def _is_stamp(line: bytes) -> bool:
+    """A short line that holds a meter, a prompt or a random token."""
+    if len(line) > _STAMP_BYTES:
+        return False
+    return bool(lexicon.METER.regex.search(line.lower()) or lexicon.RANDOM_LETTERS.regex.search(line))

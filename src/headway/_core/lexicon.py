@@ -232,9 +232,10 @@ IDS: Final = _bytes(
     [" python3", " 12345678"],
 )
 RANDOM_LETTERS: Final = _bytes(
-    r"\b(?=(?:[a-z0-9]{0,4}+[A-Z]){3})(?=[A-Z0-9]*+[a-z])[A-Za-z0-9]{8,64}+\b",
-    ["xKqPzWmaBtRe"],
-    ["LoadInvoice", "PERMISSION"],
+    r"\b(?=[A-Za-z0-9]{8,64}+\b)(?=[A-Z0-9]*+[a-z])(?![A-Z]{0,5}+[a-z]{2,}+(?:[A-Z][a-z]{2,}+|[A-Z]{2,5}+(?![a-z]))*+\d*+\b)"
+    r"(?=\w[a-z0-9]*+[A-Z])\w++",
+    ["xKqPzWmaBtRe", "kqpzWmaBtR"],
+    ["LoadInvoice", "getUserName", "PERMISSION", "HTTPServer"],
 )
 """This one is for text that has not been lowered."""
 RECEIPT_IDS: Final = _bytes(
@@ -270,13 +271,14 @@ CLOSING_ASIDE: Final = _bytes(
     ["ok\n7 rows"],
 )
 METER: Final = _bytes(
-    r"\b(?:context|tokens?|credits?|cost|quota|budget)\b[^\n\d]{0,24}\d|\d[\d,.k]{0,12}+ (?:tokens|credits)",
-    ["context: 1200 of 200000", "1,200 tokens used"],
+    r"\b(?:context|tokens?|credits?|cost|quota|budget)\b[^\n\d]{0,24}\d|\d[\d,.k]{0,12}+ (?:tokens|credits)"
+    r"|^\s?#\d{1,9}+\s*+$|\d[\])]? ?[$>] ?$",
+    ["context: 1200 of 200000", "1,200 tokens used", "#12", "me@box [12]$ "],
     ["1200 rows"],
 )
 SHARE_DONE: Final = _bytes(r"\d ?%|\d/\d", ["[ 45%]", "[120/9000]"], ["[7]"])
 DATA: Final = _bytes(
-    r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{120,}+={0,2}|\[attachment [a-z]{8,24}\]",
+    r"(?<![A-Za-z0-9+/_=-])[A-Za-z0-9+/_-]{120,}+={0,2}|\[attachment [a-z]{8,24}\]",
     ["QUJD" * 40, "[attachment ghjkmnpqrs]"],
     ["a short word"],
 )
@@ -323,12 +325,13 @@ FAILURE: Final = _bytes(
 BAD_EXIT: Final = _bytes(
     r"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]", ["exit code 2"], ["exit code: 0"]
 )
+EXIT_1: Final = _bytes(r"code[\\\":=> ]{1,4}1\b", ['"exit_code": 1}'], ["exit code 127"])
 PLAIN_NO: Final = _bytes(
     r"^\s*+(?:command|process) failed with exit (?:code|status) 1\.?\s*+$",
     ["command failed with exit code 1"],
     ["command failed with exit code 127"],
 )
-"""With no output, this is how `grep` and `test` say no."""
+"""With no output, or from a command that only looks, this is how `grep` and `test` say no."""
 BAD_ARGUMENTS: Final = _bytes(
     r"invalid|validation|required|must (?:be|not)|malformed|not (?:a )?valid|unsupported|(?:not|to) parse"
     r"|ungültig|无效",

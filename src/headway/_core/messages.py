@@ -3,8 +3,6 @@
 import re
 from typing import Final
 
-from headway._core import lexicon
-from headway._core.canonical import text_bytes
 from headway._core.judge import Finding
 from headway._core.policy import Wording
 from headway._core.state import Ruling
@@ -12,7 +10,6 @@ from headway._core.state import Ruling
 MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""
 NOT_KEPT: Final = "(not kept)"
-_QUOTED_BYTES: Final = 300
 
 REASONS: Final = {
     "same": "{tool} ran {times} with the same arguments, and the answer did not change",
@@ -33,7 +30,7 @@ REASONS: Final = {
 }
 BUDGET_NEAR: Final = "this turn has used {used} of its budget of {limit} tool calls"
 BUDGET_SPENT: Final = "this turn has used its budget of {limit} tool calls"
-TEXT_REPEATS: Final = "the response had begun to repeat itself, and was cut after {count} characters"
+TEXT_REPEATS: Final = "the response had begun to repeat itself within {count} characters"
 REPLIES_REPEAT: Final = "{count} replies in a row made no call and said nothing new"
 
 _WAYS_OUT: Final = "change the arguments, use another tool, wait deliberately, or tell the user what blocks you"
@@ -102,17 +99,3 @@ def after_stop(reason: str | None) -> str:
 
 def text_stop(reason: str) -> str:
     return f"{MARK}The turn is ended: {reason}."
-
-
-def clipped(value: object) -> str:
-    """Its two ends, as the end of an output often holds its error. Encoded or binary data is never quoted."""
-    text = text_bytes(value)
-    if len(text) > 8 * _QUOTED_BYTES:
-        text = text[: 4 * _QUOTED_BYTES] + b" [...] " + text[-4 * _QUOTED_BYTES :]
-    if b"\0" in text or text.startswith((b"\x89PNG", b"\xff\xd8\xff")):
-        return "(binary data)"
-    text = re.sub(rb"(?<=base64,)[\w+/=]++|(?<![\w+/])(?:iVBOR|/9j/)[\w+/=]++", b"(data)", text)
-    text = lexicon.DATA.regex.sub(lambda run: b"(data)" if len(set(run[0])) > 2 else run[0], text)
-    if len(text) > _QUOTED_BYTES:
-        text = text[: _QUOTED_BYTES * 2 // 3] + b" [...] " + text[-_QUOTED_BYTES // 3 :]
-    return text.decode("utf-8", "replace").strip() or "(empty)"

@@ -5,9 +5,11 @@ from typing import Final
 
 from headway._core.answer import Substance
 from headway._core.call import Waits
+from headway._core.cases import Case, ignored_refusals
 from headway._core.command import Effect
-from headway._core.judge import FIRST, Case, Rule, Scale, ignored_refusals, is_new_change
-from headway._core.state import Count, Entry, Signal, State
+from headway._core.compare import is_new_change
+from headway._core.judge import Rule, Scale
+from headway._core.state import FIRST, Count, Entry, Signal, State
 from headway._core.turn import known_to, last_try
 
 _HISTORY: Final = 30
@@ -118,13 +120,13 @@ def _missing_tool_in_a_row(state: State, entry: Entry) -> Case | None:
     return Case("no such tool", _calls(tail), tail[0]) if tail else None
 
 
-REDCODE: Final = (Rule("generic_repeat", _identical_in_a_row, None, 3, 5, Scale.MAIN),)
+REDCODE: Final = (Rule("generic_repeat", _identical_in_a_row, None, 3, 5, Scale.MAIN, outlasts_change=True),)
 OPENCLAW: Final = (
-    Rule("unknown_tool_repeat", _missing_tool_in_a_row, None, 11, 21),
-    Rule("global_circuit_breaker", _streak, None, None, 31),
-    Rule("known_poll_no_progress", _poll_streak, 11, 21, 31, Scale.POLL),
-    Rule("ping_pong", _alternation, 10, 20, 30, Scale.MAIN),
-    Rule("generic_repeat", _call_streak, 11, 21, 31, Scale.MAIN),
-    Rule("consecutive_repeat", _in_a_row_unless_exempt, 11, 21, 31, Scale.MAIN),
-    Rule("ignored_refusals", ignored_refusals, None, None, 11, Scale.REFUSALS),
+    Rule("unknown_tool_repeat", _missing_tool_in_a_row, None, 11, 21, outlasts_change=True),
+    Rule("global_circuit_breaker", _streak, None, None, 31, outlasts_change=True),
+    Rule("known_poll_no_progress", _poll_streak, 11, 21, 31, Scale.POLL, outlasts_change=True),
+    Rule("ping_pong", _alternation, 10, 20, 30, Scale.MAIN, outlasts_change=True),
+    Rule("generic_repeat", _call_streak, 11, 21, 31, Scale.MAIN, outlasts_change=True),
+    Rule("consecutive_repeat", _in_a_row_unless_exempt, 11, 21, 31, Scale.MAIN, outlasts_change=True),
+    Rule("ignored_refusals", ignored_refusals, None, None, 11, Scale.REFUSALS, outlasts_change=True),
 )

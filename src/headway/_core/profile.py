@@ -11,9 +11,10 @@ from xxhash import xxh3_64_intdigest
 
 from headway._core.call import DECLARED, CallReader, Tool, Waits, command_in, parsed, role_of
 from headway._core.canonical import printable, text_bytes
-from headway._core.command import parts_of
+from headway._core.command import Effect, parts_of
 from headway._core.judge import Rule, Scale
 from headway._core.policy import PRESETS, SKIPS_REMARKS, Match, Settings, Thresholds, ToolSettings, main_rule, shifted
+from headway._core.state import Entry
 
 
 class Profile(Struct, frozen=True):
@@ -22,8 +23,13 @@ class Profile(Struct, frozen=True):
     """Which `[[match]]` it comes from."""
     noise: tuple[re.Pattern[str], ...]
     rules: tuple[Rule, ...]
+    rules_after_change: tuple[Rule, ...]
     quotes_first_answer: bool
     """Its second call can be refused, so even a first answer needs an excerpt."""
+
+    def rules_for(self, entry: Entry) -> tuple[Rule, ...]:
+        """Those that could have a case against it."""
+        return self.rules_after_change if entry.track and entry.track.after_change and not entry.suspect else self.rules
 
 
 class Prepared(Struct, gc=False):
@@ -84,10 +90,20 @@ def _profile(settings: Settings, name: str, match: int | None) -> Profile:
     rules = () if own.unlimited else _rules(settings, own, polls=role.waits >= Waits.YES or match is not None)
     seed = xxh3_64_intdigest(text_bytes(name))
     return Profile(
-        tool=Tool(name, seed, role, own.kind is not None, frozenset(own.ignore_args), settings.preset in SKIPS_REMARKS),
+        tool=Tool(
+            name,
+            seed,
+            role,
+            own.kind is not None,
+            frozenset(own.ignore_args),
+            settings.preset in SKIPS_REMARKS,
+            role.waits >= Waits.YES,
+            role.effect <= Effect.NOTE,
+        ),
         match=match,
         noise=tuple(map(re.compile, own.noise)),
         rules=rules,
+        rules_after_change=tuple(rule for rule in rules if rule.outlasts_change),
         quotes_first_answer=any(rule.refuse_at == 2 for rule in rules),
     )
 

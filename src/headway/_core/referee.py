@@ -4,17 +4,18 @@ Each method changes nothing but the state that it is given, so a store may retry
 """
 
 from itertools import islice
-from typing import Final, cast
+from typing import Final
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from headway._core import judge, messages, turn
-from headway._core.answer import HELD_BYTES, Answer, AnswerReader
+from headway._core.answer import HELD_BYTES, Answer, AnswerReader, clipped
 from headway._core.call import Call, command_in
 from headway._core.canonical import printable
 from headway._core.command import Effect
-from headway._core.frame import FAMILIES_KEPT, Edges, EdgesReader
+from headway._core.compare import REACH, brought
+from headway._core.frame import FAMILIES_KEPT
 from headway._core.judge import Finding
 from headway._core.lazy import facts_of
 from headway._core.policy import SKIPS_REMARKS, TEXT_RULES, Settings
@@ -119,12 +120,16 @@ class Referee:
         return self._stop_for_text(state, "reply_repeat", count, messages.REPLIES_REPEAT)
 
     def status(self, state: State) -> Status:
-        changes = sum(
-            entry.then_changed or (entry.call.effect > Effect.LOOK and judge.brought(state, entry) >= Signal.UNKNOWN)
+        running = turn.pending(state)
+        acts = (
+            entry
             for entry in state.entries
+            if entry.call.effect > Effect.LOOK and all(entry is not each for each in running)
         )
+        changes = sum(brought(state, entry) >= Signal.UNKNOWN for entry in acts)
+        changes += sum(entry.then_changed for entry in state.entries)
         stopped = None if state.observed or self._observing else state.stopped
-        pending = {entry.id: entry.tool for entry in turn.pending(state)}
+        pending = {entry.id: entry.tool for entry in running}
         return Status(state.turn_id, state.step_label, pending, stopped, changes)
 
     def _admit(
@@ -138,23 +143,23 @@ class Referee:
         has_run: bool = False,
     ) -> Entry:
         """Enter a call, and give it a ruling if a rule objects."""
-        profile, call = given.profile, cast(Call, given.call)
+        profile = given.profile
+        call: Call = given.call  # type: ignore[assignment]
         if given.call.opaque:  # It cannot be told from any other such call, so it is taken for a new one.
             call = replace(facts_of(Call, call), key=call.key ^ (state.calls + 1))
         elif len(given.call.text) > _HELD_ARGUMENT_BYTES:
             call = facts_of(Call, call)
         entry, previous = turn.admit(state, profile.tool.name, call, call_id, step)
         entry.match, state.replies = profile.match, None
+        entry.suspect = state.calls <= state.wary_until
         if previous is not None:
             judge.open_track(state, entry, previous, declared=profile.tool.declared)
-        else:
-            entry.suspect = judge.may_be_in_a_loop(state, entry)
         if self._budget and state.calls_in_turn > self._budget:
             entry.ruling = self._over_budget(state, entry)
         elif (entry.track or entry.suspect) and call.key not in state.allowed:
             recurring = state.recurring if state.scheduled else None
             recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
-            if finding := judge.weigh(state, entry, profile.rules, recurs=recurs):
+            if finding := judge.weigh(state, entry, profile.rules_for(entry), recurs=recurs):
                 ran = has_run or (runs_anyway and finding.action != "stop")
                 entry.ruling = self._ruling(state, entry, finding, ran=ran)
                 if recurring and recurs:
@@ -163,24 +168,24 @@ class Referee:
 
     def _settle(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> bool:
         """Give the entry its answer, and say whether any rule could care."""
-        compared = text
+        compared, track, family = text, entry.track, entry.call.family
         for pattern in profile.noise:
             compared = pattern.sub("", compared.decode("utf-8", "replace")).encode()
         # A long answer is read only when it is to be compared, and is let go at once.
-        whole = len(compared) > HELD_BYTES and entry.track is not None and not entry.track.after_change
-        answer = AnswerReader(compared, error, entry.tool, entry.call, state.latest_edges, whole=whole)
-        entry.answer = cast(Answer, answer)
+        long = len(compared) > HELD_BYTES
+        whole = long and track is not None and not track.after_change
+        answer = AnswerReader(compared, error, entry.tool, entry.call, state.latest_edges, whole)
+        entry.answer = answer  # type: ignore[assignment]
         edges = state.latest_edges = state.latest_edges.copy()  # The answer keeps the old ones.
-        edges.pop(entry.call.family, None)
-        edges[entry.call.family] = cast(Edges, EdgesReader(answer.ends))
-        if len(edges) > FAMILIES_KEPT:
+        if edges.pop(family, None) is None and len(edges) >= FAMILIES_KEPT:
             del edges[next(iter(edges))]
-        matters = judge.settle(state, entry, answer)
+        edges[family] = answer.ends  # type: ignore[assignment]
+        matters = judge.settle(state, entry, answer, profile.tool.idles)
+        may_be_refused = matters and (track is None or not track.after_change or track.tries >= 3)
+        if (may_be_refused or profile.quotes_first_answer) and self.settings.excerpts:
+            answer.quotable = text if len(text) <= HELD_BYTES else clipped(text).encode()
         if whole:
             entry.answer = facts_of(Answer, answer)
-        could_be_quoted = matters and (entry.track is None or not entry.track.after_change or entry.call.replaces)
-        if self.settings.excerpts and (could_be_quoted or profile.quotes_first_answer):
-            entry.excerpt = messages.clipped(text)
         return matters
 
     def _rule_after(self, state: State, entry: Entry, profile: Profile) -> None:
@@ -190,8 +195,8 @@ class Referee:
                 entry.ruling.rule == "budget"
                 or entry.ruling.rule == "consecutive_repeat"
                 or (
-                    judge.brought(state, entry) < Signal.NEWS
-                    and (entry.track or entry.same_as_another or (entry.answer and entry.answer.no_such_tool))
+                    brought(state, entry) < Signal.NEWS
+                    and (entry.track or entry.echo or (entry.answer and entry.answer.no_such_tool))
                 )
             ):
                 self._note_objection(state, entry)
@@ -202,7 +207,9 @@ class Referee:
                 state.advised_of_budget = True
                 reason = messages.BUDGET_NEAR.format(used=state.calls_in_turn, limit=self._budget)
                 entry.ruling = Ruling("advise", "budget", state.calls_in_turn, reason, messages.FINISH)
-            elif entry.call.key not in state.allowed and (finding := judge.advice(state, entry, profile.rules)):
+            elif entry.call.key not in state.allowed and (
+                finding := judge.advice(state, entry, profile.rules_for(entry))
+            ):
                 entry.ruling = self._ruling(state, entry, finding, ran=True)
 
     def _ruling(self, state: State, entry: Entry, finding: Finding, *, ran: bool) -> Ruling:
@@ -247,8 +254,8 @@ class Referee:
         ruling = entry.ruling
         if ruling is None or ruling.action == "probe":
             return Verdict("allow", entry.id)
-        args = messages.NOT_KEPT if given is None else messages.clipped(given.args)
-        answer = None if ruling.rule == "budget" else entry.excerpt
+        args = messages.NOT_KEPT if given is None else clipped(given.args)
+        answer = None if ruling.rule == "budget" else entry.answer and entry.answer.excerpt
         message = messages.render(
             self.settings.messages, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer
         )
@@ -268,7 +275,7 @@ class Referee:
         if self.settings.excerpts:
             command = command_in(given.args) if isinstance(given.args, dict) else None
             notice.command = command is not None and given.call.runs_command and len(command) <= _LONGEST_SUBJECT
-            notice.subject = printable(command) if command and notice.command else messages.clipped(given.args)
+            notice.subject = printable(command) if command and notice.command else clipped(given.args)
         return notice
 
 
@@ -279,9 +286,7 @@ def _time_to_finish(budget: int) -> int:
 
 def _incident(state: State, entry: Entry, rule: str) -> str:
     """One id for the rulings that follow closely on each other."""
-    near = (
-        other for other in islice(turn.before(state, entry), judge.REACH) if other.ruling and other.ruling.rule == rule
-    )
+    near = (other for other in islice(turn.before(state, entry), REACH) if other.ruling and other.ruling.rule == rule)
     for other in (turn.last_try(state, entry), *near):
         if other and other.ruling and other.ruling.incident:
             return other.ruling.incident

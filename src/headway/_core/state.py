@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from headway._core.advance import Trend
 from headway._core.answer import Answer
 from headway._core.call import Call
-from headway._core.frame import Edges
+from headway._core.frame import Edges, edges_of
 from headway._core.lazy import facts_of, lazy
 from headway._core.replies import Replies
 from headway._core.verdict import Verdict
@@ -35,10 +35,15 @@ class Count(Struct, frozen=True, gc=False):
     ran: int = 1
     """Calls that were let through."""
 
+    def plus(self, tries: int, ran: int) -> "Count":
+        return Count(self.tries + tries, self.ran + ran)
+
 
 class Track(Struct, omit_defaults=True, gc=False):
     """What is known against a repeated call, this try included. Each try takes it over from the one before."""
 
+    tries: int = 1
+    """In all, whatever came between."""
     counts: dict[Signal, Count] = field(default_factory=dict)
     """For each signal, the tries in a row that brought no more than that."""
     in_a_row: Count = Count()
@@ -56,6 +61,10 @@ class Track(Struct, omit_defaults=True, gc=False):
     excused: bool = False
     """A change was made again since the last try, so the answer may well be new."""
     trend: Trend | None = None
+
+
+FIRST: Final = Track()
+"""The track of a call that is no repeat."""
 
 
 class Ruling(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -85,12 +94,11 @@ class Entry(Struct, omit_defaults=True, gc=False):
     signal: Signal | None = None
     """How the answer compared with the last try's. None if they were not compared."""
     suspect: bool = False
-    """It is new, but came among calls that were getting nowhere."""
-    same_as_another: bool = False
+    """It came among varied calls that may be getting nowhere."""
+    echo: bool = False
     """A different call had just got this answer."""
     failures: int = 0
     """Changes in a row after which this same failure came."""
-    excerpt: str | None = None
     ruling: Ruling | None = None
     refused: bool = False
     """It did not run. A host that cannot skip a call runs it whatever the ruling."""
@@ -99,6 +107,9 @@ class Entry(Struct, omit_defaults=True, gc=False):
     then_changed: bool = False
     then_waited: float | None = None
     """What happened out of sight between this call and the next."""
+
+    def count(self, signal: Signal) -> Count:
+        return (self.track or FIRST).counts.get(signal) or Count(1, int(not self.refused))
 
     @property
     def objected(self) -> bool:
@@ -118,6 +129,8 @@ class State(Struct, omit_defaults=True, dict=True):
     entries: list[Entry] = field(default_factory=list)
     turn_id: str | None = None
     calls_in_turn: int = 0
+    wary_until: int = 0
+    """Up to this call number even new calls are put to the rules."""
     advised_of_budget: bool = False
     step_label: str | None = None
     step_ended: bool = False
@@ -165,7 +178,7 @@ class Codec:
                 entry.call = facts_of(Call, entry.call)
             if entry.answer is not None and type(entry.answer) is not Answer:
                 entry.answer = facts_of(Answer, entry.answer)
-        state.latest_edges = {family: facts_of(Edges, edges) for family, edges in state.latest_edges.items()}
+        state.latest_edges = {family: facts_of(Edges, edges_of(edges)) for family, edges in state.latest_edges.items()}
 
     def dump(self, state: State) -> bytes:
         self.seal(state)

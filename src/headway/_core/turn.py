@@ -37,7 +37,7 @@ def forget_calls(state: State) -> None:
     state.entries.clear()
     state.latest.clear()
     state.step_label = state.replies = state.stopped = state.incident = None
-    state.observed = False
+    state.observed, state.wary_until = False, 0
 
 
 def changed(state: State) -> None:

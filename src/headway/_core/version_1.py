@@ -103,6 +103,7 @@ def migrated(data: memoryview) -> State:
         step_label=old.step_label,
         stopped=old.stopped,
         calls=old.calls,
+        wary_until=old.alert_until,
         step=old.step,
         last_refused=next((entry.call.key for entry in reversed(entries) if entry.objected), None),
     )
@@ -118,12 +119,10 @@ def _entry(old: _Entry, earlier: list[Entry]) -> Entry:
         counts=nature.gauges,
         replaces=nature.replaces,
     )
-    entry = Entry(
-        old.id, old.step, old.tool, call, same_as_another=old.echo, excerpt=old.excerpt, reported=old.reported
-    )
+    entry = Entry(old.id, old.step, old.tool, call, echo=old.echo, reported=old.reported)
     entry.refused = old.state == _REFUSED and not (ruling and ruling.too_late)
     if old.outcome and old.state != _LOST:
-        entry.answer = _answer(old.outcome)
+        entry.answer = _answer(old.outcome, old.excerpt)
     if old.tally:
         entry.track = _track(old.tally, [other for other in [*earlier, entry] if other.call.key == old.key])
         entry.signal = None if old.news is None else _SIGNALS.get(old.news)
@@ -134,13 +133,16 @@ def _entry(old: _Entry, earlier: list[Entry]) -> Entry:
     return entry
 
 
-def _answer(old: _Outcome) -> Answer:
+def _answer(old: _Outcome, excerpt: str | None) -> Answer:
     return Answer(
         digest=old.digest,
         size=old.size,
         quiet=old.quiet,
+        bare=old.quiet,
         gist=old.quiet,
         substance=Substance.CONTENT if old.traits & _TELLING else Substance.RECEIPT,
+        excerpt=excerpt,
+        lines=old.lines,
         error=old.error,
         failed=bool(old.traits & _FAILED),
         not_run=bool(old.traits & _UNPARSED),
@@ -160,6 +162,7 @@ def _track(old: _Tally, tries: list[Entry]) -> Track:
         Signal.UNKNOWN: old.flat,
     }
     return Track(
+        tries=len(tries),
         # Format 1 went on counting through a wait, where the counts now stand still.
         counts={signal: count(number) for signal, number in numbers.items() if number > 1 and not old.waited},
         in_a_row=count(old.unbroken),
