@@ -92,7 +92,8 @@ def solved_turns(folder):
     normalise = runpy.run_path(str(folder / "transcript.py"))["normalise"]
     parse = runpy.run_path(str(folder / "worker.py"))["parse"]
     solved = set((folder.parent / "solved.txt").read_text().splitlines())
-    runs = (json.loads(line) for path in sorted(folder.parent.glob("runs/*.gz")) for line in gzip.open(path))
+    files = (gzip.decompress(path.read_bytes()) for path in sorted(folder.parent.glob("runs/*.gz")))
+    runs = (json.loads(line) for lines in files for line in lines.splitlines())
     turns = [turn for run in runs if run["id"] in solved for turn in normalise(run)["turns"]]
     for call in (call for turn in turns for step in turn for call in step["calls"]):
         parse(call)

@@ -49,6 +49,11 @@ class Unprintable(Plain):
         raise RuntimeError("no repr")
 
 
+class Terse(Plain):
+    def __repr__(self):
+        return "Terse(...)"
+
+
 def nested(text, wrap):
     value = text
     for _ in range(5000):
@@ -91,6 +96,7 @@ VALUES = {
     "object with slots": Slotted,
     "object that prints its address": WithAddress,
     "object that cannot be printed": Unprintable,
+    "object whose repr leaves its content out": Terse,
     "standard types": lambda text: [date(2020, 1, 1), Decimal(1), PurePosixPath(text), enum.Enum("E", "a").a, 1j],
     "exception": ValueError,
     "image": lambda text: [{"type": "image", "source": {"type": "base64", "data": "iVBORw0K" * 9000 + text}}],
@@ -131,11 +137,17 @@ def test_a_loop_with_an_awkward_result_is_refused_at_3(make, chat):
     story.verdicts[3].message.encode()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in VALUES if kind != "object that cannot be printed"])
+@pytest.mark.parametrize("kind", VALUES)
 def test_awkward_values_that_differ_are_told_apart(kind):
     values = [VALUES[kind](text) for text in ("north", "south", "east", "west")]
     assert drive([Call("run", {"input": value}, "ok") for value in values]).firsts == LEFT_ALONE
     assert drive([Call("run", {}, value) for value in values]).firsts == LEFT_ALONE
+
+
+@pytest.mark.parametrize("make", [lambda text: lambda: text, lambda text: (letter for letter in text)], ids=range(2))
+def test_objects_whose_content_cannot_be_seen_are_never_the_same(make, chat):
+    assert drive([Call("run", {"input": make(str(n))}, "ok") for n in range(30)], chat=chat).firsts == LEFT_ALONE
+    assert drive([Call("make", {}, make(str(n))) for n in range(9)], chat=chat).firsts == LEFT_ALONE
 
 
 @pytest.mark.parametrize("name", ["", "\ud83d", "{tool}", "x" * 100_000, None, 7], ids=range(6))

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from headway import Policy, judge
-from tests.driving import LEFT_ALONE, PRESETS, Call, drive, edit, read, shell, token, word
+from tests.driving import LEFT_ALONE, PRESETS, Call, chat_under, drive, edit, read, shell, token, word
 
 AS_A = {"redcode": (None, 3, 5), "openclaw": (11, 21, 31), "default": (2, 3, 5)}
 each_preset = pytest.mark.parametrize("preset", PRESETS)
@@ -286,3 +286,78 @@ def test_t_copies_of_one_call_in_one_step(preset, run):
     story = drive([[shell("make test", "passed")] * 200], preset)
     assert story.ran == list(range(1, run + 1))
     assert story.stopped is None
+
+
+@pytest.mark.parametrize(
+    ("round_of", "steps"),
+    [
+        ([shell("sleep 30 && gh run view 7", "* test")], 120),
+        ([shell("sleep 1m"), shell("curl localhost", "Connection refused", True)], 60),
+        ([shell("kubectl wait job/a --for=condition=complete", "error: timed out waiting", True)], 120),
+        ([Call("wait_agent", {"id": "a", "timeout_ms": 60_000}, '{"timed_out": true}')], 60),
+        ([Call("js", {"code": "await new Promise(r => setTimeout(r, 30000)); await look()"}, "busy")], 120),
+    ],
+    ids=["in the command", "between", "blocking", "by an argument", "in a script"],
+)
+def test_u_long_waits_are_left_alone_for_an_hour_or_120_steps(round_of, steps):
+    story = drive(round_of * 130)
+    assert steps < story.refusal / len(round_of) <= steps + 2
+    assert story.stopped == story.refusal + 2 * len(round_of)
+    assert story.advised == []
+
+
+def test_v_results_that_never_arrive():
+    chat = chat_under()
+    actions = [chat.check("read", {"path": "a"}, step=step).action for step in range(30)]
+    refusal = actions.index("refuse")
+    assert 10 <= refusal < 21
+    assert actions[refusal : refusal + 3] == ["refuse", "allow", "stop"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda n: Call("list_orders", {"page": n}, json.dumps({"page": n, "orders": []})),
+        lambda n: shell(f"sed -n '{n}00,{n}99p' app.py"),
+        lambda n: shell(f"curl 'shop.test/kunden?offset={50 * n}'", "[]"),
+        lambda n: shell(f"echo 'step {n}'", f"step {n}"),
+        lambda n: Call("python", {"code": f"print({n})"}, str(n)),
+        lambda n: Call("TodoWrite", {"todos": [f"Look into {word(n)}"]}, "Todos have been modified"),
+        lambda n: Call("think", {"thought": f"Thought number {n}: I should go on"}, "Noted"),
+    ],
+    ids=["pages", "lines", "offsets", "echoes", "prints", "to-do lists", "filler"],
+)
+def test_w_calls_that_change_nothing_and_bring_nothing(call):
+    story = drive([call(n) for n in range(1, 40)])
+    assert 5 < story.refusal <= 21
+    assert story.stopped == story.refusal + 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda n: ("browser_click", {"ref": f"e{n}"}),
+        lambda n: ("computer", {"action": "left_click", "coordinate": [n, 40]}),
+        lambda n: ("Task", {"prompt": f"Audit the {word(n)} module"}),
+        lambda n: ("mcp__fleet__spawn_worker", {"job": word(n)}),
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize(
+    "receipt", ["ok", "This is under way. Do not poll for it, as " + " ".join(map(word, range(40)))], ids=range(2)
+)
+def test_x_different_calls_that_act_with_one_receipt(call, receipt):
+    assert drive([Call(*call(n), receipt) for n in range(60)]).firsts == LEFT_ALONE
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        poll("No session found for build")._replace(error=True),
+        Call("BashOutput", {"bash_id": "7"}, "Error: no shell with that id"),
+        Call("write_stdin", {"session_id": 7, "chars": ""}, "write_stdin failed: unknown process id 7", True),
+    ],
+    ids=range(3),
+)
+def test_y_a_poll_that_fails_outright(call):
+    assert drive([call] * 30).firsts == AS_A["default"]

@@ -1,11 +1,12 @@
 """Loops that differ a little each time, and good work that looks like them."""
 
+import base64
 import json
 import random
 
 import pytest
 
-from tests.driving import LEFT_ALONE, Call, drive, edit, read, shell, token, word
+from tests.driving import Call, drive, edit, read, shell, token, word
 
 FAILING = shell("pytest", "FAILED test_total - assert 3 == 4", True)
 ARTICLE = "Opening hours, tickets and guided tours of the old harbour museum. " * 8
@@ -21,7 +22,78 @@ def hits(n):
     return random.Random(n).sample([" ".join(word(f"{k} {j}") for j in range(8)) for k in range(6)], 6)
 
 
+def screenshot(seed, size=6000, changed_bytes=0):
+    data = bytearray(b"\x89PNG\r\n\x1a\n" + random.Random(seed).randbytes(size))
+    data[500:504] = changed_bytes.to_bytes(4)
+    return [{"type": "image", "data": base64.b64encode(data).decode()}]
+
+
+def form(n):
+    return "\n".join(f'- button "{label}" [ref=e{7 * n + k}]' for k, label in enumerate(("Back", "Help", "Pay now")))
+
+
+def screen(n):
+    """A terminal in which the same few lines pile up."""
+    return "\n".join([*(f"{word(k)} {word(-k)}" for k in range(12)), *["> :wq"] * n, f"-- INSERT -- {20 + 3 * n},1"])
+
+
+REWORDINGS = [
+    "The nightly backup has finished, with no errors",
+    "Nightly backup finished with no errors",
+    "Good news: the nightly backup has finished with no errors at all",
+    "The nightly backup finished and had no errors",
+    "FYI the backup has finished with no errors",
+    "Just so you know, the nightly backup has finished with no errors",
+]
+
 LOOPS = {
+    "a failure that quotes a value back": (
+        6,
+        lambda n: [Call("query", {"filter": word(n)}, f"Invalid filter '{word(n)}': use field:value", True)],
+    ),
+    "a failure that quotes nested arguments back": (
+        6,
+        lambda n: [
+            Call("act", {"a": word(n)}, f'Schema mismatch in the call\nargs: {{"a": {{"b": "{word(n) * n}"}}}}', True)
+        ],
+    ),
+    "a failure that quotes a value back, in German": (
+        6,
+        lambda n: [Call("suche", {"feld": word(n)}, f"Fehler: Das Feld {word(n)} ist ungültig")],
+    ),
+    "a person's no, to edits": (
+        6,
+        lambda n: [edit(word(n), "x", "The user doesn't want to proceed with this tool use.")],
+    ),
+    "a person's no, in words that no list has": (
+        6,
+        lambda n: [shell(f"git push -f origin {word(n)}", "Maria says: please leave that branch alone for today")],
+    ),
+    "a person's no, in Chinese": (6, lambda n: [shell(f"rm -r {word(n)}", "用户拒绝了此操作")]),
+    "one message in other words": (
+        10,
+        lambda n: [Call("send_message", {"to": "ops", "text": REWORDINGS[n % 6] + "!" * (n // 6)}, f'{{"id": {n}}}')],
+    ),
+    "a dead button under a new id": (6, lambda n: [Call("browser_click", {"ref": f"e{7 * n}"}, form(n))]),
+    "a dead button under a new id, and a look": (
+        23,
+        lambda n: [Call("browser_click", {"ref": f"e{7 * n}"}, "ok"), Call("browser_snapshot", {}, form(n))],
+    ),
+    "a screenshot that differs in a few bytes": (21, lambda n: [Call("screenshot", {}, screenshot(0, 6000, n))]),
+    "a French clock": (3, lambda n: [Call("stock", {}, f"12 pièces, à 14h{n:02}, en {n},5 secondes")]),
+    "a Japanese clock": (3, lambda n: [Call("zaiko", {}, f"在庫は12個です 14時{n:02}分07秒 所要 {n * 7 % 90}ミリ秒")]),
+    "a Russian duration": (3, lambda n: [Call("sklad", {}, f"Всего 12 штук, ответ за {n * 7 % 90} мс")]),
+    "a session's token in a URL": (3, lambda n: [Call("open", {}, f"At /login?ssi={token(n) * 2}\nSign in first")]),
+    "a status that is asked for and never changes": (5, lambda n: [Call("order_status", {"id": 1}, "Packed")]),
+    "keys typed into an editor that was left open": (6, lambda n: [shell(":wq\necho a > b\npython b", screen(n))]),
+    "a scroll at the end of the page": (3, lambda n: [Call("scroll", {"direction": "down"}, ARTICLE)]),
+    "a record made again, with only its number for a receipt": (12, lambda n: [Call("add_event", {}, f"{300 + n:08}")]),
+    "a look behind wrappers between runs of a failing test": (
+        9,
+        lambda n: [FAILING, shell(f"cd app && timeout 5 git --no-pager show HEAD~{n}", word(n))],
+    ),
+    "a loop on a server with a waiting word in its name": (3, lambda n: [Call("mcp__monitor__get_user", {}, "Ada")]),
+    "a flaky-looking figure that goes nowhere": (21, lambda n: [shell("./probe", f"peers: {n * 37 % 23 + 40}")]),
     "only a line number changes": (3, lambda n: [shell("mvn", f"bash: line {40 + n * 3}: mvn: command not found")]),
     "only a line number changes, with no sign of failure": (3, lambda n: [shell("./a", f"sh: line {n}: Killed")]),
     "only a temporary file's name changes": (
@@ -109,6 +181,55 @@ LOOPS = {
 }
 
 GOOD_WORK = {
+    "rows that turn one by one": lambda n: [
+        shell("./checks", "\n".join(f"{word(k)} {'pass' if k < n else 'todo'}" for k in range(50)))
+    ],
+    "numbered rows that turn one by one": lambda n: [
+        shell("./checks", "\n".join(f"shard {k}: {'pass' if k < n else 'todo'}" for k in range(50)))
+    ],
+    "a list that shrinks": lambda n: [shell("ls inbox", "\n".join(word(k) for k in range(n, 60)))],
+    "a figure in the first of two like rows": lambda n: [shell("./jobs", f"job 1: {2 * n}%\njob 2: 0%")],
+    "stashes dropped one by one": lambda n: [shell("git stash drop", f"Dropped refs/stash@{{0}} ({token(n)})")],
+    "commits undone one by one": lambda n: [shell("git reset --hard HEAD~1", f"HEAD is now at {token(n)[:8]} wip")],
+    "a queue of ids": lambda n: [Call("claim_job", {}, json.dumps({"id": token(n)}))],
+    "a queue of numbers": lambda n: [shell("redis-cli lpop jobs", str(n * 37 % 53))],
+    "the oldest record deleted": lambda n: [Call("delete_oldest", {}, json.dumps({"id": 900 + n * 37 % 53}))],
+    "rows deleted in batches": lambda n: [Call("sql", {"q": "DELETE FROM log LIMIT 500"}, "500 rows")] if n < 5 else [],
+    "a flaky test": lambda n: [shell("pytest", *[("1 passed",), ("1 failed", True)][n == 1])] if n < 5 else [],
+    "a request timed": lambda n: [shell("time curl -s api", f"ok\nreal 0m{n * 7 % 5}.{n}1s")] if n < 5 else [],
+    "a new revision each time": lambda n: [shell("./rotate", f"Now at {token(n)}")] if n < 5 else [],
+    "slides shown one by one": lambda n: [Call("next_slide", {}, screenshot(n))],
+    "a screenshot after each scroll": lambda n: [Call("scroll", {}, "ok"), Call("screenshot", {}, screenshot(n))],
+    "pictures that differ in size": lambda n: [Call("camera", {}, screenshot(n, 6000 + n * 3700 % 9000))],
+    "a screenshot after each click": lambda n: [
+        Call("click", {"x": n, "y": 5}, "ok"),
+        Call("screenshot", {}, screenshot(n)),
+    ],
+    "one form of message for each of many things": lambda n: [
+        Call("send_message", {"to": "ops", "text": f"The backup of {word(n)} has finished"}, f'{{"id": {n}}}')
+    ],
+    "one message to each of many people": lambda n: [
+        Call("send_message", {"to": word(n), "text": REWORDINGS[n % 6]}, f'{{"id": {n}}}')
+    ],
+    "lookups that each name what is missing": lambda n: [Call("get_user", {"id": word(n)}, f"No user {word(n)}", True)],
+    "a tool that runs other tools": lambda n: [Call("dispatch", {"name": word(n)}, f"Tool {word(n)} not found", True)],
+    "an edit by a tool that sounds like a look": lambda n: [
+        Call("find_and_fix", {"rule": word(n)}, "ok"),
+        shell("git status -s", "M app.py"),
+    ],
+    "an edit known only by its arguments": lambda n: [
+        Call("view_tool", {"path": "a.py", "new_str": word(n)}, "ok"),
+        shell("git status -s", "M app.py"),
+    ],
+    "a log kept in a file": lambda n: [shell("./job --status > out.txt; cat out.txt", f"copied {37 * n} files")],
+    "a count from an unknown program": lambda n: [shell("psql -tc 'select max(n) from a'", str(1000 + 37 * n))],
+    "thoughts that each say something": lambda n: [Call("think", {"thought": f"Next is the {word(n)} part"}, "Noted")],
+    "tasks ticked off one by one": lambda n: [Call("TaskUpdate", {"taskId": str(n), "status": "completed"}, "Updated")],
+    "a handoff after each new look": lambda n: [Call("transfer_to_billing", {}, "ok"), read(n)],
+    "one look again after several others": lambda n: [read("spec"), *(read(f"{n} {k}") for k in range(4))],
+    "searches that find nothing, by an exit code in JSON": lambda n: [
+        shell(f"grep -r {word(n)} .", '{"output": "", "exit_code": 1, "shell": "sandbox bash"}', True)
+    ],
     "paging": lambda n: [Call("read", {"path": "big.log", "offset": 100 * n}, word(n))],
     "a cursor held by the tool": lambda n: [Call("next_page", {}, f"{word(n)} {word(-n)}")],
     "pages of bare numbers": lambda n: [
@@ -186,7 +307,24 @@ def test_a_loop_is_refused(refused_by, round_of):
 
 @pytest.mark.parametrize("round_of", GOOD_WORK.values(), ids=GOOD_WORK)
 def test_good_work_is_left_alone(round_of):
-    assert drive([call for n in range(45) for call in round_of(n)]).firsts == LEFT_ALONE
+    story = drive([call for n in range(45) for call in round_of(n)])
+    assert story.refused == []
+    assert [story.verdicts[number].rule for number in story.advised] in ([], ["same_failure"])
+
+
+def test_a_constant_call_may_ride_in_a_batch_with_one_that_advances():
+    assert drive([[shell("./state", word(n)), read("a")] for n in range(40)]).refused == []
+
+
+def test_a_call_that_changes_course_runs():
+    tries = [shell(f"cd app && ./catalog run news.v{n}", "Error: category is missing") for n in range(6)]
+    assert drive(tries).refusal == 6
+    assert drive([*tries[:5], shell("cd app && ./catalog search headlines", "feed.latest")]).refused == []
+
+
+def test_different_failures_between_do_not_hide_a_loop():
+    failures = ["Error: quota exceeded for the project", "Error: the zone is down"]
+    assert drive([shell(f"deploy --try {n}", failures[n % 5 == 4]) for n in range(30)]).rule == "same_outcome"
 
 
 def test_refusals_keep_their_own_reason():

@@ -113,7 +113,7 @@ class AnswerReader:
     @lazy
     def marks(self) -> frozenset[int]:
         """The sum of its bytes, less digits and hex, which no new id or order changes. A frame may spoil that, so the
-        sums without the first line, the last, or both are there too, and a failure may quote anything after it opens.
+        sums without the first line, the last, or both are there too, and a failure may quote anything.
         """
         text = self.ends.translate(None, _HEX_DIGITS).strip()
         start, end = text.find(b"\n", 0, _SHORT_BYTES) + 1, text.rfind(b"\n", -_SHORT_BYTES)
@@ -121,8 +121,12 @@ class AnswerReader:
         after_first = (whole - (adler32(text[:start], 0) & 0xFFFF)) % _SUMS
         last = adler32(text[end:], 0) & 0xFFFF if end > start else 0
         marks = [whole, after_first, (whole - last) % _SUMS, (after_first - last) % _SUMS]
-        if self.error or text.find(b"rror", 0, _SHORT_BYTES) >= 0:
-            marks.append(adler32(text[start if text[:1] in b"[<" else 0 :][:_MARK_BYTES]))
+        if self.error:
+            marks.append(_SUMS)
+        elif (
+            label := text.find(b": ", start if text[:1] in b"[<" else 0, start + _MARK_BYTES)
+        ) > 0 and self.size < _PAGE_BYTES:
+            marks.append(adler32(text[max(0, label - 4) : label + 6]))  # As in "Error: ".
         return frozenset(marks)
 
     @lazy

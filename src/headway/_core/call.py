@@ -100,6 +100,22 @@ class Tool(Struct, frozen=True):
     skips_remarks: bool
     polls: bool
     idles: bool
+    is_shell: bool
+
+
+def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skips_remarks: bool) -> Tool:
+    role = DECLARED[kind] if kind else role_of(name)
+    return Tool(
+        name=name,
+        seed=xxh3_64_intdigest(text_bytes(name)),
+        role=role,
+        declared=kind is not None,
+        ignored_args=frozenset(ignored_args),
+        skips_remarks=skips_remarks,
+        polls=role.waits >= Waits.YES,
+        idles=role.effect <= Effect.NOTE,
+        is_shell=not lexicon.SHELLS.isdisjoint(words_of(_own_name(name))),
+    )
 
 
 class CallReader:
@@ -405,7 +421,7 @@ def _own_name(name: str) -> str:
 
 def _runs(tool: Tool, command: str) -> bool:
     """Whether it is a command for a shell, and not the name of one of the tool's own actions."""
-    return not command.isidentifier() or (tool.role.effect is Effect.UNKNOWN and "editor" not in tool.name)
+    return not command.isidentifier() or tool.is_shell
 
 
 def _strings(value: object, depth: int = 4) -> Iterator[str]:

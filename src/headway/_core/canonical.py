@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from types import BuiltinFunctionType, FunctionType
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 from xxhash import xxh3_64_intdigest
@@ -28,11 +28,12 @@ def _fields(value: object) -> object:
         return value.__qualname__
     # A repr may leave the content out. What `pickle` would save does not.
     try:
-        _, made_from, *state = value.__reduce_ex__(4)
+        saved: Any = value.__reduce_ex__(4)
+        _, made_from, *state = saved
     except Exception:
         return OPAQUE.decode()
     content = [list(part) if isinstance(part, Iterator) else part for part in state if part is not None]
-    return [kind.__name__, [part for part in made_from if part is not kind], *content]  # type: ignore[comparison-overlap]
+    return [kind.__name__, [part for part in made_from if part is not kind], *content]
 
 
 def letters_of(data: bytes) -> bytes:

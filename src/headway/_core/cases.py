@@ -145,7 +145,8 @@ def _counted(state: State, entry: Entry, signal: Signal, reason: str) -> Case | 
     count = track.counts.get(signal)
     if count is None or track.polls or (track.excused and signal < Signal.NO_ADVANCE):
         return None
-    return Case(reason, count, last_try(state, entry))
+    # It may have had this answer before the count began, as in the first pass of a cycle.
+    return Case(reason, Count(count.tries, max(count.ran, track.identical.ran)), last_try(state, entry))
 
 
 def _fruitless_tries(state: State, entry: Entry) -> Iterator[Entry]:

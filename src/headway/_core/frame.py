@@ -89,7 +89,7 @@ def _frame(
     if len(set(mine[:4]).intersection(getattr(answers[-1], end)[:4])) < 2:  # Most hosts have no frame.
         return [], []
     others: list[list[int]] = [getattr(answer, end) for answer in answers]
-    own: list[int] | None = previous and getattr(previous, end)
+    own: list[int] = getattr(previous, end, [])
     tokens = reader.first_tokens if end == "opening" else reader.last_tokens
     length, slots = 0, []
     for at, digests in enumerate(zip(mine, *others, strict=False)):
@@ -105,7 +105,7 @@ def _frame(
     else:
         if all(len(other) == len(mine) for other in others) and (len(mine) < _EDGE_TOKENS or len(others) == 1):
             return [], []  # They are alike to the end, so this is the answer and not a frame around it.
-    moving = [at for at in slots if at < length and not (own and own[at : at + 1] == [mine[at]])]
+    moving = [at for at in slots if at < length and own[at : at + 1] != [mine[at]]]
     return tokens[:length], [tokens[at] for at in moving]
 
 

@@ -15,7 +15,7 @@ A wait holds those counts still and starts another, which all stuck polls share.
 
 from collections.abc import Callable
 from enum import Enum, auto
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Final, Literal, NamedTuple
 
 from msgspec import Struct
@@ -195,9 +195,9 @@ def _action(state: State, entry: Entry, rule: Rule, case: Case, *, recurs: bool)
     """For a call that is past a rule's limit."""
     due = rule.stop_at is not None and (recurs or case.count.tries >= rule.stop_at)
     tests = rule.guess and not (recurs and due)
-    # A guess goes by the last step. Any other rule need only know that the model has lately seen its refusal.
-    earlier = known_to(state, entry)
-    recent = takewhile(lambda other: other.step == entry.step - 1, earlier) if tests else islice(earlier, REACH)
+    # A guess also goes by what it did in the last step, to whichever call.
+    earlier = known_to(state, entry) if tests or case.last_try is None else iter(())
+    recent = takewhile(lambda other: other.step == entry.step - 1, earlier)
     rulings = [other.ruling for other in recent if other.ruling and other.ruling.rule == rule.name]
     lately = {ruling.action for ruling in (*rulings, case.last_try and case.last_try.ruling) if ruling}
     refused = "refuse" in lately or "stop" in lately
@@ -214,6 +214,12 @@ def advice(state: State, entry: Entry, rules: tuple[Rule, ...]) -> Finding | Non
             if past == 0 or (past > 0 and past % 10 == 0 and case.count.tries < (rule.refuse_at or 0)):
                 return Finding("advise", rule, case)
     return None
+
+
+def still_holds(state: State, entry: Entry, rules: tuple[Rule, ...]) -> bool:
+    """For a call that ran in spite of a ruling: whether its answer bears the ruling out."""
+    named = (rule for rule in rules if entry.ruling and rule.name == entry.ruling.rule)
+    return any((case := rule.case(state, entry)) and case.count.tries >= (rule.refuse_at or 2) for rule in named)
 
 
 def refuse(state: State, entry: Entry, at: int) -> None:

@@ -63,6 +63,7 @@ LOOKING: Final = _words(
 )
 WAITING: Final = _words("poll wait await watch monitor output sleep pause delay", ["BashOutput"], ["list_jobs"])
 IDLING: Final = _words("noop echo sleep pause delay todo todos todowrite", ["TodoWrite", "sleep"], ["write"])
+SHELLS: Final = _words("bash sh shell exec execute terminal run command cmd powershell", ["Bash"], ["tracker"])
 JOBS: Final = _words("job task process build run deployment pipeline agent command", ["job_status"], ["git_status"])
 PLANS: Final = Pattern(
     r"^(?:(?:update|write|set|manage) (?:plan|todos?(?: list)?)|todos? (?:write|update))$",
@@ -75,8 +76,8 @@ NOTES: Final = Pattern(
     ["update task owner"],
 )
 MOVING_ON: Final = _words(
-    "next more scroll swipe press key keys step stepi nexti continue skip undo redo pop shift drop dequeue take claim "
-    "consume receive drain oldest downgrade rollback increment advance roll draw",
+    "next more scroll swipe press key keys step stepi nexti continue skip undo redo pop lpop rpop shift drop "
+    "dequeue take claim consume receive drain oldest downgrade rollback increment advance roll draw",
     ["git stash drop", "claim_job", "Load more"],
     ["get_order", "pytest"],
 )
@@ -190,7 +191,8 @@ _CLOCKS = "|".join(
     [
         r"\d{4}[-/]\d\d[-/]\d\d[t ]\d\d:\d\d(?::\d\d(?:[.,]\d{1,9})?)?z?",
         r"\d{1,3}+:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?!\d)",
-        r"[012]?\d\.[0-5]\d\.[0-5]\d(?= uhr|(?<=\d\d\.\d\d\.\d\d)(?![.\d]))|\d\d?+ ?h ?\d\d(?: ?min)?(?: ?\d\d ?s?)?\b",
+        r"(?<!\.)[012]?\d\.[0-5]\d\.[0-5]\d(?= uhr|(?<=\d\d\.\d\d\.\d\d)(?![.\d]))",
+        r"\d\d?+ ?h ?\d\d(?: ?min)?(?: ?\d\d ?s?)?\b",
         r"\d\d?+(?:時|时|点|시) ?\d\d?+(?:分|분)(?: ?\d\d?+(?:秒|초))?",
         r"1[5-9]\d{8}(?:\d{3}){0,3}(?:\.\d{1,9})?(?![\d\t]| ?[a-z]{0,2}b| rows)",  # Unix time, unless it is a size.
         rf"(?:\d{{1,4}}+[hm] ?){{0,2}}{_NUMBER} ?(?:{_TIME_UNIT})",

@@ -7,11 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
 
-from headway._core.call import DECLARED, CallReader, Tool, Waits, command_in, parsed, role_of
+from headway._core.call import CallReader, Tool, command_in, describe, parsed
 from headway._core.canonical import printable, text_bytes
-from headway._core.command import Effect, parts_of
+from headway._core.command import parts_of
 from headway._core.judge import Rule, Scale
 from headway._core.policy import PRESETS, SKIPS_REMARKS, Match, Settings, Thresholds, ToolSettings, main_rule, shifted
 from headway._core.state import Entry
@@ -85,21 +84,11 @@ def _text(value: object) -> str:
 def _profile(settings: Settings, name: str, match: int | None) -> Profile:
     globbed = (own for glob, own in settings.tools.items() if fnmatchcase(name, glob))
     own = settings.match[match] if match is not None else settings.tools.get(name) or next(globbed, ToolSettings())
-    role = DECLARED[own.kind] if own.kind else role_of(name)
+    tool = describe(name, own.kind, own.ignore_args, skips_remarks=settings.preset in SKIPS_REMARKS)
     # Thresholds for one command are meant for it, whether or not it turns out to be a poll.
-    rules = () if own.unlimited else _rules(settings, own, polls=role.waits >= Waits.YES or match is not None)
-    seed = xxh3_64_intdigest(text_bytes(name))
+    rules = () if own.unlimited else _rules(settings, own, polls=tool.polls or match is not None)
     return Profile(
-        tool=Tool(
-            name,
-            seed,
-            role,
-            own.kind is not None,
-            frozenset(own.ignore_args),
-            settings.preset in SKIPS_REMARKS,
-            role.waits >= Waits.YES,
-            role.effect <= Effect.NOTE,
-        ),
+        tool=tool,
         match=match,
         noise=tuple(map(re.compile, own.noise)),
         rules=rules,

@@ -74,7 +74,9 @@ class Referee:
     def record(
         self, state: State, text: bytes, error: bool, call_id: str | None, given: Prepared | None, step: str | None
     ) -> Decision:
-        entry = turn.awaiting(state, given and given.call.key) if call_id is None else turn.find(state, call_id)
+        entry = (
+            turn.awaiting(state, given.call.key if given else None) if call_id is None else turn.find(state, call_id)
+        )
         if given is not None and (entry is None or _is_another_call(state, entry, given, step)):
             # The host reports this call only now that it has run. Advice stands in for a refusal, and a stop follows.
             if state.observed and not self._observing:
@@ -191,14 +193,7 @@ class Referee:
     def _rule_after(self, state: State, entry: Entry, profile: Profile) -> None:
         if entry.objected:  # It ran in spite of a refusal, and its answer shows whether the refusal was right.
             assert entry.ruling is not None
-            if (
-                entry.ruling.rule == "budget"
-                or entry.ruling.rule == "consecutive_repeat"
-                or (
-                    brought(state, entry) < Signal.NEWS
-                    and (entry.track or entry.echo or (entry.answer and entry.answer.no_such_tool))
-                )
-            ):
+            if entry.ruling.rule == "budget" or judge.still_holds(state, entry, profile.rules):
                 self._note_objection(state, entry)
             else:
                 entry.ruling = None
@@ -255,7 +250,7 @@ class Referee:
         if ruling is None or ruling.action == "probe":
             return Verdict("allow", entry.id)
         args = messages.NOT_KEPT if given is None else clipped(given.args)
-        answer = None if ruling.rule == "budget" else entry.answer and entry.answer.excerpt
+        answer = entry.answer.excerpt if entry.answer and ruling.rule != "budget" else None
         message = messages.render(
             self.settings.messages, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer
         )
