@@ -10,9 +10,19 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-AT_LEAST = {"runs": 2732, "caught": 118, "good_ok": 23, "loops_ok": 20, "redcode_agreement": 0.97}
-AT_MOST = {"delay": 3, "alarms": 2, "wins_ended": 4}
+AT_LEAST = {
+    "runs": 2732,
+    "caught": 118,
+    "good_ok": 23,
+    "loops_ok": 20,
+    "harder_good_ok": 23,
+    "harder_loops_ok": 14,
+    "disguised_f1": 0.90,
+    "redcode_agreement": 0.97,
+}
+AT_MOST = {"delay": 3, "alarms": 2, "wins_ended": 4, "disguised_alarms": 3}
 
 
 def scan(paths, preset):
@@ -51,6 +61,20 @@ def main():
     print(scorer["row"]("headway", figures))
     for name, verdicts in peers.items():
         print(scorer["row"](name, scorer["score"](verdicts, *truth)[0]))
+
+    harder = by_id(bench / "harder.jsonl")
+    hard = scorer["score"](scan([bench / "harder.jsonl"], "default"), {}, harder, set())[0]
+    figures |= {"harder_good_ok": hard["good_ok"], "harder_loops_ok": hard["loops_ok"]}
+    print(scorer["row"]("headway, harder cases", hard))
+
+    disguised = []
+    with TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, bench / "disguise", folder], check=True)
+        for path in sorted(Path(folder).iterdir()):
+            disguised.append(scorer["score"](scan([path], "default"), *truth)[0])
+            print(scorer["row"](f"headway, {path.stem}", disguised[-1]))
+    figures["disguised_f1"] = min(each["f1"] for each in disguised)
+    figures["disguised_alarms"] = max(each["alarms"] for each in disguised)
 
     for preset, peer in (("redcode", "redcode-82e1bde1"), ("openclaw", "openclaw")):
         kinds = first_refusals(scan(paths, preset), peers[peer])
