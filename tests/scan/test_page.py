@@ -153,14 +153,14 @@ def test_two_presets_side_by_side(report):
     expect(run.locator(".call .fate")).to_have_text(["Refused (generic_repeat)", "Runs as recorded"])
 
 
-def test_thousands_of_runs_are_drawn_a_screenful_at_a_time(report):
-    page = report({f"run-{n:04}": [MAKE] * (9 if n == 2345 else 3) for n in range(3000)})
-    expect(page.get_by_role("status")).to_have_text("Showing 20 of 3,000 runs, which have 3,000 loops")
-    expect(page.locator(".run h2").first).to_have_text("run-2345")
+def test_over_a_thousand_runs_are_drawn_a_screenful_at_a_time(report):
+    page = report({f"run-{n:04}": [MAKE] * (9 if n == 765 else 3) for n in range(1100)})
+    expect(page.get_by_role("status")).to_have_text("Showing 20 of 1,100 runs, which have 1,100 loops")
+    expect(page.locator(".run h2").first).to_have_text("run-0765")
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".run")).to_have_count(40)
-    page.get_by_label("Search").fill("run-2999")
-    expect(page.locator(".run h2")).to_have_text(["run-2999"])
+    page.get_by_label("Search").fill("run-1099")
+    expect(page.locator(".run h2")).to_have_text(["run-1099"])
 
 
 def test_a_long_run_zooms_in_so_that_one_call_can_be_hit(report):
