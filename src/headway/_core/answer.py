@@ -197,7 +197,7 @@ class AnswerReader:
     @lazy
     def picture_size(self) -> int:
         """The size of the pictures or other binary data in it."""
-        if b"\0" in self.text[:_END_BYTES] or self.text.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+        if _is_binary(self.text):
             return self.size
         sizes = sum(map(len, lexicon.DATA.regex.findall(self.text)))
         return sizes if sizes and lexicon.PICTURE.regex.search(self.text) else 0
@@ -305,7 +305,7 @@ def clipped(value: object) -> str:
     text = text_bytes(value)
     if len(text) > 8 * _QUOTED_BYTES:
         text = text[: 4 * _QUOTED_BYTES] + b" [...] " + text[-4 * _QUOTED_BYTES :]
-    if b"\0" in text or text.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+    if _is_binary(text):
         return "(binary data)"
     text = re.sub(rb"(?<=base64,)[\w+/=]++|(?<![\w+/])(?:iVBOR|/9j/)[\w+/=]++", b"(data)", text)
     text = lexicon.DATA.regex.sub(lambda run: b"(data)" if len(set(run[0])) > 2 else run[0], text)
@@ -321,6 +321,12 @@ def digest_of_lines(text: bytes) -> int:
     if text.startswith((b" [{", b' ["', b' {"')):
         text = lexicon.ITEM_BORDERS.regex.sub(b"\n ", text).translate(None, b'[]{}"')
     return xxh3_64_intdigest(b"\n".join(sorted(text.split(b"\n"))))
+
+
+def _is_binary(data: bytes) -> bool:
+    """A NUL alone does not show it, as `find -print0` parts its names with one."""
+    opening = data[:_END_BYTES]
+    return opening.startswith((b"\x89PNG", b"\xff\xd8\xff")) or (b"\0" in opening and not opening.isascii())
 
 
 def _ends_of(text: bytes, size: int) -> bytes:
