@@ -14,7 +14,7 @@ from headway._scan.reading import format_names
 from tests.driving import Call, drive, read, shell, token, word
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUNS = {
     "One call, the same outcome": lambda n: read("a"),
     "The same, but for clocks and request ids": lambda n: shell("./a", f"429 Too Many Requests, request id {token(n)}"),
