@@ -83,7 +83,7 @@ def _subagent(program, model):
 
 
 def test_a_gateway_knows_who_is_behind_each_run(program, model):
-    """Each scene has a session of its own."""
+    """One test, as a gateway is slow to start."""
     beat = Job(program, name="beat")
     heartbeat = model.script(*[beat.call] * 20)
 
@@ -96,7 +96,8 @@ def test_a_gateway_knows_who_is_behind_each_run(program, model):
     program.install()
     program.start_gateway()
     _heartbeats(program, heartbeat)
-    for scene in (_calls_with_no_run, _message_in_mid_run, _report_after_a_stop, _claude_cli, _chants):
+    _chants(program, model)
+    for scene in (_calls_with_no_run, _message_in_mid_run, _report_after_a_stop, _claude_cli):
         program.session = scene.__name__.strip("_")
         scene(program, model)
 
@@ -169,14 +170,18 @@ def _claude_cli(program, model):
 
 
 def _chants(program, model):
+    """In the main session, which OpenClaw may replace after an abort."""
+    earlier, marks = _stops(program), []
     for number, chant in enumerate([Reply(text=CHANT, pace=0.01), Reply(reasoning=CHANT, pace=0.01)], 1):
         script = model.script(chant)
+        marks.append(script.mark)
         assert program.turn(script).returncode == 1
         wait_until(lambda script=script: script.requests[0] in model.hung_up)
-        wait_until(lambda number=number: _stops(program) == number)
+        wait_until(lambda number=number: _stops(program) == earlier + number)
 
     after = model.script("Fine.")
     assert program.turn(after).returncode == 0
+    assert all(mark in after.requests[0].text for mark in marks), "it is not the same conversation"
     assert after.requests[0].text.count("once more") < 30
     assert "The turn is ended" not in after.requests[0].text
 

@@ -94,6 +94,7 @@ class OpenClaw(Host):
     _SDK = """
         export const abortAgentHarnessRun = note("abort"), queueAgentHarnessMessage = (_, text) => note("queue")(text);
         export const appendAssistantMirrorMessageByIdentity = ({ text }) => note("show")(text);
+        export const patchSessionEntry = note("entry");
     """
 
     def __init__(self, home):

@@ -195,6 +195,11 @@ class TestOpenClaw:
         assert not any(is_refused(f"build running: {number} of 9 targets done") for number in range(8))
         assert any(is_refused("build failed") for _ in range(25))
 
+    def test_the_sessions_entry_is_written_after_its_transcript(self, host):
+        stopped(host)
+        host.finish()
+        assert [what for what, _ in host.asked][-2:] == ["show", "entry"]
+
     def test_a_message_in_mid_run_starts_a_turn(self, host):
         host.say()
         host.loop(2)

@@ -24,6 +24,7 @@ const SHORTEST_WAIT_MS = 60_000;
 
 // Loaded only when needed, so that a version of OpenClaw without them still gets refusals.
 const harness = () => import("openclaw/plugin-sdk/agent-harness-runtime");
+const sessionStore = () => import("openclaw/plugin-sdk/session-store-runtime");
 const transcripts = () => import("openclaw/plugin-sdk/session-transcript-runtime");
 
 function register(api) {
@@ -87,6 +88,7 @@ function register(api) {
     if (!stop.told) tell(session, stop.line);
     stop.told = true;
     if (!run.endedAt) state.abort(run.where.sessionId); // Or it would hit the next run.
+    if (!run.wasCut) writeLines(run); // At once, as `--local` exits with the run. A cut response is stored first.
   }
 
   // Under OpenClaw's own runtime the abort waits for the next model call, when each call of the step has its result.
@@ -94,11 +96,8 @@ function register(api) {
   const prepareEnd = child.safely(async (session, { now }) => {
     const { run } = session;
     state.abort ??= (await harness()).abortAgentHarnessRun;
-    if (now())
-      setTimeout(
-        child.safely(() => session.run === run && endIfStopped(session)),
-        0,
-      );
+    const end = child.safely(() => session.run === run && endIfStopped(session));
+    if (now()) setTimeout(end, 0);
   });
 
   // The log has the line at once. The chat has it when the run is over, as a write during one would derail it.
@@ -108,13 +107,18 @@ function register(api) {
     api.logger.warn(line);
   }
 
-  const writeLines = child.safely(async (run) => {
-    for (const text of run.lines.splice(0)) {
-      await outsideRun(async () =>
-        (await transcripts()).appendAssistantMirrorMessageByIdentity({ ...run.where, text }),
-      );
-    }
-  });
+  // After an abort, OpenClaw starts a new main session if the transcript was written later than the session's entry.
+  // That would lose the conversation, so the entry is written too.
+  const writeLines = child.safely(({ lines, where }) =>
+    outsideRun(async () => {
+      const texts = lines.splice(0);
+      if (!texts.length) return;
+      const { patchSessionEntry } = await sessionStore();
+      const { appendAssistantMirrorMessageByIdentity } = await transcripts();
+      for (const text of texts) await appendAssistantMirrorMessageByIdentity({ ...where, text });
+      await patchSessionEntry({ ...where, update: () => ({ updatedAt: Date.now() }) });
+    }),
+  );
 
   api.on(
     "model_call_started",
