@@ -23,7 +23,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tests.stores.servers import RedisServer
 
 WARM_UP = 100
-"""More than a ledger's window, so that the state is at its full size."""
+"""More than the window of calls, so that the state is at its full size."""
 PROCESSES = 8
 
 

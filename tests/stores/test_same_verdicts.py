@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from itertools import product
 
 import pytest
 
@@ -9,6 +10,8 @@ from headway import Guard, Policy
 from tests.driving import PRESETS, Call, edit, read, shell, token, word
 
 SEEDS = range(9)
+RUNS = [*product(["sqlite", "redis"], SEEDS), *product(["valkey", "sentinel", "cluster"], [1, 2])]
+"""The other servers get the bytes that Redis gets, so one blocking and one async session will do."""
 CALLS = [
     lambda n: shell("make test", "FAILED test_total - assert 3 == 4", error=True),
     lambda n: shell("curl api", f"429 Too Many Requests (request id {token(n)})", error=True),
@@ -82,7 +85,7 @@ def in_memory(seed):
     return asyncio.run(verdicts_of(seed, lambda: chat))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("shared", "seed"), RUNS, indirect=["shared"])
 def test_a_guard_rebuilt_before_every_call_agrees_with_memory(shared, seed, faults):
     def rebuilt():
         return Guard(policy_of(seed), store=shared.url_with("")).conversation("chat")
@@ -93,7 +96,7 @@ def test_a_guard_rebuilt_before_every_call_agrees_with_memory(shared, seed, faul
     assert not faults()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("shared", "seed"), RUNS, indirect=["shared"])
 def test_a_conversation_that_moves_between_lasting_guards_agrees(shared, seed, faults):
     chats = [Guard(policy_of(seed), store=shared.url_with("")).conversation("chat") for _ in range(2)]
     dice = random.Random(seed)
@@ -102,7 +105,7 @@ def test_a_conversation_that_moves_between_lasting_guards_agrees(shared, seed, f
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_guard_rebuilt_over_one_memory_that_packs_its_ledgers_agrees(seed, monkeypatch, faults):
+def test_a_guard_rebuilt_over_one_memory_that_packs_its_states_agrees(seed, monkeypatch, faults):
     expected, memory = in_memory(seed), Guard(policy_of(seed))._store
     monkeypatch.setattr("headway._stores.memory.MOST_UNPACKED", 1)
 
