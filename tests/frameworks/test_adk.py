@@ -113,3 +113,11 @@ def test_a_workflow_may_get_one_answer_from_an_agent_for_many_items(model, guard
 
     run(Workflow(name="flow", edges=[(START, node(each, rerun_on_resume=True))]), guard, script)
     assert (len(script.requests), heard) == (14, [])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_loop_may_get_one_answer_to_many_instructions(model, guard, heard):
+    script, numbers = model.script(*["Spam."] * 14), iter(range(100))
+    judge = reader(instruction=lambda context: f"Is mail {next(numbers)} spam?")
+    run(LoopAgent(name="again", sub_agents=[judge], max_iterations=14), guard, script)
+    assert (len(script.requests), heard) == (14, [])

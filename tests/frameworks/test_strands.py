@@ -5,7 +5,7 @@ drivers.require("Strands")
 
 import pytest
 from strands import tool
-from strands.hooks import AfterInvocationEvent, BeforeToolCallEvent, BeforeToolsEvent
+from strands.hooks import AfterInvocationEvent, AfterModelCallEvent, BeforeToolCallEvent, BeforeToolsEvent
 from strands.session import FileSessionManager
 
 from headway.frameworks import TurnStopped
@@ -68,3 +68,12 @@ def test_a_refusal_outlasts_a_pause_before_its_step(model, guard, heard):
     assert (kinds(heard), stop_verdict(result).count) == (LADDER, 5)
     assert ["did not run" in result for result in script.results] == [False, False, True, True]
     assert agent.state.get() == {}
+
+
+def test_a_hook_that_retries_every_reply_is_stopped(model, guard):
+    agent, script = agent_with(guard), model.script(*["I cannot."] * 20)
+    agent.hooks.add_callback(AfterModelCallEvent, lambda event: setattr(event, "retry", event.attempt_count < 20))
+    attempts = []
+    agent.hooks.add_callback(AfterModelCallEvent, attempts.append)
+    assert stop_verdict(agent(script.prompt)).rule == "reply_repeat"
+    assert len(attempts) == len(script.requests) <= 6

@@ -38,6 +38,8 @@ class _Invocation:
         self.turn_of: dict[tuple[str, str | None], Turn] = {}
         """By agent and branch."""
         self.streams: dict[tuple[str, str | None], Watch] = {}
+        self.instructions: dict[tuple[str, str | None], tuple[object, object]] = {}
+        """Those of an agent's last two requests."""
         self.stops: dict[tuple[str, str | None], Verdict] = {}
         self._calls = {_identity(call) for event in earlier for call in event.get_function_calls()}
         self.behind: set[str] = set()
@@ -106,6 +108,8 @@ class HeadwayPlugin(BasePlugin):
             turn = invocation.turn_of[who]
             turn.start_step()
             invocation.streams.pop(who, None)
+            given = llm_request.config.system_instruction
+            invocation.instructions[who] = invocation.instructions.get(who, (None, given))[1], given
             if stop := invocation.stops.get(who) or turn.stop:
                 return self._ending(callback_context, stop, "before_model_callback", llm_request)
         return None
@@ -122,9 +126,10 @@ class HeadwayPlugin(BasePlugin):
                     invocation.streams[who] = turn.watch()
                 ends = await invocation.streams[who].cuts(_pieces(parts))
             else:
-                # An agent that works alone is asked something new each time, and may well give the same answer.
-                calls = _works_alone(_agent_of(callback_context)) or any(map(_acts, parts))
-                ends = await turn.read(_pieces(parts), calls=calls)
+                # An agent that is asked something new each time may well give the same answer.
+                agent, (before, now) = _agent_of(callback_context), invocation.instructions.get(who, (None, None))
+                asked_anew = _works_alone(agent) or agent.include_contents == "none" or before != now
+                ends = await turn.read(_pieces(parts), calls=asked_anew or any(map(_acts, parts)))
             if ends and turn.stop:
                 final = self._ending(callback_context, turn.stop, "after_model_callback", llm_response)
                 if final and llm_response.partial:

@@ -16,6 +16,7 @@ with needs_extra("strands"):
     from strands.agent import AgentResult
     from strands.hooks import (
         AfterInvocationEvent,
+        AfterModelCallEvent,
         AfterToolsEvent,
         BeforeInvocationEvent,
         BeforeToolCallEvent,
@@ -60,6 +61,7 @@ class HeadwayHooks(HookProvider):
         # First, so that the session is saved with the note.
         registry.add_callback(AfterInvocationEvent, self._note_pause, order=HookOrder.SDK_FIRST - 1)
         # Last, to see results as the user's hooks leave them, and to raise only once the session is saved.
+        registry.add_callback(AfterModelCallEvent, self._forbid_retry, order=HookOrder.SDK_LAST + 1)
         registry.add_callback(AfterToolsEvent, self._record, order=HookOrder.SDK_LAST + 1)
         registry.add_callback(AfterInvocationEvent, self._finish, order=HookOrder.SDK_LAST + 1)
 
@@ -69,8 +71,9 @@ class HeadwayHooks(HookProvider):
             if agent not in self._watched:
                 self._watched.add(agent)
                 agent.add_middleware(InvokeModelStage, self._call_model)
-            earlier, paused = self._runs.get(agent), mark_in({KEY: noted}) if (noted := agent.state.get(KEY)) else None
-            if paused:
+            earlier, paused = self._runs.get(agent), None
+            if noted := agent.state.get(KEY):
+                paused = mark_in({KEY: noted})
                 agent.state.delete(KEY)
             if earlier and earlier.request is request:
                 return
@@ -97,11 +100,8 @@ class HeadwayHooks(HookProvider):
             async with aclosing(call_next(context)) as events:
                 async for event in events:
                     if watch and isinstance(event, ModelStopReason):
-                        usage = event.usage
-                        if (
-                            not any("toolUse" in block for block in event.message["content"])
-                            and await watch.ends_turn()
-                        ):
+                        usage, calls = event.usage, any("toolUse" in block for block in event.message["content"])
+                        if not calls and await watch.ends_turn():
                             break
                     elif watch and await watch.cuts(_pieces(event)):
                         break
@@ -112,6 +112,10 @@ class HeadwayHooks(HookProvider):
             reason: Any = "cancelled" if run.wants_typed_output else "end_turn"
             message: Any = {"role": "assistant", "content": [{"text": final_text(run.turn.stop)}]}
             yield ModelStopReason(reason, message, usage, {"latencyMs": 0})
+
+    def _forbid_retry(self, event: AfterModelCallEvent) -> None:
+        if (run := self._runs.get(event.agent)) and run.turn.stop:
+            event.retry = False
 
     async def _check(self, event: BeforeToolsEvent) -> None:
         with _shield:
