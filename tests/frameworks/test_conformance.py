@@ -269,16 +269,16 @@ def test_the_users_own_hook_sees_the_results(model, agent):
     assert ["The text of a.txt" in result for result in agent.hooked[:2]] == [True, True]
 
 
-@shows("50 conversations at once")
-def test_fifty_conversations_share_one_guard_and_nothing_else(model, agent, heard):
-    all_have_read = threading.Barrier(50, timeout=240)
+@shows("Many conversations at once")
+def test_many_conversations_share_one_guard_and_nothing_else(model, agent, heard):
+    all_have_read = threading.Barrier(agent.at_once, timeout=240)
 
     def read_again(_request):
         all_have_read.wait()
         return read(agent)
 
     # All make the same call, and none repeats it until all have made it. Every fifth goes on to loop.
-    loops = [number % 5 == 0 for number in range(50)]
+    loops = [number % 5 == 0 for number in range(agent.at_once)]
     scripts = [model.script(read(agent), read_again, *[read(agent)] * (ENDLESS * looping)) for looping in loops]
     chats = [agent.new_chat() for _ in scripts]
 
@@ -289,8 +289,8 @@ def test_fifty_conversations_share_one_guard_and_nothing_else(model, agent, hear
     endings = asyncio.run(run_all())
     assert [ending.stop is not None for ending in endings] == loops
     assert [len(script.requests) for script in scripts] == [5 if looping else 3 for looping in loops]
-    assert len(agent.tools.ran) == 100
-    assert len({event.conversation for event in heard if event.kind == "advice"}) == 50
+    assert len(agent.tools.ran) == 2 * agent.at_once
+    assert len({event.conversation for event in heard if event.kind == "advice"}) == agent.at_once
 
 
 def broken(*_args, **_kwargs):

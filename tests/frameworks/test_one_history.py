@@ -101,7 +101,7 @@ def test_reworded_tasks_for_a_sub_agent_that_is_always_stopped(model, build, gua
     outer = model.script(*(agent.delegation(f"{task} {inner.mark}") for task in TASKS))
     agent.say(outer)
     parents = [event for event in heard if "read_file" not in event.tool]
-    assert "refusal" in kinds(parents)
+    assert kinds(parents)[0] == "advice" and "refusal" in kinds(parents)
     assert told(outer, parents[0])
 
 

@@ -25,9 +25,9 @@ def png(seed):
 
 @shows("Pictures")
 def test_a_tool_that_shows_a_new_picture_each_time_keeps_running(model, agent):
-    agent.tools.pictures = map(png, range(9))
-    assert agent.say(model.script(*[agent.call("show_page", {})] * 9)) == Ending("Done.", None)
-    assert len(agent.tools.ran) == 9
+    agent.tools.pictures = map(png, range(12))
+    assert agent.say(model.script(*[agent.call("show_page", {})] * 12)) == Ending("Done.", None)
+    assert len(agent.tools.ran) == 12
 
 
 @shows("Pictures")

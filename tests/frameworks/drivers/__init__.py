@@ -107,6 +107,8 @@ class Driver:
     - `run_nudged(prompt)` asks the model for more until it says "Done.".
     """
 
+    at_once = 50
+    """How many conversations to run together."""
     knows_typed_output = True
     idle_reply, last_reply = "I will get on with it now.", "Done."
     """For `run_nudged`: a reply after which it asks for more, and one after which it does not."""

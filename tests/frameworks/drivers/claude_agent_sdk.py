@@ -29,6 +29,8 @@ def _mcp_tool(function):
 class Agent(Driver):
     """The SDK has no sync calls. `query` stands for async, and a client with partial messages for streaming."""
 
+    at_once = 10  # Each is a process.
+
     def build(self):
         self._started = set()
         if self.helper:  # A sub-agent uses its parent's tools.
