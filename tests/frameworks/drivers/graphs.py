@@ -9,6 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
+from tests import needs
 from tests.frameworks.drivers import MCP_SERVER, Driver, Ending
 
 
@@ -66,6 +67,7 @@ class GraphDriver(Driver):
         return self._ending(await team.add_edge(START, "main").compile().ainvoke(self._input(prompt, None)))
 
     async def run_with_mcp(self, prompt):
+        needs.module("fastmcp")
         from langchain.mcp import MCPAdapter
 
         async with MCPAdapter({"mcpServers": {"shop": MCP_SERVER}}) as server:

@@ -6,6 +6,7 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ToolFailed
 
 from headway.frameworks.pydantic_ai import HeadwayCapability, stop_verdict
+from tests import needs
 from tests.frameworks.drivers import MCP_SERVER, NUDGES, Answer, Driver, Ending
 from tests.scripted import Call
 
@@ -74,6 +75,7 @@ class Agent(Driver):
             }
 
     async def run_with_mcp(self, prompt):
+        needs.module("fastmcp")
         from pydantic_ai.mcp import MCPToolset, StdioTransport
 
         server = MCPToolset(StdioTransport(**MCP_SERVER, keep_alive=False), init_timeout=120)
