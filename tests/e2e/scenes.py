@@ -5,7 +5,6 @@ import pytest
 ADVICE = "[headway] "
 REFUSAL = "[headway] This call did not run"
 STOP = "the turn is ended"
-REPLIES_STOP = "replies in a row made no call"
 
 
 def only(*names):

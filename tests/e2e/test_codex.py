@@ -1,7 +1,7 @@
 import json
 import re
 
-from tests.e2e.scenes import REFUSAL, REPLIES_STOP, Job, only, scanned, seen
+from tests.e2e.scenes import REFUSAL, Job, only, scanned, seen
 from tests.e2e.screens import Screen
 from tests.scripted import Call, Reply
 
@@ -185,7 +185,7 @@ def test_a_goal_that_goes_nowhere_is_paused_and_the_person_can_resume_it(program
         assert (job.runs, len(script.requests)) == (2, len(looping))
 
         screen.say("/goal resume")
-        screen.wait_for(REPLIES_STOP)
+        screen.wait_for("replies in a row made no call")
         screen.say("/goal")
         screen.wait_for("Status: paused", times=2)
         assert len(script.requests) == len(looping + idle)

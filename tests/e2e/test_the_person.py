@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.e2e.scenes import REPLIES_STOP, Job, only
+from tests.e2e.scenes import Job, only
 from tests.e2e.screens import Screen
 
 pytestmark = only("claude-code", "codex", "gemini-cli")
@@ -57,7 +57,7 @@ def test_a_stop_hook_does_not_keep_a_model_with_nothing_to_do_going(program, mod
     done = program.turn(script)
 
     assert len(script.requests) == 6
-    assert REPLIES_STOP in (done.stdout + done.stderr if program.ends_turn else program.headway("log").stdout)
+    assert [stop["rule"] for stop in program.logged_stops()] == ["reply_repeat"]
     assert program.was_stopped(done)
 
 

@@ -81,6 +81,10 @@ class Program:
         """Whether Headway stopped this headless run, told in the way that the program's page gives for scripts."""
         raise NotImplementedError
 
+    def logged_stops(self, conversation=""):
+        log = self.headway("log", "--json", "--conversation", conversation).stdout
+        return [event for event in map(json.loads, log.splitlines()) if event["kind"] == "stop"]
+
     def add_hook(self, event, command):
         """One of the user's own, in a program that has `hooks_file`."""
         path = self.home / self.hooks_file

@@ -91,5 +91,4 @@ class Codex(Program):
 
     def was_stopped(self, done):
         thread = next(event for event in map(json.loads, done.stdout.splitlines()) if event["type"] == "thread.started")
-        log = self.headway("log", "--json", "--conversation", thread["thread_id"]).stdout
-        return any(json.loads(line)["kind"] == "stop" for line in log.splitlines())
+        return bool(self.logged_stops(thread["thread_id"]))

@@ -1,3 +1,5 @@
+import json
+
 from tests.e2e.programs.base import Program
 from tests.scripted import Call
 
@@ -45,4 +47,4 @@ class GeminiCli(Program):
         return _OPTIONS, "Type your message"
 
     def was_stopped(self, done):
-        return "[headway] The turn is ended" in done.stderr
+        return bool(self.logged_stops(json.loads(done.stdout.splitlines()[0])["session_id"]))
