@@ -41,6 +41,8 @@ def test_a_days_work_is_never_refused_and_a_loop_after_it_ends(program, model):
         assert STOP in script.results[-4]
     (refused,) = [run for run in program.scan() if run["first_refusal"]]
     assert refused["calls"] - refused["first_refusal"] == (2 if program.ends_turn else 5)
+    doctor = program.headway("doctor")
+    assert doctor.returncode == 0, doctor.stdout  # A fault of the guard would also have let every call run.
 
 
 def several_folders(program):

@@ -130,6 +130,14 @@ def test_in_codex_a_poll_buys_one_try_and_typed_input_a_fresh_start(tmp_path, ch
     assert host.loop(2) == after
 
 
+def test_without_a_rollout_codexs_folders_are_still_told_apart(tmp_path):
+    host = Codex(codex, tmp_path)
+    for folder in ("/app/api", "/app/cli", "/app/web"):
+        call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": folder, "turn_id": "t"}
+        assert host.fire("PreToolUse", **call, cwd=folder, transcript_path=None) == {}
+        host.fire("PostToolUse", **call, cwd=folder, transcript_path=None, tool_response="ok")
+
+
 def test_a_goal_that_cannot_be_paused_is_left_to_the_person_and_the_model(tmp_path):
     host = Codex(codex, tmp_path)
     started = {"type": "task_started", "turn_id": "t", "turn_attribution": {"turn_trigger": "goal"}}

@@ -80,9 +80,9 @@ def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str |
 def begun_by(prompt: str) -> By:
     """Who sent a prompt, as far as its text shows. A scheduled one reads like a person's."""
     prompt = prompt.lstrip()
-    return (
-        "event" if prompt.startswith("<task-notification>") else "host" if prompt.startswith(_FROM_A_PEER) else "person"
-    )
+    if prompt.startswith("<task-notification>"):
+        return "event"
+    return "host" if prompt.startswith(_FROM_A_PEER) else "person"
 
 
 def failed(result: str) -> bool:

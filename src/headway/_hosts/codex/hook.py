@@ -55,12 +55,12 @@ def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment =
 
 
 def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
-    return _project(payload, Rollout(payload.get("transcript_path")))
+    return _session_folder(payload, Rollout(payload.get("transcript_path"))) or payload.get("cwd")
 
 
-def _project(payload: Payload, transcript: Rollout) -> str | None:
+def _session_folder(payload: Payload, transcript: Rollout) -> str | None:
     """The folder in a shell call's payload is that of the command, its `workdir`."""
-    return (transcript.folder() if payload.get("tool_name") == "Bash" else None) or payload.get("cwd")
+    return transcript.folder() if payload.get("tool_name") == "Bash" else payload.get("cwd")
 
 
 class _Hook:
@@ -69,9 +69,10 @@ class _Hook:
     def __init__(self, guard: Guard, payload: Payload, prefix: str, env: Environment) -> None:
         self._payload, self._env = payload, env
         self._rollout = Rollout(payload.get("transcript_path"))
-        session, self._project = prefix + payload["session_id"], _project(payload, self._rollout)
-        self.chat = guard.conversation(session, agent=payload.get("agent_id"), project=self._project)
-        self._parent = guard.conversation(session, project=self._project) if payload.get("agent_id") else None
+        self._folder = _session_folder(payload, self._rollout)
+        session, project = prefix + payload["session_id"], self._folder or payload.get("cwd")
+        self.chat = guard.conversation(session, agent=payload.get("agent_id"), project=project)
+        self._parent = guard.conversation(session, project=project) if payload.get("agent_id") else None
 
     def before_call(self) -> Reply:
         tool, call_id = self._payload["tool_name"], self._payload["tool_use_id"]
@@ -148,7 +149,7 @@ class _Hook:
             calls = (call for call in (latest or Step()).calls if call["call_id"] == payload["tool_use_id"])
             options = rollout.arguments_of(next(calls, {}))
         options["workdir"] = options.get("workdir") or payload.get("cwd")
-        return rollout.shell_arguments(payload["tool_input"].get("command"), options, self._project)
+        return rollout.shell_arguments(payload["tool_input"].get("command"), options, self._folder)
 
     def _record_failures(self, step: Step, pending: dict[str, str]) -> list[str | None]:
         """Record the results of this step that no hook reported, and give the advice on them."""

@@ -11,8 +11,7 @@ from headway._hosts.replies import Payload
 from headway._hosts.tails import Row, Tail
 from headway._wire.fields import text_of
 
-FINISHED: Final = ("success", "error", "cancelled")
-
+_FINISHED: Final = ("success", "error", "cancelled")
 _DELEGATION: Final = "invoke_agent"
 _LATEST_AGENTS: Final = 16
 
@@ -28,7 +27,7 @@ class Transcript(Tail):
 
     def open_step(self) -> Row | None:
         step = next(self.steps(), None)
-        return step if step and any(call.get("status") not in FINISHED for call in step["toolCalls"]) else None
+        return step if step and any(call.get("status") not in _FINISHED for call in step["toolCalls"]) else None
 
     def last_reply(self) -> str | None:
         """The text of the latest response, unless that made a call."""
