@@ -52,6 +52,7 @@ def _table(cells, rows):
 
 
 _DRAFT, _CHORUS = prose(700), prose(50, seed=9)
+_NAMES = prose(20, seed=3).replace(".", "").split()
 _MODULE = "".join(f"def {name}(row):\n    return store.load(row.{name})\n\n" for name in prose(150).split())
 
 HONEST = {
@@ -95,6 +96,13 @@ HONEST = {
     "old and new text": f"<<<<<<< SEARCH\n{_MODULE}=======\n{_MODULE}# end\n>>>>>>> REPLACE",
     "three drafts": "".join(f"Draft {name}:\n{_DRAFT}" for name in ("one", "two", "three")),
     "one letter to many people": "".join(f"Dear {name},\n{prose(200)}\n" for name in prose(20, seed=3).split()),
+    "five long drafts": "".join(f"Draft {name}:\n{prose(1500)}" for name in prose(5, seed=3).split()),
+    "one long letter to many people": "".join(f"Dear {name},\n{prose(500)}\n" for name in prose(12, seed=3).split()),
+    "one letter to people named before": ", ".join(_NAMES)
+    + "".join(f"Dear {name},\n{prose(180)}\n" for name in _NAMES),
+    "forty cases in one paragraph": lines("The next candidate is {n}, but that leaves {r}. That is no square. ", 40),
+    "one long address many times": json.dumps(["https://example.com/" + "pictures/" * 8 + "blank.png"] * 100),
+    "zeros between spaces": "0 " * 8000,
     "song": "".join(prose(40, seed=verse) + _CHORUS for verse in range(6)) + _CHORUS,
     "list with one phrase": lines("- Replaced the old logging import with the shared one in `src/part{n}.ts`\n", 400),
     "numbered answers": lines("{n}. Yes\n", 600),

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headway._core import genres
 from headway._core.text import Replies, TextWatch
 from tests.core.responses import HONEST, LOOPS, SENTENCES, lines, picked, prose
 
@@ -31,7 +32,7 @@ def test_long_honest_output_is_never_cut(name):
 @pytest.mark.parametrize("kind", ["text", "reasoning"])
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_is_cut_soon_after_it_begins(name, kind):
-    slow = {"paragraphs in any order": 8000, "counting in one paragraph": 7000}
+    slow = {"paragraphs in any order": 8000, "counting in one paragraph": 5000}
     assert 500 < cut(OPENING + LOOPS[name], kind) - len(OPENING) < slow.get(name, 1500)
 
 
@@ -48,6 +49,17 @@ def test_code_and_arguments_get_more_patience_but_whitespace_does_not():
 def test_a_fence_that_has_closed_or_holds_one_long_string_gives_no_patience():
     assert cut("```\nls\n```\n" + (CHANT + "\n") * 400) < 1500
     assert cut('```json\n{"reasoning": "' + CHANT * 400) < 1500
+
+
+@pytest.mark.parametrize("shift", range(0, 600, 100))
+def test_an_answer_that_repeats_fences_and_all_gets_no_patience(shift):
+    answer = "Run this:\n```\n" + lines("total += weight_{n} * value_{r}\n", 20) + "```\n"
+    assert cut(OPENING[:shift] + answer * 20) < shift + 3.5 * len(answer)
+
+
+def test_prose_that_ends_in_a_value_is_no_filler():
+    assert genres.is_values("lse, " + "false, " * 100)
+    assert not genres.is_values(CHANT * 15 + "It is 1, 2")
 
 
 def test_a_long_block_of_code_may_be_written_four_times_but_not_for_ever():
@@ -68,6 +80,11 @@ def test_a_short_response_is_never_cut():
 
 def test_even_zeros_end_somewhere():
     assert 30_000 <= cut("0, " * 20_000) < 31_000
+
+
+def test_one_endless_value_is_no_filler():
+    assert 6000 <= cut("It is about 0." + "9" * 20_000) < 6500
+    assert 6000 <= cut('{"key": "MIIF' + "A" * 20_000, "arguments") < 6500
 
 
 def test_a_draft_in_reasoning_does_not_count_against_the_answer():
@@ -112,11 +129,17 @@ def test_splitting_the_text_differently_changes_no_verdict(parts, sizes):
 
 def test_memory_does_not_grow_with_the_response():
     watch, sizes = TextWatch(), []
-    for seed in range(12):
-        assert watch.feed(prose(5000, seed).replace("\n", " "), "text") is None
+    for seed in range(120):
+        assert watch.feed(prose(500, seed).replace("\n", " "), "text") is None
         sizes.append(len(pickle.dumps(watch)))
     assert max(sizes) < 250_000
-    assert max(sizes[6:]) < 1.2 * max(sizes[:6])
+    assert max(sizes[60:]) < 1.2 * max(sizes[:60])
+
+
+def test_memory_does_not_grow_when_old_words_make_new_phrases():
+    watch = TextWatch()
+    assert watch.feed(picked(prose(50).split(), 40_000, " ")) is None
+    assert len(pickle.dumps(watch)) < 150_000
 
 
 def stopped_at(texts):

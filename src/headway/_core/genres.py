@@ -43,7 +43,9 @@ def _is_data(sample: str) -> bool:
 def is_values(sample: str) -> bool:
     """Whether this is only numbers and other literals, as in an array filled with zeros."""
     # The sample may begin and end in the middle of a value.
-    rest, values = _VALUE.subn("", sample[sample.find(", ") + 1 :])
+    middle = len(sample) // 2
+    start, end = sample.find(",", 0, middle) + 1, sample.rfind(",", middle) + 1
+    rest, values = _VALUE.subn("", sample[start : end or None])
     return values > 0 and len(_SEPARATOR.sub("", rest)) < 12
 
 

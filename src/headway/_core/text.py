@@ -5,7 +5,7 @@ blocks of a fixed size, so the verdict does not depend on how the stream was spl
 
 - whitespace that does not end;
 - a cycle: the same characters over and over, leaving aside spacing and the numbers of a list;
-- prose that has stopped bringing new phrases, in whatever order it takes the old ones;
+- prose that has stopped bringing new words and phrases, in whatever order it takes the old ones;
 - one endless paragraph in which only the numbers change.
 
 Honest code and data are full of near repeats, so only the first two apply to them, and with more patience.
@@ -30,7 +30,7 @@ _PROSE_LIMIT = 1_000
 _STALE_LIMIT = 1_200
 _DATA_LIMIT = 6_000
 _FILL_LIMIT = 30_000
-_COUNTING_LIMIT = 5_000
+_COUNTING_LIMIT = 3_500
 
 _PROSE_COPIES = 2.5
 _DATA_COPIES = 5
@@ -41,8 +41,8 @@ _FILL_LETTERS = 10  # `false, ` and `<td></td>` have fewer different letters tha
 _MOST_WORDS = 48  # In a block of prose. More are digits and marks, which are slow to read and tell nothing.
 
 _PHRASE_WORDS = 8
-_PHRASES_KEPT = 4_096
-_STALENESS = (0.0, 0.0, 0.25, 0.75, 1.0)  # By how often a phrase was seen before. A second copy is normal.
+_MOST_KEPT = 8_192  # Words, and phrases.
+_STALE_AT = 3  # A phrase is stale from this use on. A second copy is normal.
 _NEWS_WORTH = 50  # One new phrase makes up for this many stale ones.
 
 _BLANK = re.compile(r"[ntr]?(?:\s|\\+[ntr])*+\\*")  # A block may begin or end inside a JSON escape.
@@ -151,10 +151,13 @@ class _Stream:
 
     def _limit_for(self, unit: str, sample: str) -> int:
         """How long a cycle of this unit may get if it is code or data. For prose it is 0."""
+        if "```" in unit * 2 and not self._arguments:
+            return 0  # It is not the code that repeats, but the answer around it.
         letters = sum(map(str.isalpha, set(unit)))
         data = self._in_code() or genres.is_rows(sample) or ("},{" in unit * 2 and genres.is_json(sample))
         if genres.is_values(sample) or (letters < _FILL_LETTERS and (data or genres.is_numbered(sample))):
-            return _FILL_LIMIT
+            # Filler has a separator after each value. Digits or letters that just run on have none.
+            return _DATA_LIMIT if sample[_BLOCK:].isalnum() else _FILL_LIMIT
         if data or (not letters and genres.is_drawing(sample)):
             return _DATA_LIMIT
         return 0
@@ -210,28 +213,37 @@ class _Cycle:
 
 
 class _Debt:
-    """Adds up the characters spent on phrases seen before. New phrases pay it off."""
+    """Adds up the characters spent on stale phrases since the last new word. New phrases pay it off.
+
+    A new word wipes the slate, so drafts and form letters of any length owe nothing. A loop has run out of words.
+    """
 
     def __init__(self) -> None:
         self.debt = 0.0
+        self._vocabulary: set[str] = set()
         self._words: list[str] = []
         self._seen: dict[int, int] = {}
-        self._seen_earlier: dict[int, int] = {}
 
     def add(self, words: list[str], weight: float) -> float:
         """Take a block's words and return the debt. `weight` is what a stale character adds."""
-        if len(self._seen) >= _PHRASES_KEPT:
-            self._seen_earlier, self._seen = self._seen, {}
-        seen, earlier = self._seen, self._seen_earlier
+        seen = self._seen
+        if not self._vocabulary.issuperset(words):
+            if len(self._vocabulary) >= _MOST_KEPT:
+                self._vocabulary.clear()
+            self._vocabulary.update(words)
+            seen.clear()
+            self.debt = 0.0
+            return 0.0
+        if len(seen) >= _MOST_KEPT:
+            seen.clear()
         run = self._words + words
         self._words = run[1 - _PHRASE_WORDS :]
-        total, most = 0.0, len(_STALENESS) - 1
+        total = 0
         for phrase in map(hash, zip(*[run[start:] for start in range(_PHRASE_WORDS)], strict=False)):
-            if times := seen.get(phrase) or earlier.get(phrase):
-                seen[phrase] = times + (times < most)
-                total += _STALENESS[times]
-            else:
-                seen[phrase] = 1
+            times = seen[phrase] = seen.get(phrase, 0) + 1
+            if times == 1:
                 total -= _NEWS_WORTH
+            elif times >= _STALE_AT:
+                total += 1
         self.debt = max(0.0, self.debt + total * (weight if total > 0 else 1) * _BLOCK / len(words))
         return self.debt
