@@ -134,7 +134,7 @@ class AnswerReader:
         """False if it has too few words of its own to be content, which can be told without reading it."""
         return not lexicon.ENVELOPE.issuperset(self.ends[:_PAGE_BYTES].translate(_LETTERS_ONLY).split())
 
-    @property
+    @lazy
     def excerpt(self) -> str | None:
         return None if self.quotable is None else clipped(self.quotable)
 
@@ -307,8 +307,10 @@ def clipped(value: object) -> str:
         text = text[: 4 * _QUOTED_BYTES] + b" [...] " + text[-4 * _QUOTED_BYTES :]
     if _is_binary(text):
         return "(binary data)"
-    text = re.sub(rb"(?<=base64,)[\w+/=]++|(?<![\w+/])(?:iVBOR|/9j/)[\w+/=]++", b"(data)", text)
-    text = lexicon.DATA.regex.sub(lambda run: b"(data)" if len(set(run[0])) > 2 else run[0], text)
+    if b"base64," in text or b"iVBOR" in text or b"/9j/" in text:
+        text = re.sub(rb"(?<=base64,)[\w+/=]++|(?<![\w+/])(?:iVBOR|/9j/)[\w+/=]++", b"(data)", text)
+    if max(map(len, text.split()), default=0) >= _SHORT_BYTES:
+        text = lexicon.DATA.regex.sub(lambda run: b"(data)" if len(set(run[0])) > 2 else run[0], text)
     if len(text) > _QUOTED_BYTES:
         text = text[: _QUOTED_BYTES * 2 // 3] + b" [...] " + text[-_QUOTED_BYTES // 3 :]
     return text.decode("utf-8", "replace").strip() or "(empty)"
