@@ -206,6 +206,14 @@ class TestOpenClaw:
         host.say(same_run=True)
         assert host.call() == ANSWER
 
+    def test_a_compaction_starts_none(self, host):
+        host.say()
+        host.loop(2)
+        run = host.contexts["main"]
+        host.hook("model_call_started", {}, run | {"runId": f"{run['runId']}:compaction:1"})
+        host.hook("model_call_started", {}, run)
+        assert host.call().startswith(REFUSAL)
+
     def test_advice_sent_as_a_message_starts_none(self, host):
         host.say()
         host.loop(2)

@@ -6,6 +6,8 @@ import { Recent, Session, shared, withoutJunk } from "../session.js";
 const INNER_CALL = "tool_search_code:";
 // Begins the id of the run that a sub-agent's report starts in its parent.
 const REPORT_RUN = "announce:";
+// Is in the id of the run that writes a summary, in the middle of another run.
+const COMPACTION_RUN = ":compaction:";
 // The key of a session that is made anew for each heartbeat or each run of a cron job, less the part that changes.
 const SCHEDULED_SESSION = /^.*:cron:[^:]+|^.*:heartbeat$/;
 // Who began a turn, by the `sourceTool` of its message. OpenClaw's other messages of its own reset nothing.
@@ -123,6 +125,7 @@ function register(api) {
   api.on(
     "model_call_started",
     child.safely((_, ctx) => {
+      if (!ctx.runId || ctx.runId.includes(COMPACTION_RUN)) return;
       const session = enter(ctx);
       session.run.endedAt = undefined; // A run that failed may go on with another model.
       takeMessage(session);
