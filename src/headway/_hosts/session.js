@@ -23,9 +23,11 @@ export function shared(launch) {
   return (globalThis[key] ??= { child: new Child(launch), sessions: new Recent() });
 }
 
-// What the model is later shown of a response that was cut.
+// What the model is later shown of a response that was cut. On a busy machine much more may arrive before the abort,
+// so the text also ends where its last words first appear.
 export function withoutJunk(text) {
-  return `${text.slice(0, Math.max(200, text.length - JUNK)).toWellFormed()} [cut: it began to repeat itself]`.trim();
+  const end = Math.min(text.length - JUNK, text.indexOf(text.slice(-100)));
+  return `${text.slice(0, Math.max(200, end)).toWellFormed()} [cut: it began to repeat itself]`.trim();
 }
 
 export class Session {

@@ -206,6 +206,14 @@ class TestOpenClaw:
         host.say(same_run=True)
         assert host.call() == ANSWER
 
+    def test_a_cut_response_is_stored_without_its_junk_however_late_the_abort(self, host):
+        host.say()
+        host.stream(CHANT * 100)
+        wait_until(lambda: host.hook("pause", 0) and host.ended)
+        said = [{"type": "text", "text": "The cause is a typo. " + CHANT * 1000}]
+        (kept,) = host.write(role="assistant", content=said, stopReason="aborted")["message"]["content"]
+        assert kept["text"].startswith("The cause is a typo.") and len(kept["text"]) < 300
+
     def test_a_compaction_starts_none(self, host):
         host.say()
         host.loop(2)
