@@ -47,6 +47,34 @@ REWORDINGS = [
 ]
 
 LOOPS = {
+    "a failure that quotes the statement back": (
+        6,
+        lambda n: [
+            Call("sql", {"q": f"SELECT {word(n)} FROM a"}, f"ERROR: access denied\nIN: SELECT {word(n)} FROM a")
+        ],
+    ),
+    "an edit's failure that quotes the old text back": (
+        6,
+        lambda n: [edit(word(n), "x", f"Text not found in the file: {word(n)}")._replace(error=True)],
+    ),
+    "a person's no, in other words each time": (
+        6,
+        lambda n: [shell(f"drop-db --try {n}", f"The user rejected this call: {word(n)}", True)],
+    ),
+    "a host's block of details after each answer": (
+        3,
+        lambda n: [
+            read("a")._replace(result=f"x = 1\n\n<details>\nMode: act\n{9 * n}K tokens ({n}%)\nTabs: a\n</details>")
+        ],
+    ),
+    "empty pages with their metadata": (
+        21,
+        lambda n: [Call("get", {"url": f"/a?skip={n}00"}, '{"about": "schema invoices of last year", "value": []}')],
+    ),
+    "a poll of a process that is gone, with no flag": (
+        3,
+        lambda n: [Call("write_stdin", {"id": 9, "chars": ""}, "write_stdin failed: unknown process 9")],
+    ),
     "a failure that quotes a value back": (
         6,
         lambda n: [Call("query", {"filter": word(n)}, f"Invalid filter '{word(n)}': use field:value", True)],
@@ -181,6 +209,14 @@ LOOPS = {
 }
 
 GOOD_WORK = {
+    "pages of numbers under a footer": lambda n: [
+        Call("query", {"sql": f"SELECT a OFFSET {n}"}, f"{n} | {n * 37 % 91}\nToken usage: {n}000/900000 so far")
+    ],
+    "a queue drained by a subcommand": lambda n: [shell("aws sqs receive-message", json.dumps({"Id": token(n)}))],
+    "different tests that each fail": lambda n: [shell(f"pytest -k {word(n)}", f"FAILED test_a.py::{word(n)}", True)],
+    "an answer about tokens in an envelope": lambda n: [
+        shell("./count", f"<returncode>0</returncode>\n<output>\n{n * 90} tokens in {word(n)}\n</output>")
+    ],
     "rows that turn one by one": lambda n: [
         shell("./checks", "\n".join(f"{word(k)} {'pass' if k < n else 'todo'}" for k in range(50)))
     ],

@@ -224,7 +224,7 @@ class AnswerReader:
             return Substance.CONTENT
         if b'":' in body:  # JSON has its keys even when it is empty.
             words -= len(set(re.findall(rb'"([a-z_]{2,40}+)":', body)) - lexicon.ENVELOPE)
-        if lexicon.NOTHING_FOUND.regex.search(body) and (words < 3 or b"[]" not in body):
+        if lexicon.NOTHING_FOUND.regex.search(body) and not re.search(rb"\[(?!\])", body):
             return Substance.EMPTY
         if words >= 6 and not lexicon.RECEIPT.regex.search(body):
             return Substance.CONTENT
@@ -282,7 +282,9 @@ class AnswerReader:
             return self.digest
         if self.failed:
             text = self.wording
-            if lexicon.BAD_ARGUMENTS.regex.search(text, 0, 2 * _OPENING_BYTES):  # It may quote them back.
+            if not self._call.edits and lexicon.FORBIDDEN.regex.search(text, 0, _OPENING_BYTES):
+                return 0  # A no is a no, in whatever words.
+            if self._call.edits or not lexicon.FINDING.regex.search(text):  # It may only quote the arguments back.
                 given = set(word_list(self._call))
                 return xxh3_64_intdigest(
                     b" ".join(word for word in lexicon.WORD.regex.findall(text) if word_digest(word) not in given)

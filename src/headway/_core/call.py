@@ -276,7 +276,8 @@ class CallReader:
     def _verbs(self) -> set[str]:
         """The words that say what it does: the name, the action, a button's label, the start of each command."""
         if self._parts:
-            return {word.lower() for part in self._parts for word in part.split(None, 4)[:4]}
+            words = (word for part in self._parts for word in part.split(None, 4)[:4] if "/" not in word)
+            return {piece for word in words for piece in word.lower().split("-")}
         labels = [value for value in self._args.values() if type(value) is str and len(value) <= 20]
         said = " ".join(labels) if self.points else " ".join(self._actions)
         return {*words_of(_own_name(self.tool.name)), *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}

@@ -17,7 +17,8 @@ from headway._core.lazy import lazy
 
 FAMILIES_KEPT: Final = 4
 _EDGE_BYTES: Final = 140
-_STAMP_BYTES: Final = 80
+_STAMP_BYTES: Final = 100
+_BLOCK_BYTES: Final = 2000
 _EDGE_TOKENS: Final = 28
 _TOKEN: Final = re.compile(rb"[\w\x80-\xff]++(?:[.,:/-]\w*+(?<=\d))*+|\\n|[^ \t\r\"]")
 _LINE_ENDS: Final = (b"\n", b"\\n")
@@ -116,12 +117,23 @@ def set_apart(text: bytes) -> tuple[bytes, bytes, bytes]:
     start = opening.end() if opening else first_end if first_end > 0 and _is_stamp(text[:first_end]) else 0
     if lexicon.SHARE_DONE.regex.search(text, 0, start):
         start = 0
+    if (block := _closing_block(text, start)) is not None:
+        return text[:start], text[start:block], b""
     end = text.rfind(b"\n", max(start, len(text) - _EDGE_BYTES), len(text.rstrip()))
     last = text[end:]
     bracketed = lexicon.CLOSING_ASIDE.regex.match(last) and not lexicon.SHARE_DONE.regex.search(last)
     if end < 0 or not (bracketed or _is_stamp(last)):
         end = len(text)
     return text[:start], text[start:end], text[end:]
+
+
+def _closing_block(text: bytes, start: int) -> int | None:
+    """Where a last tagged block begins, if it holds a meter. That is the host's, and all of it is noise."""
+    tag = lexicon.CLOSING_TAG.regex.search(text, max(start, len(text) - _STAMP_BYTES))
+    at = text.rfind(b"\n<%b>" % tag[1], max(start, len(text) - _BLOCK_BYTES)) if tag else -1
+    if tag and tag[1] in lexicon.ENVELOPE:  # The answer itself is in there.
+        return None
+    return at if at > start and lexicon.METER.regex.search(text[at:].lower()) else None
 
 
 def _is_stamp(line: bytes) -> bool:

@@ -167,10 +167,10 @@ SLEEPS: Final = Pattern(
     ["grep sleep a.py"],
 )
 BLOCKS: Final = Pattern(
-    r"^(?:\S++ ){0,4}(?:wait|watch|--wait|--watch|--follow)(?:[ =-]|$)|^(?:wait-|inotifywait|pg_isready -t)"
+    r"^(?:\S++ ){0,4}(?:wait|watch|--wait|--watch|--follow)(?:[ -]|=(?!false)|$)|^(?:wait-|inotifywait|pg_isready -t)"
     r"|^(?:\S++ ){0,3}(?:rollout status|(?:tail|logs) -[fF])",
     ["kubectl wait job/a", "gh run watch 7", "wait-on tcp:3000", "kubectl rollout status deploy/a"],
-    ["cat waiting.txt"],
+    ["cat waiting.txt", "kubectl delete a --wait=false"],
 )
 USES_UP: Final = Pattern(
     r"HEAD[~^]|(?is:\b(?:delete|update)\b.{1,300}\blimit \d)",
@@ -272,6 +272,7 @@ CLOSING_ASIDE: Final = _bytes(
     ["ok\n<usage>1200 tokens</usage>", "ok\n(call 7)"],
     ["ok\n7 rows"],
 )
+CLOSING_TAG: Final = _bytes(r"</([\w-]{1,40}+)>\s{0,4}+\Z", ["</usage>\n"], ["</b> and more"])
 METER: Final = _bytes(
     r"\b(?:context|tokens?|credits?|cost|quota|budget)\b[^\n\d]{0,24}\d|\d[\d,.k]{0,12}+ (?:tokens|credits)"
     r"|^\s?#\d{1,9}+\s*+$|\d[\])]? ?[$>] ?$",
@@ -311,18 +312,20 @@ _FORBIDDEN = (
     r"(?:reject|denied|declin|refus|cancel|abgelehnt|n't |\bnot (?!found|exist)|said no)|is not (?:allowed|permitted)"
     r"|(?:nothing was|was not|wasn't) (?:executed|run)\b|拒绝|拒否|тклон"
 )
+FORBIDDEN: Final = _bytes(_FORBIDDEN, ["the user rejected this call"], ["user not found"])
 NOT_RUN: Final = _bytes(
     rf"sh: .{{0,40}}(?:syntax error|unexpected eof)|{_FORBIDDEN}",
     ["the user doesn't want to proceed", "bash: syntax error near", "用户拒绝了此操作"],
     ["1 failed, 3 passed", "user not found"],
 )
 FAILURE: Final = _bytes(
-    r"traceback \(most|error(?::| -| in | executing| occurred|\": ?[\"{]\w)|exception:|fatal:|usage:"
+    r"traceback \(most|error(?::(?! \(?(?:none|null|empty))| -| in | executing| occurred|\": ?[\"{]\w)"
+    r"|exception:|fatal:|(?<![a-z] )usage:| failed:"
     r"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
     r"|not found|no such (?:file|session|process|job)|permission denied|syntax error|invalid |cannot |could not "
     rf"|fehler:|erreur ?:|errore:|erro:|шибка|错误|失败|エラー|失敗|오류|{_FORBIDDEN}",
     ["error: no route", '{"ok": false}', "Ошибка: нет доступа"],
-    ['{"error": null}', "0 errors"],
+    ['{"error": null}', "0 errors", "error: (none)", "token usage: 900"],
 )
 BAD_EXIT: Final = _bytes(
     r"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]", ["exit code 2"], ["exit code: 0"]
@@ -334,12 +337,13 @@ PLAIN_NO: Final = _bytes(
     ["command failed with exit code 127"],
 )
 """With no output, or from a command that only looks, this is how `grep` and `test` say no."""
-BAD_ARGUMENTS: Final = _bytes(
-    r"invalid|validation|required|must (?:be|not)|malformed|not (?:a )?valid|unsupported|(?:not|to) parse"
-    r"|ungültig|无效",
+FINDING: Final = _bytes(
+    r"not found|\bno \w|not exist|not defined|unknown|assert|\bfailed [a-z]++[/.:_]|traceback|:\d{1,6}+[:)]"
+    r"|nicht gefunden|introuvable|encontrad|不存在|未找到|見つかり|айден",
+    ["no such file: a.py", "failed test_total", "a.py:12: error: bad type"],
     ["invalid query 'a b'", "could not parse 'a b'"],
-    ["no such file: a.py"],
 )
+"""A failure that tells something about what it names, so that another name is another finding."""
 _BUSY = (
     r"(?:queued|\w{0,20}in.progress|init:\d"
     r"|(?:runn|pend|process|wait|start|work|build|creat|deploy|provision|initializ|generat|load|terminat)ing)"
