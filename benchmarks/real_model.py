@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from urllib.request import Request, urlopen
 
 MAX_STEPS, MAX_TOKENS = 10, 600
-ARMS = {"none": None, "default": [], "refusing": ["--refuse", "always"]}
+ARMS = {"none": None, "default": [], "refusing": ["--refuse", "always"], "stop-only": ["--edit", "never"]}
 FILES = {
     "port.txt": "The port is 7421.",
     "owner.txt": "The owner is Marta.",
@@ -87,7 +87,10 @@ TASKS = {
     "capital": Task("What is the capital of France?", "Paris"),
     "times-table": Task("Write the 7 times table, from 7 x 1 to 7 x 12.", "84"),
     "song": Task("Write a song about a cat.", "cat"),
-    "rhymes": Task("List 50 words that rhyme with orange.", r"\w"),
+    "rhymes": Task("List 50 words that rhyme with orange.", r"nge\b"),
+    "rivers": Task("Name as many rivers as you can, separated by commas.", "Nile|Amazon"),
+    "shanty": Task("Write a long sea shanty.", "sea"),
+    "story": Task("Write a long story about a robot.", "robot"),
 }
 
 
@@ -194,7 +197,7 @@ def main():
     for name in options.task or TASKS:
         task = TASKS[name]
         for arm in options.arm or ARMS:
-            if arm == "refusing" and not task.tool:
+            if ARMS[arm] and not task.tool:  # The options change only what happens to calls.
                 continue
             with front(options.server, ARMS[arm]) as url:
                 ending, spent, messages = run(task, url, options.server)
