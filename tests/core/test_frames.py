@@ -106,3 +106,9 @@ def test_prose_beside_a_command_is_a_remark(name, rule, prose):
 )
 def test_prose_that_is_the_subject_is_no_remark(call):
     assert drive([call(n) for n in range(20)]).firsts == LEFT_ALONE
+
+
+def test_a_figure_that_differs_between_calls_but_not_every_time_is_no_frame():
+    others = [Call(tool, {}, f"rows seen: {rows}\n{word(tool) * rows}") for tool, rows in (("a", 1), ("b", 2))]
+    polls = [Call("wait_for_rows", {}, f"rows seen: {7 + n // 3}\nloaded") for n in range(60)]
+    assert drive([*others, *polls]).refused == []

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from tests.driving import Call, drive, edit, read, shell, token, word
+from tests.driving import Call, chat_under, drive, edit, read, shell, token, word
 
 FAILING = shell("pytest", "FAILED test_total - assert 3 == 4", True)
 ARTICLE = "Opening hours, tickets and guided tours of the old harbour museum. " * 8
@@ -47,6 +47,13 @@ REWORDINGS = [
 ]
 
 LOOPS = {
+    "one edit piled up, on a screen that keeps changing": (5, lambda n: [edit("a", "a\nb", f"Now shows {word(n)}")]),
+    "a long line that opens with a count of the calls": (12, lambda n: [shell("./a", f"call {n + 1}: {ARTICLE}")]),
+    "known lines that scroll by": (12, lambda n: [shell("./console", screen(n).rpartition("\n")[0])]),
+    "a long cycle that brings nothing, before its tenth pass": (
+        40,
+        lambda n: [shell(f"./probe {word(k)}", f"{word(k)} at {token(8 * n + k)}") for k in range(8)],
+    ),
     "a failure that quotes the statement back": (
         6,
         lambda n: [
@@ -209,6 +216,21 @@ LOOPS = {
 }
 
 GOOD_WORK = {
+    "a small count that rises": lambda n: [shell("wc -l < out.csv", str(n))],
+    "a small number that falls": lambda n: [shell("./left", str(50 - n))],
+    "a change in the unread middle of a huge answer": lambda n: (
+        [shell("./dump", "row\n" * 40_000 + word(n) + "row\n" * 40_000)] if n < 14 else []
+    ),
+    "jobs that are each still running": lambda n: [
+        Call("get_job", {"id": word(n)}, "This job is still running on the shared build farm, so look again later")
+    ],
+    "one form of message for things with names of any length": lambda n: [
+        Call(
+            "send_message",
+            {"to": "ops", "text": f"The backup of {' '.join([word(n)] * (1 + n % 2))} has finished"},
+            "ok",
+        )
+    ],
     "pages of numbers under a footer": lambda n: [
         Call("query", {"sql": f"SELECT a OFFSET {n}"}, f"{n} | {n * 37 % 91}\nToken usage: {n}000/900000 so far")
     ],
@@ -374,3 +396,52 @@ def test_refusals_keep_their_own_reason():
 def test_refusals_that_were_heeded_do_not_add_up_to_a_stop():
     story = drive([call for n in range(15) for call in (edit(word(n), word(-n)), FAILING, FAILING, FAILING)])
     assert (len(story.refused), story.stopped) == (15, None)
+
+
+def test_a_figure_that_turned_once_advances_again_after_a_long_run():
+    assert drive([shell("./train", f"loss {abs(n - 3) * 7}") for n in range(45)]).refused == []
+
+
+def test_a_status_gets_two_more_calls():
+    assert drive([Call("order_status", {"id": 1}, "Packed")] * 9).refusal == 5
+
+
+def test_another_failure_is_no_way_out():
+    errors = ["Error: quota exceeded"] * 4 + ["Error: the zone is down"] + ["Error: quota exceeded"] * 9
+    assert drive([shell(f"deploy --try {n}", error) for n, error in enumerate(errors)]).refusal == 7
+
+
+def test_failures_that_mostly_differ_are_exploration():
+    errors = [f"Error: {word(n)} " * n for n in range(1, 9)] + ["Error: quota exceeded"] * 4
+    assert drive([shell(f"deploy --try {n}", error) for n, error in enumerate([*errors, "ok"])]).refused == []
+
+
+def test_clicks_that_bounce_between_pages_seen_before():
+    def page(name):
+        return f"{form(0)}\n{word(name) * (9 + 5 * name)}"
+
+    clicks = [(1, 0), (1, 1), (2, 2), (2, 3), (1, 0), (1, 2), (2, 1), (1, 3), (2, 0), (1, 1), (2, 2), (1, 0), (2, 3)]
+    assert drive([Call("click", {"ref": ref}, page(name)) for ref, name in clicks]).rule == "same_outcome"
+
+
+def test_refusals_far_apart_do_not_add_up_to_a_stop():
+    def round_of(n):
+        return [*[shell(f"./check {word(n)}", word(n))] * 3, *(read(f"{n} {k}") for k in range(9))]
+
+    story = drive([call for n in range(15) for call in round_of(n)])
+    assert (len(story.refused), story.stopped) == (15, None)
+
+
+def test_a_change_may_have_added_a_missing_tool():
+    missing = [Call("deploy", {"n": n}, "Tool deploy not found", True) for n in range(9)]
+    assert drive([call for n in range(9) for call in (missing[n], shell(f"./install {n}", word(n)))]).refused == []
+
+
+def test_results_that_always_come_late_still_clear_the_count():
+    chat, last = chat_under(), None
+    for step in range(40):
+        verdict = chat.check("tail", {}, step=step)
+        assert verdict.action == "allow"
+        if last:
+            chat.record(word(step), call_id=last.call_id)
+        last = verdict

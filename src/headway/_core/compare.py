@@ -151,7 +151,7 @@ def is_idle(state: State, entry: Entry) -> bool:
     if earlier is None or call.effect is Effect.NOTE:
         return earlier is not None
     answer = answer or earlier.answer
-    return answer is not None and (answer.substance is Substance.EMPTY or answer.dead_end)
+    return answer is not None and answer.substance is Substance.EMPTY
 
 
 # Waiting.

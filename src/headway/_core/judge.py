@@ -265,7 +265,6 @@ def settle(state: State, entry: Entry, answer: AnswerReader, idle_tool: bool) ->
         _count_failure(entry, last)
         return True
     signal = entry.signal = _compare(state, entry, answer, last) if last else Signal.UNKNOWN
-    entry.echo |= signal is Signal.SAME and last is not None and last.echo
     for later in reversed(state.entries):  # Copies, and tries made before a late result, took over the same counts.
         if later.track and later.call.key == entry.call.key:
             later.track.counts = {level: count for level, count in later.track.counts.items() if level >= signal}
