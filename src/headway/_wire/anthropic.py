@@ -120,7 +120,7 @@ def signs_thinking(body: Row) -> bool | None:
 
 
 def leans_on_provider(body: Row) -> bool:
-    last = next((message for message in reversed(body["messages"]) if message.get("role") == "assistant"), {})
+    last: Row = next((message for message in reversed(body["messages"]) if message.get("role") == "assistant"), {})
     return isinstance(last.get("content"), list) and _awaits_server(last["content"])
 
 

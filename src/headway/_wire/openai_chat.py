@@ -191,7 +191,7 @@ class Reply(reply.Reply):
 
     def rest(self) -> Iterator[reply.Event]:
         head = {key: value for key, value in self.head.items() if key != "usage"} | {"object": "chat.completion.chunk"}
-        delta = ({} if self._started else {"role": "assistant"}) | self._unsent()
+        delta: Row = ({} if self._started else {"role": "assistant"}) | self._unsent()
         if "tool_calls" in delta:
             delta["tool_calls"] = [{"index": index, **call} for index, call in enumerate(delta["tool_calls"])]
         yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}

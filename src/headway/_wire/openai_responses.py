@@ -249,7 +249,7 @@ class Reply(reply.Reply):
     def rest(self) -> Iterator[reply.Event]:
         events: list[Row] = []
         if not self._started:
-            opening = self.head | {"status": "in_progress", "output": [], "usage": None}
+            opening: Row = self.head | {"status": "in_progress", "output": [], "usage": None}
             events.append({"type": "response.created", "response": opening})
         for block in self.blocks:
             if not block.closed:
