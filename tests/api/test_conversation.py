@@ -110,7 +110,7 @@ def test_calls_that_are_only_reported_afterwards_are_advised_and_then_stopped():
         *[("allow", True)] * 3,
         ("stop", True),
     ]
-    assert "did not run" not in verdicts[-1].message
+    assert "did not run" not in verdicts[-1].message and "will be" not in verdicts[-1].message
     assert chat.stopped == verdicts[-1]
 
 

@@ -198,6 +198,7 @@ def test_a_budget_advises_then_refuses_then_stops_and_calls_nothing_a_loop(prese
         verdict = story.verdicts[number]
         assert verdict.rule == "budget" and "budget of 30" in verdict.message
         assert not any(each in verdict.message for each in ("loop", "repeat", "same"))
+    assert chat.allow() is False
     chat.start_turn()
     assert drive([read(n) for n in range(30)], chat=chat).firsts == (27, None, None)
 

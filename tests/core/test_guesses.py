@@ -144,6 +144,7 @@ def test_a_call_that_cannot_be_refused_runs_with_advice_and_is_then_stopped():
     for _ in range(5):
         verdict = chat.check("read", {}, refusable=False)
         advice = chat.record("same", call_id=verdict.call_id).message if verdict.action == "allow" else None
+        assert "will be refused" not in (advice or "")
         seen.append((verdict.action, advice and re.search(r"ran \d times", advice)[0]))
     assert seen == [("allow", None), *[("allow", f"ran {n} times") for n in (2, 3, 4)], ("stop", None)]
 

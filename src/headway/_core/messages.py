@@ -52,10 +52,10 @@ def reason_of(finding: Finding, tool: str, *, ran: bool) -> str:
     )
 
 
-def outlook_of(finding: Finding, *, ran: bool, waits_help: bool) -> str:
+def outlook_of(finding: Finding, *, ran: bool, refusable: bool, waits_help: bool) -> str:
     """For advice, when the refusal will come. For a refusal, how to get the call to run."""
     rule, case = finding.rule, finding.case
-    if finding.action == "advise":
+    if finding.action == "advise" and (refusable or rule.refuse_at is None):
         if rule.refuse_at is None:
             return "That may not be the place to change, so look at the failure afresh."
         if case.reason in ("often", "alternation"):
@@ -63,10 +63,10 @@ def outlook_of(finding: Finding, *, ran: bool, waits_help: bool) -> str:
         left = rule.refuse_at - case.count.tries - 1
         when = "the next try will be refused" if left <= 0 else f"it will be refused after {left} more at most"
         return f"If nothing changes, {when}. If you need something else, {_WAYS_OUT}."
-    if ran:
-        return f"{'If you go on, the turn will be ended. ' if rule.stop_at else ''}Instead, {_WAYS_OUT}."
     if finding.action == "stop":
         return f"In the next turn, {_WAYS_OUT}."
+    if ran:
+        return f"{'If you go on, the turn will be ended. ' if rule.stop_at else ''}Instead, {_WAYS_OUT}."
     if rule.guess:
         on_purpose = "To repeat it on purpose, make the call again: it will run once, to see if it brings news."
     else:

@@ -152,7 +152,7 @@ class Referee:
         elif len(given.call.text) > _HELD_ARGUMENT_BYTES:
             call = facts_of(Call, call)
         entry, previous = turn.admit(state, profile.tool.name, call, call_id, step)
-        entry.match, state.replies = profile.match, None
+        entry.match, entry.refusable, state.replies = profile.match, not runs_anyway, None
         entry.suspect = state.calls <= state.wary_until
         if previous is not None:
             judge.open_track(state, entry, previous, declared=profile.tool.declared)
@@ -214,7 +214,9 @@ class Referee:
             rule,
             finding.case.count.tries,
             messages.reason_of(finding, entry.tool, ran=ran),
-            messages.outlook_of(finding, ran=ran, waits_help=self.settings.preset in SKIPS_REMARKS),
+            messages.outlook_of(
+                finding, ran=ran, refusable=entry.refusable, waits_help=self.settings.preset in SKIPS_REMARKS
+            ),
             _incident(state, entry, rule),
         )
 
@@ -230,7 +232,8 @@ class Referee:
 
     def _note_objection(self, state: State, entry: Entry, given: Prepared | None = None) -> None:
         assert entry.ruling is not None
-        state.last_refused = entry.call.key
+        if entry.ruling.rule != "budget":  # Allowing that call would not let it run.
+            state.last_refused = entry.call.key
         state.observed |= self._observing
         if entry.ruling.action == "stop":
             state.incident = entry.ruling.incident

@@ -102,6 +102,7 @@ class Entry(Struct, omit_defaults=True, gc=False):
     ruling: Ruling | None = None
     refused: bool = False
     """It did not run. A host that cannot skip a call runs it whatever the ruling."""
+    refusable: bool = True
     reported: bool = False
     """`record` has been called for it."""
     then_changed: bool = False
