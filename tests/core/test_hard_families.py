@@ -245,7 +245,7 @@ GOOD_WORK = {
     "numbered rows that turn one by one": lambda n: [
         shell("./checks", "\n".join(f"shard {k}: {'pass' if k < n else 'todo'}" for k in range(50)))
     ],
-    "names parted by NULs": lambda n: [shell("find . -print0", f"a\0{word(n)}\0")],
+    "names parted by NULs": lambda n: [shell("find . -print0", f"café\0{word(n)}\0")],
     "a list that shrinks": lambda n: [shell("ls inbox", "\n".join(word(k) for k in range(n, 60)))],
     "a figure in the first of two like rows": lambda n: [shell("./jobs", f"job 1: {2 * n}%\njob 2: 0%")],
     "stashes dropped one by one": lambda n: [shell("git stash drop", f"Dropped refs/stash@{{0}} ({token(n)})")],

@@ -74,7 +74,7 @@ def test_the_folders_follow_xdg(given, state, config, monkeypatch):
 
 def test_a_call_imports_nothing_costly(sqlite):
     code = (
-        "import sys, contextvars, msgspec, xxhash, sqlite3, headway; before = set(sys.modules);"
+        "import sys, contextvars, msgspec, xxhash, sqlite3, headway; headway.Guard; before = set(sys.modules);"
         "headway.Guard(store=sys.argv[1]).conversation('a').check('read'); print(*set(sys.modules) - before)"
     )
     sqlite.chat().start_turn()

@@ -4,6 +4,7 @@ Only its two ends are read for words, and for a failure mostly its opening, sinc
 error has not failed.
 """
 
+import codecs
 import re
 from collections.abc import Mapping
 from enum import IntEnum
@@ -330,7 +331,14 @@ def digest_of_lines(text: bytes) -> int:
 def _is_binary(data: bytes) -> bool:
     """A NUL alone does not show it, as `find -print0` parts its names with one."""
     opening = data[:_END_BYTES]
-    return opening.startswith((b"\x89PNG", b"\xff\xd8\xff")) or (b"\0" in opening and not opening.isascii())
+    if opening.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+        return True
+    if b"\0" in opening:
+        try:
+            codecs.getincrementaldecoder("utf-8")("surrogatepass").decode(opening)  # It may end in mid-character.
+        except UnicodeDecodeError:
+            return True
+    return False
 
 
 def _ends_of(text: bytes, size: int) -> bytes:
