@@ -28,7 +28,7 @@ OUTPUT = "".join(f"tests/test_{name}.py ........ passed in 0.{size}s\n" for size
 EARLIER_CALLS = 80
 IDLE = {"hook_event_name": "Notification"}
 """For the start-up of `headway hook`, which a shared set-up and the first release's hooks go through."""
-REAL_CALLS, REAL_ROUNDS = 30, 3
+REAL_CALLS, REAL_ROUNDS = 30, 1
 
 
 def claude_code(call_id, args):
