@@ -144,7 +144,7 @@ def test_an_unknown_database(tmp_path):
     assert (runs, problem.unrecognised) == ([], True)
 
 
-@pytest.mark.parametrize("content", ["", "\n\n", "[]", gzip.compress(b"")])
+@pytest.mark.parametrize("content", ["", "\n\n", "[]", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_has_no_runs(runs_of, content):
     assert runs_of(content) == []
 
