@@ -10,7 +10,7 @@ from headway import Conversation, Guard, Policy, Response
 
 SOURCE = Path(headway.__file__).parent
 LAYERS = [
-    {"_core", "_version", "_faults", "_folders", "_secrets"},
+    {"_core", "_version", "_faults", "_folders"},
     {"_wire", "_stores", "_policy", "listeners"},
     {"_transcripts", "_playback", "_listening"},
     {"_guard", "_wrapper", "_stateless"},
@@ -23,7 +23,7 @@ LAYERS = [
 ]
 """From the inside out. A part imports only from its own layer and those before it."""
 ADAPTERS = {"frameworks", "_hosts", "_proxy", "listeners"}
-CORE_FOR_ADAPTERS = {"verdict", "canonical", "messages", "policy"}
+CORE_FOR_ADAPTERS = {"verdict", "canonical", "messages", "policy", "secrets"}
 """Values and words. The rest of the core is state and judgement."""
 IO_AND_CLOCKS = {"os", "io", "sys", "time", "datetime", "random", "pathlib", "socket", "sqlite3", "logging", "asyncio"}
 

@@ -1,18 +1,23 @@
 """Guard, Conversation and Response: where the core, a store and the listeners meet. No fault gets past this file."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Final, Literal, TypeVar
 
-from headway._core import turn
+from msgspec import Struct, msgpack
+from xxhash import xxh3_64_intdigest
+
+from headway._core import family, turn
 from headway._core.canonical import printable, text_bytes
 from headway._core.referee import Decision, Referee
-from headway._core.state import Codec, State
+from headway._core.state import Codec, Family, State
 from headway._core.text import TextWatch
 from headway._core.verdict import Intervention, Status, Verdict, withheld
 from headway._faults import FaultLog
 from headway._listening import Listeners
 from headway._policy import Policy
 from headway._stores import open_store
+from headway._stores.base import Store
 
 _Tool = TypeVar("_Tool", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
@@ -21,10 +26,12 @@ _Hints = Mapping[str, object] | None
 _Step = str | int | None
 _Change = tuple[Callable[..., Any], tuple[Any, ...]]
 """A function of the state, and its other arguments."""
+_Update = tuple[Store, str, Callable[..., Any], tuple[Any, ...]]
 
 _UNGUARDED: Final = "headway-unguarded"
 _ALLOW: Final = Verdict("allow", "")
-_MOST_BLIND_SPOTS: Final = 10_000
+_OF_CALLS: Final = ("check", "record")
+_MOST_ANCESTORS: Final = 8
 
 
 class Guard:
@@ -47,18 +54,22 @@ class Guard:
         self._faults = FaultLog(on_fault)
         self._listeners = Listeners(listeners, self._faults)
         self._in_memory = (store or "memory:").startswith("memory:")
-        self._blind_spots: set[str] = set()
-        """Conversations in which a fault made the guard miss something, which may have been an edit."""
 
     @property
     def policy(self) -> Policy:
         return self._policy
 
     def conversation(
-        self, id: str, *, agent: str | None = None, scope: str | None = None, project: str | None = None
+        self,
+        id: str,
+        *,
+        agent: str | None = None,
+        scope: str | None = None,
+        project: str | None = None,
+        parent: "Conversation | None" = None,
     ) -> "Conversation":
         """One agent's history. The state is in the store, so this may be called anew for every call."""
-        return Conversation(self, id, agent, scope, project)
+        return Conversation(self, id, agent, scope, project, parent)
 
     def close(self) -> None:
         """Let go of the store's files and sockets. The next use opens them again."""
@@ -72,7 +83,13 @@ class Conversation:
     """Made by `Guard.conversation`. Each method that begins with `a` is its twin, and does not block an event loop."""
 
     def __init__(
-        self, guard: Guard, id: str, agent: str | None, scope: str | None = None, project: str | None = None
+        self,
+        guard: Guard,
+        id: str,
+        agent: str | None,
+        scope: str | None = None,
+        project: str | None = None,
+        parent: "Conversation | None" = None,
     ) -> None:
         self._guard = guard
         self._id = printable(str(id))
@@ -82,11 +99,13 @@ class Conversation:
         self._key = f"{len(self._id)}:{self._id}" + ("" if agent is None else f"/{self._agent}")
         if scope := _label(scope):
             self._key = f"{len(scope)}#{scope}{self._key}"
+        is_its_own = parent is not None and parent._guard is guard and parent._key == self._key
+        self._parent = None if is_its_own else parent
 
     def named(self, id: str, *, agent: str | None = None) -> "Conversation":
         """The same history under other names for listeners and the log, as after a handoff."""
         renamed = Conversation(self._guard, id, agent, project=self._project)
-        renamed._key = self._key
+        renamed._key, renamed._parent = self._key, self._parent
         return renamed
 
     def start_turn(self, turn_id: str | None = None, *, by: _By = None) -> None:
@@ -160,11 +179,28 @@ class Conversation:
         await self._aapply("cancel", _as_given, turn.cancel, _label(call_id))
 
     def changed(self) -> None:
-        """Something else changed the world, such as a sub-agent's edit. Every call gets a fresh start."""
+        """Something else changed the world, such as a person's edit. Every call gets a fresh start."""
         self._apply("changed", _as_given, turn.changed)
 
     async def achanged(self) -> None:
         await self._aapply("changed", _as_given, turn.changed)
+
+    def missed(self) -> None:
+        """Something was kept from the guard. It may have been an edit, so no refusal will rest on its absence."""
+        self._make_up(turn.missed, ())
+        if self._parent is not None:
+            self._parent.missed()
+
+    def faulted(self, where: str, error: Exception) -> None:
+        """An adapter failed while it translated. The fault is reported as the guard's own are."""
+        self._lost(where, error, None)
+
+    def note(self, value: Struct) -> None:
+        """Keep a value until the turn ends, in place of any other of its type. `status().noted` gives it back."""
+        self._apply("note", _noting, value)
+
+    async def anote(self, value: Struct) -> None:
+        await self._aapply("note", _noting, value)
 
     def waited(self, seconds: float) -> None:
         """The agent waited without a call that shows it."""
@@ -180,16 +216,16 @@ class Conversation:
     async def aend_step(self) -> None:
         await self._aapply("end_step", _as_given, turn.end_step)
 
-    def allow(self) -> bool:
-        """Let the call last refused repeat for the rest of the conversation, and lift any stop. False if none was."""
-        return bool(self._apply("allow", _as_given, turn.allow))
+    def allow(self, incident: str | None = None) -> bool:
+        """Let the calls of the latest loop, or of this one, repeat from now on, and lift any stop. False if unknown."""
+        return bool(self._apply("allow", _as_given, turn.allow, incident))
 
-    async def aallow(self) -> bool:
-        return bool(await self._aapply("allow", _as_given, turn.allow))
+    async def aallow(self, incident: str | None = None) -> bool:
+        return bool(await self._aapply("allow", _as_given, turn.allow, incident))
 
-    def response(self) -> "Response":
-        """A watch on the text of one model response."""
-        return Response(self)
+    def response(self, *, finished: bool = False) -> "Response":
+        """A watch on the text of one model response. One that the model has `finished` by itself is never cut."""
+        return Response(self, finished)
 
     def status(self) -> Status:
         guard = self._guard
@@ -222,7 +258,7 @@ class Conversation:
         try:
             self._guard._store.drop(self._key)
         except Exception as error:
-            self._guard._faults.report("forget", error)
+            self._lost("forget", error, (turn.start_turn, (None,)))
 
     async def aforget(self) -> None:
         await self._off_the_loop(self.forget)
@@ -255,40 +291,74 @@ class Conversation:
 
     def _apply(self, where: str, make_change: Callable[..., _Change], *given: Any) -> Any:
         """Change the state. None if the guard is off, or had a fault."""
-        guard, key = self._guard, self._key
-        if guard._off:
+        if self._guard._off:
             return None
+        change = None
         try:
             change = make_change(*given)
-            return guard._store.update(key, *(self._making_up(change) if key in guard._blind_spots else change))
-        except Exception as error:
-            self._note_fault(where, error)
-            return None
+            if self._parent is None or where not in _OF_CALLS:
+                return self._guard._store.update(self._key, *change)
+            steps, result = self._in_family(change), None
+            while True:
+                store, key, function, args = steps.send(result)
+                result = store.update(key, function, args)
+        except StopIteration as done:
+            return done.value
+        except BaseException as error:
+            self._lost(where, error, change)
+        return None
 
     async def _aapply(self, where: str, make_change: Callable[..., _Change], *given: Any) -> Any:
-        guard, key = self._guard, self._key
-        if guard._off:
+        if self._guard._off:
             return None
+        change = None
         try:
             change = make_change(*given)
-            return await guard._store.aupdate(key, *(self._making_up(change) if key in guard._blind_spots else change))
-        except Exception as error:
-            self._note_fault(where, error)
-            return None
+            if self._parent is None or where not in _OF_CALLS:
+                return await self._guard._store.aupdate(self._key, *change)
+            steps, result = self._in_family(change), None
+            while True:
+                store, key, function, args = steps.send(result)
+                result = await store.aupdate(key, function, args)
+        except StopIteration as done:
+            return done.value
+        except BaseException as error:
+            self._lost(where, error, change)
+        return None
 
-    def _making_up(self, change: _Change) -> _Change:
-        """The change, after making up for what a fault hid. The stores know a turn's start by its function."""
-        if change[0] is turn.start_turn:
-            return change
-        self._guard._blind_spots.discard(self._key)
-        return _after_a_fault, change
+    def _in_family(self, change: _Change) -> Generator[_Update, Any, Any]:
+        """The updates for a sub-agent's call. It does no I/O, so blocking and async code run the same ones."""
+        assert self._parent is not None
+        head, member = self._head(), xxh3_64_intdigest(self._key.encode())
+        store, key = head._guard._store, head._key
+        for _ in range(_MOST_ANCESTORS):
+            above, changes = yield store, key, family.join, ()
+            if above is None:
+                break
+            key = above
+        link = self._parent._key if self._parent._guard is self._guard else None
+        decision, made = yield self._guard._store, self._key, _as_member, (member, link, changes, *change)
+        if made is not None:
+            yield store, key, family.share, (made, member)
+        return decision
 
-    def _note_fault(self, where: str, error: Exception) -> None:
-        guard = self._guard
-        guard._faults.report(where, error)
-        if len(guard._blind_spots) >= _MOST_BLIND_SPOTS:
-            guard._blind_spots.clear()
-        guard._blind_spots.add(self._key)
+    def _head(self) -> "Conversation":
+        return self if self._parent is None else self._parent._head()
+
+    def _lost(self, where: str, error: BaseException, change: _Change | None) -> None:
+        """A lost start of a turn would leave an old stop standing. Anything else that is lost may have been an edit."""
+        if change is not None and change[0] is turn.start_turn:
+            self._make_up(*change)
+        else:
+            self.missed()
+        if not isinstance(error, Exception):  # A task that was cancelled, say.
+            raise error
+        self._guard._faults.report(where, error)
+
+    def _make_up(self, change: Callable[..., object], args: tuple[Any, ...]) -> None:
+        with suppress(Exception):  # The fault that led here is reported.
+            if not self._guard._off:
+                self._guard._store.miss(self._key, change, args)
 
     def _deliver(self, decision: Decision | None, call_id: str | None) -> Verdict:
         if decision is None:
@@ -342,10 +412,10 @@ class Conversation:
 class Response:
     """Made by `Conversation.response`. It touches no store until it cuts or ends."""
 
-    def __init__(self, chat: Conversation) -> None:
+    def __init__(self, chat: Conversation, finished: bool = False) -> None:
         guard = chat._guard
         self._chat, self._watch = chat, TextWatch()
-        self._cuts = not guard._off and guard._referee.watches("text_repeat")
+        self._cuts = not (guard._off or finished) and guard._referee.watches("text_repeat")
         self._reads = self._cuts or (not guard._off and guard._referee.watches("reply_repeat"))
         self._final: Verdict | None = None
 
@@ -386,9 +456,22 @@ class Response:
         return self._chat._guard._referee.take_reply, (self._watch.reply(),)
 
 
-def _after_a_fault(state: State, change: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    turn.missed(state)
-    return change(state, *args)
+def _as_member(
+    state: State,
+    member: int,
+    parent: str | None,
+    changes: Family,
+    change: Callable[..., Decision],
+    args: tuple[Any, ...],
+) -> tuple[Decision, int | None]:
+    state.parent = parent
+    family.catch_up(state, member, changes)
+    decision = change(state, *args)
+    return decision, family.change_made(state, decision[0].call_id)
+
+
+def _noting(value: Struct) -> _Change:
+    return turn.note, (type(value).__name__, msgpack.encode(value))
 
 
 def _as_given(change: Callable[..., Any], *args: object) -> _Change:

@@ -178,3 +178,10 @@ def test_importing_and_using_the_guard_loads_no_command_line_library():
     loaded = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert "headway._guard" in loaded
     assert loaded.isdisjoint({"typer", "click", "rich", "jinja2", "argparse"})
+
+
+@pytest.mark.parametrize(("finished", "action"), [(False, "stop"), (True, "allow")])
+def test_a_response_that_the_model_finished_is_never_cut(finished, action):
+    response = chat_under().response(finished=finished)
+    assert response.feed("I will now look at the file again. " * 400).action == action
+    assert response.end().action == action

@@ -1,6 +1,6 @@
 import pytest
 
-from headway._secrets import masked
+from headway._core.secrets import masked
 
 RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6"
 

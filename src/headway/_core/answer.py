@@ -6,7 +6,7 @@ error has not failed.
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import IntEnum
 from typing import Final
 from zlib import adler32
@@ -20,6 +20,7 @@ from headway._core.canonical import OPAQUE, letters_of, text_bytes
 from headway._core.command import Effect
 from headway._core.frame import Edges
 from headway._core.lazy import lazy
+from headway._core.secrets import masked
 
 HELD_BYTES: Final = 8192
 """An answer up to this size stays in memory, to be read if a rule comes to need it."""
@@ -137,7 +138,7 @@ class AnswerReader:
 
     @lazy
     def excerpt(self) -> str | None:
-        return None if self.quotable is None else clipped(self.quotable)
+        return None if self.quotable is None else quoted(self.quotable)
 
     @lazy
     def opaque(self) -> bool:
@@ -303,7 +304,12 @@ class AnswerReader:
         return digest_of_lines(self.without_doubts)
 
 
-def clipped(value: object) -> str:
+def quoted(value: object) -> str:
+    """For a message. A message may be stored, so it shows no secret, whichever the store."""
+    return clipped(value, hiding=masked)
+
+
+def clipped(value: object, hiding: Callable[[str], str] = str) -> str:
     """Its two ends, as the end of an output often holds its error. Encoded or binary data is never quoted."""
     text = text_bytes(value)
     if len(text) > 8 * _QUOTED_BYTES:
@@ -314,6 +320,7 @@ def clipped(value: object) -> str:
         text = re.sub(rb"(?<=base64,)[\w+/=]++|(?<![\w+/])(?:iVBOR|/9j/)[\w+/=]++", b"(data)", text)
     if max(map(len, text.split()), default=0) >= _SHORT_BYTES:
         text = lexicon.DATA.regex.sub(lambda run: b"(data)" if len(set(run[0])) > 2 else run[0], text)
+    text = hiding(text.decode("utf-8", "replace")).encode()  # Before the clip can part a secret from its label.
     if len(text) > _QUOTED_BYTES:
         text = text[: _QUOTED_BYTES * 2 // 3] + b" [...] " + text[-_QUOTED_BYTES // 3 :]
     return text.decode("utf-8", "replace").strip() or "(empty)"

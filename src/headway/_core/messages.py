@@ -85,7 +85,8 @@ def render(wording: Wording, ruling: Ruling, *, ran: bool, tool: str, args: str,
         text = f"{'The turn is ended: ' if stops else ''}{ruling.reason}. {ruling.outlook}"
     else:
         lines = [f"This call did not run{', and the turn is ended' if stops else ''}: {ruling.reason}."]
-        lines.append(f"Arguments: {args}")
+        if not stops:  # A stop is stored, and arguments may hold a secret that no mask knows.
+            lines.append(f"Arguments: {args}")
         if answer is not None:
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", answer))])
             lines += ["The answer you already have, in the tool's own words:", fence, answer, fence]

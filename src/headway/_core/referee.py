@@ -9,8 +9,8 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway._core import judge, messages, turn
-from headway._core.answer import HELD_BYTES, Answer, AnswerReader, clipped
+from headway._core import family, judge, messages, turn
+from headway._core.answer import HELD_BYTES, Answer, AnswerReader, clipped, quoted
 from headway._core.call import Call, command_in
 from headway._core.canonical import printable
 from headway._core.command import Effect
@@ -93,7 +93,10 @@ class Referee:
             return self._verdict(entry, None), None
         entry.reported = True
         profile = self.profiles[entry.tool, entry.match]
-        if self._settle(state, entry, profile, text, error) or entry.ruling or self._budget:
+        matters = self._settle(state, entry, profile, text, error)
+        if state.family is not None and state.parent is None:
+            family.share(state, family.change_made(state, entry.id))
+        if matters or entry.ruling or self._budget:
             self._rule_after(state, entry, profile)
             if entry.ruling is not None and entry.ruling.action != "probe":
                 notice = self._notice(given, entry.ruling.incident, entry.ruling.turns) if given else None
@@ -132,7 +135,7 @@ class Referee:
         changes += sum(entry.then_changed for entry in state.entries)
         stopped = None if state.observed or self._observing else state.stopped
         pending = {entry.id: entry.tool for entry in running}
-        return Status(state.turn_id, state.step_label, pending, stopped, changes)
+        return Status(state.turn_id, state.step_label, pending, stopped, changes, dict(state.notes))
 
     def _admit(
         self,
@@ -158,7 +161,7 @@ class Referee:
             judge.open_track(state, entry, previous, declared=profile.tool.declared)
         if self._budget and state.calls_in_turn > self._budget:
             entry.ruling = self._over_budget(state, entry)
-        elif (entry.track or entry.suspect) and call.key not in state.allowed:
+        elif (entry.track or entry.suspect) and not turn.is_allowed(state, entry):
             recurring = state.recurring if state.scheduled else None
             recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
             if finding := judge.weigh(state, entry, profile.rules_for(entry), recurs=recurs):
@@ -185,7 +188,7 @@ class Referee:
         matters = judge.settle(state, entry, answer, profile.tool.idles)
         may_be_refused = matters and (track is None or not track.after_change or track.tries >= 3)
         if (may_be_refused or profile.quotes_first_answer) and self.settings.excerpts:
-            answer.quotable = text if len(text) <= HELD_BYTES else clipped(text).encode()
+            answer.quotable = text if len(text) <= HELD_BYTES else quoted(text).encode()
         if whole:
             entry.answer = facts_of(Answer, answer)
         return matters
@@ -202,7 +205,7 @@ class Referee:
                 state.advised_of_budget = True
                 reason = messages.BUDGET_NEAR.format(used=state.calls_in_turn, limit=self._budget)
                 entry.ruling = Ruling("advise", "budget", state.calls_in_turn, reason, messages.FINISH)
-            elif entry.call.key not in state.allowed and (
+            elif not turn.is_allowed(state, entry) and (
                 finding := judge.advice(state, entry, profile.rules_for(entry))
             ):
                 entry.ruling = self._ruling(state, entry, finding, ran=True)
@@ -232,11 +235,12 @@ class Referee:
 
     def _note_objection(self, state: State, entry: Entry, given: Prepared | None = None) -> None:
         assert entry.ruling is not None
-        if entry.ruling.rule != "budget":  # Allowing that call would not let it run.
-            state.last_refused = entry.call.key
+        ruling = entry.ruling
+        if ruling.incident and ruling.rule != "budget":  # Allowing that call would not let it run.
+            turn.note_loop(state, entry, ruling.incident)
         state.observed |= self._observing
-        if entry.ruling.action == "stop":
-            state.incident = entry.ruling.incident
+        if ruling.action == "stop":
+            state.incident = ruling.incident
             state.stopped = self._verdict(entry, given if self.settings.excerpts else None)
 
     def _stop_for_text(self, state: State, rule: str, count: int, reason: str) -> Decision:
@@ -252,7 +256,7 @@ class Referee:
         ruling = entry.ruling
         if ruling is None or ruling.action == "probe":
             return Verdict("allow", entry.id)
-        args = messages.NOT_KEPT if given is None else clipped(given.args)
+        args = messages.NOT_KEPT if given is None else quoted(given.args)
         answer = entry.answer.excerpt if entry.answer and ruling.rule != "budget" else None
         message = messages.render(
             self.settings.messages, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer

@@ -125,6 +125,14 @@ class Recurring(Struct, frozen=True, gc=False):
     turns: int
 
 
+class Family(Struct, frozen=True, gc=False):
+    """The changes made by an agent and its sub-agents."""
+
+    count: int = 0
+    latest: tuple[tuple[int, int], ...] = ()
+    """What identifies each of the latest, and who made it."""
+
+
 class State(Struct, omit_defaults=True, dict=True):
     # Of this turn.
     entries: list[Entry] = field(default_factory=list)
@@ -144,12 +152,22 @@ class State(Struct, omit_defaults=True, dict=True):
     scheduled: bool = False
     patient_with: int | None = None
     """The key of the call that ended the last turn, if a person has gone on since."""
+    notes: dict[str, bytes] = field(default_factory=dict)
+    """What adapters asked to have kept, by the name of its type."""
     # Of the whole conversation.
+    parent: str | None = None
+    """The key of the conversation that started this one."""
+    family: Family | None = None
+    """Only for a conversation that has sub-agents."""
+    family_seen: int = 0
+    """How many of the family's changes this sub-agent has been told of."""
     calls: int = 0
     step: int = 0
     latest_edges: dict[int, Edges] = field(default_factory=dict)
     """Of the last answer of each recent family of calls, for learning the frame."""
     last_refused: int | None = None
+    loops: dict[str, list[int]] = field(default_factory=dict)
+    """For each of the latest incidents, the calls to allow so that it is over. The last was refused last."""
     allowed: list[int] = field(default_factory=list)
     """The keys of calls that a person has allowed to repeat."""
     recurring: Recurring | None = None

@@ -1,16 +1,18 @@
 """Turns, steps and ids: which calls the guard remembers, and which of them the model had seen the results of."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Final
 from zlib import crc32
 
 from headway._core.call import Call
-from headway._core.state import Entry, Recurring, State
+from headway._core.state import Entry, Family, Recurring, State
 
 WINDOW: Final = 80
 """Enough to span two passes of a 32-call cycle in any order."""
 STARTERS: Final = (None, "person", "schedule", "event", "host")
 _MOST_ALLOWED: Final = 200
+_MOST_LOOPS: Final = 8
 
 
 def start_turn(state: State, turn_id: str | None, by: str | None = None) -> None:
@@ -29,7 +31,8 @@ def start_turn(state: State, turn_id: str | None, by: str | None = None) -> None
         state.recurring = Recurring(sorted(set(subjects)), turns) if loop else None
     state.patient_with = loop[-1].call.key if loop and by == "person" else None
     state.turn_id, state.scheduled, state.calls_in_turn = turn_id, by == "schedule", 0
-    state.advised_of_budget = False
+    state.advised_of_budget, state.notes = False, {}
+    state.family = state.family and Family(state.family.count)
     forget_calls(state)
 
 
@@ -60,13 +63,32 @@ def end_step(state: State) -> None:
     state.step_ended = True
 
 
-def allow(state: State) -> bool:
-    """Let the call last refused repeat for the rest of the conversation."""
-    if state.last_refused is None:
+def note(state: State, kind: str, value: bytes) -> None:
+    state.notes[kind] = value
+
+
+def note_loop(state: State, entry: Entry, incident: str) -> None:
+    """Remember a refused call with the rest of its cycle: the repeated calls since its last try."""
+    last = last_try(state, entry)
+    cycle = takewhile(lambda other: other is not last, before(state, entry)) if last else ()
+    subjects = {*state.loops.pop(incident, ()), subject_of(entry), *(each.call.key for each in cycle if each.track)}
+    state.loops = {**dict(list(state.loops.items())[1 - _MOST_LOOPS :]), incident: sorted(subjects)[-WINDOW:]}
+
+
+def allow(state: State, incident: str | None = None) -> bool:
+    """Let the calls of a loop repeat for the rest of the conversation. By default, those of the latest loop."""
+    subjects = state.loops.get(incident or next(reversed(state.loops), ""))
+    if not state.loops and state.last_refused is not None:
+        subjects = [state.last_refused]
+    if not subjects:
         return False
-    state.allowed = [*(key for key in state.allowed if key != state.last_refused), state.last_refused][-_MOST_ALLOWED:]
+    state.allowed = [*(key for key in state.allowed if key not in subjects), *subjects][-_MOST_ALLOWED:]
     state.stopped = None
     return True
+
+
+def is_allowed(state: State, entry: Entry) -> bool:
+    return bool(state.allowed) and (entry.call.key in state.allowed or subject_of(entry) in state.allowed)
 
 
 def subject_of(entry: Entry) -> int:

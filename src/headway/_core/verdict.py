@@ -1,11 +1,12 @@
 """What the guard answers, and what it tells its listeners."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, msgpack
 from msgspec.structs import replace
 
 Action = Literal["allow", "refuse", "stop"]
+_Note = TypeVar("_Note", bound=Struct)
 
 
 class Verdict(Struct, frozen=True, gc=False):
@@ -66,3 +67,11 @@ class Status(Struct, frozen=True):
     stopped: Verdict | None = None
     changes: int = 0
     """How many of the turn's latest calls may have changed something."""
+    _notes: dict[str, bytes] = {}
+
+    def noted(self, kind: type[_Note]) -> _Note | None:
+        """The note of this type that the turn has. One that an earlier form of the type wrote may not fit it."""
+        try:
+            return msgpack.decode(self._notes[kind.__name__], type=kind)
+        except (KeyError, DecodeError):
+            return None

@@ -12,8 +12,8 @@ from typing import Final
 
 from xxhash import xxh3_64_hexdigest
 
+from headway._core.secrets import masked
 from headway._folders import state_folder
-from headway._secrets import masked
 
 _SESSION_SECONDS: Final = 7 * 24 * 3600
 _LATEST_EVENTS: Final = 128

@@ -3,8 +3,8 @@
 from typing import Final
 
 from headway._core.messages import MARK
+from headway._core.secrets import masked
 from headway._core.verdict import Verdict
-from headway._secrets import masked
 
 _MOST_CHARACTERS: Final = 60
 _TELLING_ARGUMENTS: Final = ("file_path", "filePath", "path", "url", "pattern", "query")

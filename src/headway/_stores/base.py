@@ -27,6 +27,10 @@ class Store:
     def drop(self, key: str) -> None:
         raise NotImplementedError
 
+    def miss(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> None:
+        """Make up for an update that was lost. It never waits, so a store that can be slow applies it later."""
+        raise NotImplementedError
+
     def log(self, event: Intervention) -> None:
         """Keep an intervention, if this store keeps any."""
 

@@ -7,8 +7,8 @@ from typing import Final
 from msgspec import Struct
 
 from headway._core.canonical import printable
+from headway._core.secrets import masked
 from headway._core.verdict import Intervention
-from headway._secrets import masked
 
 MOST_ENTRIES: Final = 10_000
 _MOST_CHARACTERS: Final = 500

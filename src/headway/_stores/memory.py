@@ -34,6 +34,10 @@ class MemoryStore(Store):
     async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         return self.update(key, change, args)
 
+    def miss(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> None:
+        with self._lock:
+            change(self._ledgers.get(key) or self._bring_in(key), *args)
+
     def read(self, key: str) -> State | None:
         with self._lock:
             packed = self._packed.get(key)

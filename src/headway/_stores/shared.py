@@ -81,8 +81,6 @@ class Patience:
 
 
 class SharedStore(Store):
-    outages: tuple[type[Exception], ...] = (OSError,)
-
     def __init__(self, codec: Codec, timeout: float, database: object) -> None:
         self._codec = codec
         self.patience = Patience(timeout)
@@ -110,12 +108,12 @@ class SharedStore(Store):
                 reply = self.exchange(key, request, deadline)
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        with self._updating(key, change, args) as deadline:
+        with self._updating() as deadline:
             steps: Steps[T] = self._update_steps(key, change, args, deadline)
             return self.run(key, steps, deadline)
 
     async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        with self._updating(key, change, args) as deadline:
+        with self._updating() as deadline:
             steps: Steps[T] = self._update_steps(key, change, args, deadline)
             return await self.arun(key, steps, deadline)
 
@@ -126,9 +124,12 @@ class SharedStore(Store):
         return None if stored is None or stored.data is None else self._decoded(stored, missed)
 
     def drop(self, key: str) -> None:
-        """As an update, it leaves a newer Headway's state alone. If it is missed, a new turn makes up for it."""
-        with self._updating(key, turn.start_turn, (None,)) as deadline:
+        """As an update, it leaves a newer Headway's state alone."""
+        with self._updating() as deadline:
             self.run(key, self._update_steps(key, None, (), deadline), deadline)
+
+    def miss(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> None:
+        self._backlog.add(key, (change, args), self.write_missed)
 
     def log_deadline(self) -> float:
         return monotonic() + _unspent.get(self.patience.full)
@@ -139,15 +140,9 @@ class SharedStore(Store):
             self.run(key, self._correction_steps(key, deadline), deadline)
 
     @contextmanager
-    def _updating(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> Iterator[float]:
-        try:
-            with self.patience.waiting() as deadline:
-                yield deadline
-        except BaseException as error:
-            if isinstance(error, self.outages) or not isinstance(error, Exception):  # Or the task was cancelled.
-                correction = (change, args) if change is turn.start_turn else (turn.missed, ())
-                self._backlog.add(key, correction, self.write_missed)
-            raise
+    def _updating(self) -> Iterator[float]:
+        with self.patience.waiting() as deadline:
+            yield deadline
         _unspent.set(deadline - monotonic())
 
     def _update_steps(

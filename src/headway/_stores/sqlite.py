@@ -28,8 +28,6 @@ _COMMAND_WAIT_SECONDS: Final = 2
 
 
 class SqliteStore(SharedStore):
-    outages = (OSError, sqlite3.Error)
-
     def __init__(self, path: str, codec: Codec, *, timeout: float, ttl: float, log_ttl: float) -> None:
         super().__init__(codec, timeout, path)
         self._file = SqliteFile(path)
