@@ -20,6 +20,7 @@ class Profile(Struct, frozen=True):
     tool: Tool
     match: int | None
     """Which `[[match]]` it comes from."""
+    table: ToolSettings
     noise: tuple[re.Pattern[str], ...]
     rules: tuple[Rule, ...]
     rules_after_change: tuple[Rule, ...]
@@ -50,6 +51,10 @@ class Profiles(dict[tuple[str, int | None], Profile]):
             args = parsed(args)
         profile = self[tool, self._match_for(str(tool), args) if self.settings.match else None]
         return Prepared(profile, CallReader(profile.tool, args, hints), args)
+
+    def table_for(self, tool: str, args: Any) -> ToolSettings:
+        """The table of the policy that applies to a call."""
+        return self.prepare(tool, args).profile.table
 
     def _match_for(self, tool: str, args: object) -> int | None:
         given = args if isinstance(args, dict) else {}
@@ -90,6 +95,7 @@ def _profile(settings: Settings, name: str, match: int | None) -> Profile:
     return Profile(
         tool=tool,
         match=match,
+        table=own,
         noise=tuple(map(re.compile, own.noise)),
         rules=rules,
         rules_after_change=tuple(rule for rule in rules if rule.outlasts_change),
