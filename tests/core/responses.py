@@ -1,5 +1,6 @@
 """Invented responses: long honest ones that look repetitive, and loops."""
 
+import base64
 import itertools
 import json
 import random
@@ -118,10 +119,48 @@ HONEST = {
     **{f"trial division in {language}": lines(step, 300) for language, step in STEPS.items()},
 }
 
+_CARD = """<div class="card">
+  <img src="placeholder.png" alt="A picture of the product">
+  <h3>Name of the product</h3>
+  <p>A few words about the product go here. Replace them before the page goes live.</p>
+  <button class="buy">Add to basket</button>
+</div>
+"""
+_STACK = "".join(f"    at {name}Handler (src/{name}.js:{len(name)}:7)\n" for name in prose(40).split())
+# Each is one unit, word for word, that an honest answer or file may hold for thousands of characters.
+MATERIAL = {
+    "log with a clock": "2025-03-01 09:14:02 could not reach the database, and will try again\n",
+    "log with a level": "WARN Could not reach the database. Will try again.\n",
+    "log with a tag": "[worker] Could not reach the database. Will try again.\n",
+    "log with a program": "rsync: the connection was closed by the other side\n",
+    "log with fields": 'level=warn msg="could not reach the database"\n',
+    "log in russian": "09:14:02 Не удалось подключиться к базе данных.\n",  # noqa: RUF001
+    "access log": '10.0.0.7 - - "GET /health HTTP/1.1" 200 17\n',
+    "compiler warning": "src/berth.c:41: this variable is never used\n",
+    "recursion": '  File "tree.py", line 9, in walk\n    return walk(node.parent)\n',
+    "long stack": "Error: the pool is closed\n" + _STACK,
+    "block quote": "> The connection was closed by the other side.\n",
+    "indented quote": "    The connection was closed by the other side.\n",
+    "tall box": "│" + " " * 70 + "│\n",
+    "wide box of stars": "*" + " " * 150 + "*\n",
+    "grid": "├" + "────┼" * 12 + "────┤\n" + "│    " * 13 + "│\n",
+    "boxes with a label": "╔══════════════╗\n║ spare server ║\n╚══════════════╝\n",
+    "shaded bar": "█░",
+    "base64 of zeros": "AAAA",
+    "base64 of one colour": base64.b64encode(b"\x20\x80\xc0\xff" * 3).decode(),
+    "wrapped base64": base64.encodebytes(b"\x20\x80\xc0" * 19).decode(),
+    "hex": "ff00a0",
+    "equal records": json.dumps({"name": "placeholder", "city": "Nowhere", "active": True, "score": 0}) + ", ",
+    "equal json lines": json.dumps({"name": "placeholder", "city": "Nowhere", "active": True}) + "\n",
+    "equal csv rows": "test user,test@example.com,Sample Street 1,active\n",
+    "placeholder cards": _CARD,
+}
+
 _PARAGRAPHS = [prose(36, seed) for seed in range(4)]
 LOOPS = {
     **{f"chant in {language}": sentence * 400 for language, sentence in SENTENCES.items()},
     "one word": "very, " * 2000,
+    "a laugh": "ha" * 3000,
     "one symbol": "!" * 5000,
     "emoji": "👋" * 2000,
     "whitespace": picked([" ", "\n", "\t", "\xa0"], 5000, ""),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from headway._core import genres
 from headway._core.text import Replies, TextWatch
-from tests.core.responses import HONEST, LOOPS, SENTENCES, lines, picked, prose
+from tests.core.responses import HONEST, LOOPS, MATERIAL, SENTENCES, lines, picked, prose
 
 OPENING = prose(120, seed=7)
 CHANT = SENTENCES["english"]
@@ -29,6 +29,33 @@ def test_long_honest_output_is_never_cut(name):
     assert cut(json.dumps({"content": text}, ensure_ascii=False), "arguments") is None
 
 
+@pytest.mark.parametrize("name", MATERIAL)
+def test_material_may_repeat_for_pages_but_not_for_ever(name):
+    text = MATERIAL[name] * (60_000 // len(MATERIAL[name]))
+    assert 30_000 <= cut("This is what it holds:\n\n" + text) < 50_000
+    assert 30_000 <= cut("```\n" + text) < 50_000
+    assert 30_000 <= cut(json.dumps({"content": text}, ensure_ascii=False), "arguments") < 50_000
+
+
+@pytest.mark.parametrize("shift", range(122, 128))
+@pytest.mark.parametrize(
+    ("opening", "closing"), [("```", "```"), ("````", "````"), ("~~~", "~~~"), ("<pre>", "</pre>")]
+)
+def test_any_lines_may_repeat_inside_a_fence_and_not_after_it(opening, closing, shift):
+    quoted = f"{OPENING[:shift]}\n{opening}\n" + (CHANT + "\n") * 150 + f"{closing}\n"
+    assert len(quoted) < cut(quoted + (SENTENCES["german"] + "\n\n") * 100) < len(quoted) + 1500
+
+
+def test_a_line_that_nothing_marks_as_a_log_may_be_quoted_thirty_times():
+    line = "The connection was closed by the other side, so the upload will start again\n"
+    assert cut("It printed this:\n" + line * 30) is None
+    assert cut("It printed this:\n" + line * 400) < 3000
+
+
+def test_log_lines_in_any_order_are_no_stale_prose():
+    assert cut(picked([f"[worker] {prose(11, seed)}" for seed in range(5)], 400, "")) is None
+
+
 @pytest.mark.parametrize("kind", ["text", "reasoning"])
 @pytest.mark.parametrize("name", LOOPS)
 def test_a_loop_is_cut_soon_after_it_begins(name, kind):
@@ -42,12 +69,12 @@ def test_a_script_that_says_more_in_a_character_is_cut_in_fewer():
 
 def test_code_and_arguments_get_more_patience_but_whitespace_does_not():
     assert 6000 <= cut(json.dumps({"content": CHANT * 400}), "arguments") < 6500
-    assert 6000 <= cut("```\n" + (CHANT + "\n") * 400) < 6500
+    assert 30_000 <= cut(json.dumps({"content": (CHANT + "\n") * 600}), "arguments") < 31_000
     assert cut('{"path": "a.py"' + LOOPS["escaped whitespace"], "arguments") < 1500
 
 
 def test_a_fence_that_has_closed_or_holds_one_long_string_gives_no_patience():
-    assert cut("```\nls\n```\n" + (CHANT + "\n") * 400) < 1500
+    assert cut("```\nls\n```\n" + (CHANT + "\n") * 400) < 2200
     assert cut('```json\n{"reasoning": "' + CHANT * 400) < 1500
 
 
@@ -82,9 +109,8 @@ def test_even_zeros_end_somewhere():
     assert 30_000 <= cut("0, " * 20_000) < 31_000
 
 
-def test_one_endless_value_is_no_filler():
+def test_one_endless_number_is_no_filler():
     assert 6000 <= cut("It is about 0." + "9" * 20_000) < 6500
-    assert 6000 <= cut('{"key": "MIIF' + "A" * 20_000, "arguments") < 6500
 
 
 def test_a_draft_in_reasoning_does_not_count_against_the_answer():

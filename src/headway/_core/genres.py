@@ -1,4 +1,4 @@
-"""Tells prose from code, data and drawings, by a sample of a response's text."""
+"""Tells prose from code, data, logs and drawings, by a sample of a response's text."""
 
 import re
 
@@ -19,6 +19,19 @@ _SEPARATOR = re.compile(r"[-\s.,;:|&\\()\[\]{}]")
 _CELL_BORDER = re.compile(r"""[|│](?=[\s|:-])|\t|[,;](?=\S)|["'], ["']|</(?:t[dhr]|div|span|li)>""")
 _SIGN_OF_CODE = re.compile(r"\n  +[^-*\d\s]|\n \* |[^\W_]_[^\W_]|</")
 _KEY = re.compile(r"""["']: """)
+_BOX = re.compile(r"[\u2500-\u25ff\u2800-\u28ff\u2b1b\u2b1c]|(?m:^ *([^\w\s]) {3,}\1$)")
+_INDENTED = re.compile(r"(?: {4}|\t)\s*+\w(?<!\d)|$")
+_MARKUP = re.compile(r"<[\w.:-]+ [\w:@-]+=|/>|[^>\s]</\w")
+# Base64 or hex, perhaps wrapped. A laugh that runs on has no capital, digit or slash.
+_ENCODED = re.compile(r"(?=.*[A-Z\d/]|[a-f\s]*$)\S{0,80}(?:\s*[A-Za-z\d+/\\]{40,}+)++\s*\S{0,80}", re.S)
+# What a program prints, or a writer sets apart from their own words.
+_QUOTED_LINE = re.compile(
+    r"""(?mx) ^(?: \ {0,3}> | \s*+at\ \S+\ ?[.(/] | \ +File\ "                                 # A quote, or a stack.
+      | [-*\ `]{0,4} (?: \[[^\]\n]{2,40}\] | [a-z][\w./-]*+(?:\[\d+\])?:\  )                   # Who printed it.
+      | .{0,40}? (?: \d\d:\d\d:\d\d | \d{4}[-/]\d\d[-/]\d\d | \d\.\d+\.\d+\.\d | \.[a-z]{1,4}:\d  # When or where.
+                 | \b[a-z_.]{2,}=\S | \b[A-Z]{3,8}[]:!] | (?:^|\ )[A-Z]{4,8}\ \W*\w+[^A-Z\s] ) )   # A field or a level.
+    """
+)
 _SENTENCE_END = re.compile(r"[.?!] \D|[。？！।]")  # noqa: RUF001
 
 
@@ -36,10 +49,6 @@ def is_json(sample: str) -> bool:
     return len(_KEY.findall(sample)) * _WIDEST_CELL >= len(sample)
 
 
-def _is_data(sample: str) -> bool:
-    return is_rows(sample) or is_json(sample)
-
-
 def is_values(sample: str) -> bool:
     """Whether this is only numbers and other literals, as in an array filled with zeros."""
     # The sample may begin and end in the middle of a value.
@@ -47,6 +56,24 @@ def is_values(sample: str) -> bool:
     start, end = sample.find(",", 0, middle) + 1, sample.rfind(",", middle) + 1
     rest, values = _VALUE.subn("", sample[start : end or None])
     return values > 0 and len(_SEPARATOR.sub("", rest)) < 12
+
+
+def is_material(sample: str) -> bool:
+    """Whether this is shown rather than said: rows, markup, a log, a quotation, a box or encoded bytes."""
+    if is_rows(sample) or _ENCODED.fullmatch(sample):
+        return True
+    lines = sum(map(bool, sample.split("\n")[1:]))  # The first is only the end of one.
+    marked = max(len(pattern.findall(sample, 1)) for pattern in (_QUOTED_LINE, _BOX, _MARKUP))
+    return marked * 3 >= max(lines, 4)
+
+
+def is_json_lines(sample: str) -> bool:
+    return sample.count("}\n{") >= sample.count("\n") - 1 > 0
+
+
+def is_indented(sample: str) -> bool:
+    """Whether every line is set in, as Markdown quotes code without a fence."""
+    return all(map(_INDENTED.match, lines := sample.split("\n")[1:-1])) and bool(lines)
 
 
 def is_numbered(sample: str) -> bool:
@@ -57,8 +84,12 @@ def is_drawing(sample: str) -> bool:
     return 0 < sample.count("\n") * _DRAWING_MARKS < len("".join(sample.split()))
 
 
+def has_box(sample: str) -> bool:
+    return _BOX.search(sample) is not None
+
+
 def is_prose(sample: str) -> bool:
-    if _is_data(sample) or len(_SIGN_OF_CODE.findall(sample)) * _LONGEST_CODE_LINE >= len(sample):
+    if is_material(sample) or is_json(sample) or len(_SIGN_OF_CODE.findall(sample)) * _LONGEST_CODE_LINE >= len(sample):
         return False
     return len(set(WORD.findall(NUMBER.sub("", sample)))) >= _PROSE_WORDS
 
@@ -68,4 +99,4 @@ def is_one_line(sample: str) -> bool:
 
 
 def has_sentences(sample: str) -> bool:
-    return bool(_SENTENCE_END.search(sample)) and not _is_data(sample)
+    return bool(_SENTENCE_END.search(sample)) and not (is_rows(sample) or is_json(sample))

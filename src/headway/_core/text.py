@@ -8,7 +8,7 @@ blocks of a fixed size, so the verdict does not depend on how the stream was spl
 - prose that has stopped bringing new words and phrases, in whatever order it takes the old ones;
 - one endless paragraph in which only the numbers change.
 
-Honest code and data are full of near repeats, so only the first two apply to them, and with more patience.
+Honest code, data and quotations are full of repeats, so only the first two apply to them, and with far more patience.
 """
 
 from __future__ import annotations
@@ -28,12 +28,15 @@ SHORTEST_CUT = 8 * _BLOCK  # Most responses are shorter, and so cost next to not
 _BLANK_LIMIT = 1_250
 _PROSE_LIMIT = 1_000
 _STALE_LIMIT = 1_200
-_DATA_LIMIT = 6_000
-_FILL_LIMIT = 30_000
+_LINE_LIMIT = 3_000
 _COUNTING_LIMIT = 3_500
+_CODE_LIMIT = 6_000
+_MATERIAL_LIMIT = 30_000
 
 _PROSE_COPIES = 2.5
 _DATA_COPIES = 5
+_LINE_COPIES = 30  # Nothing marks some logs as logs, so any one line may be quoted this often.
+_LONGEST_RECORD = 800  # Less its spacing. Code that repeats in longer blocks than this is being written out again.
 _LONGEST_CYCLE = 8_192
 
 _SAMPLE = 1_000  # How much of the latest text tells what sort of text it is.
@@ -46,6 +49,8 @@ _STALE_AT = 3  # A phrase is stale from this use on. A second copy is normal.
 _NEWS_WORTH = 50  # One new phrase makes up for this many stale ones.
 
 _BLANK = re.compile(r"[ntr]?(?:\s|\\+[ntr])*+\\*")  # A block may begin or end inside a JSON escape.
+_FENCE = re.compile(r"`(?<!``)``|\n~~~|<pre[ >]|</pre>")
+_LONGEST_FENCE = 6
 _SUBSTANCE = re.compile(r"[\w|)\]}]")
 
 
@@ -98,7 +103,6 @@ class _Stream:
         self._arguments = kind == "arguments"
         self._sample = ""
         self._last_word = ""
-        self._backticks = ""
         self._fenced = False
         self._blank = 0
         self._cycle = _Cycle()
@@ -114,7 +118,7 @@ class _Stream:
         if self._arguments:
             self._cycle.add(block)
             return self._cycle_is_too_long()
-        self._follow_fences(block)
+        self._follow_fences()
         if not (words := self._whole_words(block)):
             return False
         self._cycle.add("".join(words))
@@ -123,12 +127,15 @@ class _Stream:
     def _says_nothing(self, block: str) -> bool:
         if _BLANK.fullmatch(block):
             return True
-        return not self._in_code() and not _SUBSTANCE.search(block) and not genres.is_drawing(block) and "\n" in block
+        if self._in_code() or _SUBSTANCE.search(block) or "\n" not in block:
+            return False
+        return not (genres.is_drawing(block) or genres.has_box(self._sample))
 
-    def _follow_fences(self, block: str) -> None:
-        text = self._backticks + block
-        self._fenced ^= text.count("```") % 2 == 1
-        self._backticks = "`" * ((len(text) - len(text.rstrip("`"))) % 3)
+    def _follow_fences(self) -> None:
+        """A fence may begin in the block before, so each counts in the block where it ends."""
+        start = len(self._sample) - _BLOCK
+        for fence in _FENCE.finditer(self._sample, max(0, start - _LONGEST_FENCE)):
+            self._fenced ^= fence.end() > start
 
     def _whole_words(self, block: str) -> list[str]:
         """The block's words, less the numbers of a list. A word that may go on is kept for the next block."""
@@ -150,16 +157,27 @@ class _Stream:
         return not cycle.limit or (cycle.length >= cycle.limit and cycle.copies >= _DATA_COPIES)
 
     def _limit_for(self, unit: str, sample: str) -> int:
-        """How long a cycle of this unit may get if it is code or data. For prose it is 0."""
+        """How long a cycle of this unit may get. For prose it is 0."""
         if "```" in unit * 2 and not self._arguments:
             return 0  # It is not the code that repeats, but the answer around it.
+        if unit.isdigit() and unit.strip("0") and sample[_BLOCK:].isdigit():
+            return _CODE_LIMIT  # One number that never ends.
+        if self._arguments:
+            sample = sample.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
         letters = sum(map(str.isalpha, set(unit)))
-        data = self._in_code() or genres.is_rows(sample) or ("},{" in unit * 2 and genres.is_json(sample))
-        if genres.is_values(sample) or (letters < _FILL_LETTERS and (data or genres.is_numbered(sample))):
-            # Filler has a separator after each value. Digits or letters that just run on have none.
-            return _DATA_LIMIT if sample[_BLOCK:].isalnum() else _FILL_LIMIT
-        if data or (not letters and genres.is_drawing(sample)):
-            return _DATA_LIMIT
+        if (
+            genres.is_values(sample)
+            or genres.is_material(sample)
+            or (not self._in_code() and genres.is_indented(sample))
+            or (genres.is_json(sample) and ("},{" in unit * 2 or self._in_code() or genres.is_json_lines(sample)))
+            or (letters < _FILL_LETTERS and genres.is_numbered(sample))
+            or (not letters and genres.is_drawing(sample))
+        ):
+            return _MATERIAL_LIMIT
+        if self._in_code():
+            return _MATERIAL_LIMIT if "\n" in sample and len(unit) <= _LONGEST_RECORD else _CODE_LIMIT
+        if len(lines := set(sample.split("\n")[1:-1])) == 1:
+            return min(_LINE_COPIES * len(lines.pop()), _LINE_LIMIT)
         return 0
 
     def _phrases_repeat(self, words: list[str]) -> bool:
