@@ -138,7 +138,7 @@ def test_a_command_that_asks_for_more_rights_is_a_new_call(program, model):
 
 def test_the_projects_policy_holds_for_a_command_in_another_folder(program, model):
     program.install()
-    program.write(program.project / "headway.toml", "refuse_at = 4\n")
+    program.trusted_policy("refuse_at = 4\n")
     job = Job(program)
     program.turn(model.script(*[program.shell_in(program.home, f"sh {job.path}")] * 5))
 

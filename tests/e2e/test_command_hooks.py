@@ -8,6 +8,7 @@ from headway._hosts.setup.interface import installer_of
 from tests.e2e.programs.base import wait_until
 from tests.e2e.scenes import REFUSAL, Job, only, scanned, seen
 from tests.e2e.screens import Screen
+from tests.hosts.homes import USERS_POLICY
 
 pytestmark = only("claude-code", "codex", "gemini-cli")
 
@@ -34,7 +35,7 @@ def test_the_calls_of_one_response_are_one_step(program, model):
 def test_a_failing_command_under_a_projects_own_hook_and_policy(program, model):
     trust_the_project(program)
     program.install("--project", ".")
-    program.write(program.project / "headway.toml", "refuse_at = 4\n")
+    program.trusted_policy("refuse_at = 4\n")
     job = Job(program, "echo 'the service is down'; exit 3")
     script = model.script(*[job.call] * 5)
     program.turn(script)
@@ -50,7 +51,7 @@ def test_a_stop_does_not_outlast_its_turn_when_the_next_prompts_hook_fails(progr
     program.install()
     job = Job(program)
     program.turn(model.script(*[job.call] * 5))
-    policy = program.write(program.project / "headway.toml", "not a policy")
+    policy = program.write(USERS_POLICY, "not a policy")
 
     def once_the_policy_is_mended(request):
         policy.unlink()
@@ -93,7 +94,7 @@ def test_the_resident_outlasts_the_session_that_started_it(program, model):
 
 def test_a_bad_policy_is_on_the_screen_once_and_is_kept_from_the_model(program, model):
     program.install()
-    program.write(program.project / "headway.toml", "refuse_after = 3\n")
+    program.write(USERS_POLICY, "refuse_after = 3\n")
     job = Job(program)
     script = model.script(*[job.call] * 3, "All finished.")
     with Screen(program) as screen:

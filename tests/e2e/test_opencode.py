@@ -4,6 +4,7 @@ import sys
 from tests.e2e.programs.base import BIN, wait_until
 from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
 from tests.e2e.screens import Screen
+from tests.hosts.homes import USERS_POLICY
 from tests.scripted import Call, Reply
 
 both = only("opencode", "opencode2")
@@ -209,7 +210,7 @@ def test_on_screen_a_stop_is_one_line_and_a_report_wakes_the_agent(program, mode
 @both
 def test_on_screen_a_bad_policy_is_told_of_once(program, model):
     program.install()
-    program.write(program.project / "headway.toml", "refuse_after = 3\n")
+    program.write(USERS_POLICY, "refuse_after = 3\n")
     job = Job(program)
     script = model.script(*[job.call] * 4, "All finished.")
     with Screen(program) as screen:

@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 
 from headway._cli import app
 
+USERS_POLICY = ".config/headway/headway.toml"
+
 
 class Home:
     def __init__(self, folder, monkeypatch):
@@ -28,6 +30,11 @@ class Home:
         path.parent.mkdir(parents=True, exist_ok=True)
         text = content if isinstance(content, str | bytes) else json.dumps(content, indent=2) + "\n"
         path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return path
+
+    def trusted_policy(self, folder, text):
+        path = self.write(f"{folder}/headway.toml", text)
+        assert self.headway("trust", str(path)).exit_code == 0
         return path
 
     def files(self):

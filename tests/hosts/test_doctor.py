@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from headway._control.policies import policy_file
 from headway._hosts import journal
+from tests.hosts.homes import USERS_POLICY
 
 
 def doctor(home):
@@ -102,17 +102,9 @@ def test_trust_is_not_assumed_when_codex_cannot_be_asked(home):
     assert (status, "could not be asked" in output, "(trusted)" in output) == (1, True, False)
 
 
-def test_the_policy_is_the_projects_then_the_users_then_the_default(home):
-    below = str(home.write("project/repository/src/a.py", "").parent)
-    home.write(home.path.parent / "headway.toml", "")
-    assert policy_file(below) is None
-    users = home.write(".config/headway/headway.toml", 'preset = "redcode"')
-    assert policy_file(below) == policy_file(None) == str(users)
+def test_the_policy_that_applies_is_named(home):
+    users = home.write(USERS_POLICY, 'preset = "redcode"')
     assert f"policy: {users} (preset redcode, mode enforce)" in doctor(home)[1]
-    projects = home.write("project/headway.toml", "")
-    assert policy_file(below) == str(projects)
-    home.write("project/repository/.git/HEAD", "")
-    assert policy_file(below) == str(users)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +150,7 @@ def test_an_untested_major_version(home, monkeypatch, version, warned):
 )
 def test_a_tool_name_that_can_match_nothing(home, host, name, warning):
     home.headway("install", host)
-    home.write("project/headway.toml", f'[tools."{name}"]\nunlimited = true')
+    home.write(USERS_POLICY, f'[tools."{name}"]\nunlimited = true')
     assert ((warning or "warning") in doctor(home)[1]) == bool(warning)
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from headway._folders import default_database
 from headway._hosts import HOOKED, client
+from tests.hosts.homes import USERS_POLICY
 from tests.hosts.sessions import GUARDED, SETTINGS, UNHINDERED, Session
 
 each_host = pytest.mark.parametrize("host", HOOKED)
@@ -54,7 +55,7 @@ def test_bad_arguments(home, args):
 @each_host
 def test_a_bad_policy(home, host):
     session = installed(home, host)
-    home.write("project/headway.toml", "refuse_after = 3")
+    home.write(USERS_POLICY, "refuse_after = 3")
     assert session.loop() == UNHINDERED
     (told,) = session.told
     assert "refuse_after" in told
@@ -135,7 +136,7 @@ def test_a_hook_that_hangs(home):
 
 def test_a_notice_waits_for_the_main_agent(home):
     session = installed(home)
-    home.write("project/headway.toml", "refuse_after = 3")
+    home.write(USERS_POLICY, "refuse_after = 3")
     session.event("SubagentStart", agent_id="a")
     assert session.told == []
     session.call()

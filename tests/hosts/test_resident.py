@@ -98,7 +98,7 @@ def test_hooks_that_start_together_start_one_resident(home):
 
 
 def test_each_session_has_its_own_environment_and_folder(home, session):
-    strict = home.write("strict/headway.toml", "refuse_at = 2").parent
+    strict = home.trusted_policy("strict", "refuse_at = 2").parent
     config = home.write("config/headway/headway.toml", "mode = 'off'").parents[1]
     assert Session(home, id="a", HEADWAY_MODE="off").loop() == UNHINDERED
     assert Session(home, id="b", CLAUDE_PROJECT_DIR=str(strict)).loop()[1] == "refused"

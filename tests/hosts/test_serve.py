@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from headway._folders import default_database
+from tests.hosts.homes import USERS_POLICY
 
 DOCS = Path(__file__).parents[2] / "docs" / "protocol.md"
 COMMAND = [sys.executable, "-m", "headway", "serve"]
@@ -63,7 +64,7 @@ def test_cancelled_calls_do_not_count(home):
 
 
 def test_each_folder_has_its_policy(home):
-    home.write("other/headway.toml", "refuse_at = 2")
+    home.trusted_policy("other", "refuse_at = 2")
     elsewhere = repeats(2, folder=str(home.path / "other"), conversation="d")
     assert actions(serve(*repeats(2), *elsewhere)) == ["allow", "allow", "allow", "refuse"]
 
@@ -129,7 +130,7 @@ def test_ending_a_step_parts_calls_that_have_one_label(home):
 
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
-    [("project/headway.toml", "refuse_after = 3", "refuse_after"), (default_database, "junk" * 99, "not a database")],
+    [(USERS_POLICY, "refuse_after = 3", "refuse_after"), (default_database, "junk" * 99, "not a database")],
     ids=["policy", "database"],
 )
 def test_the_person_is_told_of_a_fault_once_in_each_conversation(home, name, text, cause):

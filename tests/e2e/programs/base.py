@@ -122,6 +122,10 @@ class Program:
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
         return path
 
+    def trusted_policy(self, text):
+        path = self.write(self.project / "headway.toml", text)
+        assert self.headway("trust", path).returncode == 0
+
     def start(self, *command, output=subprocess.PIPE):
         return subprocess.Popen(
             command,

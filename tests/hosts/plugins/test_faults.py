@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.e2e.scenes import REFUSAL
+from tests.hosts.homes import USERS_POLICY
 from tests.hosts.plugins import ANSWER
 
 
@@ -34,7 +35,7 @@ def test_a_dead_or_hung_child(host, body, cause):
 
 
 def test_a_bad_policy(host):
-    host.home.write("project/headway.toml", "refuse_after = 3\n")
+    host.home.write(USERS_POLICY, "refuse_after = 3\n")
     assert "refuse_after" in doctor_after_an_unhindered_loop(host)
     assert "refuse_after" in host.shown[0]
 
@@ -52,7 +53,7 @@ def test_a_locked_database(host):
 def test_an_edit_that_a_fault_hid_causes_no_refusal(host):
     host.say()
     host.loop(2)
-    policy = host.home.write("project/headway.toml", "not toml")
+    policy = host.home.write(USERS_POLICY, "not toml")
     host.call("write", {"path": "a", "content": "b"}, "Wrote a.")
     policy.unlink()
     assert REFUSAL not in host.call()

@@ -4,6 +4,7 @@ import pytest
 
 from tests.e2e.programs.base import wait_until
 from tests.e2e.scenes import ADVICE, REFUSAL
+from tests.hosts.homes import USERS_POLICY
 from tests.hosts.plugins import ANSWER
 
 CHANT = "Let me check the settings file once more. "
@@ -100,7 +101,7 @@ def test_only_a_sub_agents_edit_lets_its_parent_test_again(host, tool, failed, r
 
 
 def test_a_sub_agent_that_repeats_one_edit_excuses_nothing(host):
-    host.home.write("project/headway.toml", "[tools.write]\nunlimited = true\n")
+    host.home.write(USERS_POLICY, "[tools.write]\nunlimited = true\n")
     host.say()
     host.spawn("a")
     for _ in range(3):
