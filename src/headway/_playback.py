@@ -1,16 +1,15 @@
 """Private. Recorded events through the referee, as if the guard had been there."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
-from headway._core import turn
+from headway._core import family, turn
 from headway._core.canonical import text_bytes
 from headway._core.messages import MARK
 from headway._core.profile import Prepared, Profiles
 from headway._core.referee import Referee
 from headway._core.state import State
-from headway._core.text import TextWatch
 from headway._core.verdict import Verdict
-from headway._wire.events import Called, Changed, Event, Responded, Returned, TurnStarted, Waited
+from headway._wire.events import Called, Changed, Event, Returned, TurnStarted, Waited
 from headway._wire.marks import is_refusal, without_advice
 
 
@@ -27,33 +26,37 @@ def preparer(profiles: Profiles) -> Callable[[Called], Prepared]:
     return prepared
 
 
-def play(referee: Referee, state: State, events: Iterable[Event]) -> Iterator[tuple[Called | Returned, Verdict]]:
-    """Each call and result with its verdict. The referee itself drops the result of a call that it refused."""
-    prepared, wording = preparer(referee.profiles), referee.settings.messages
-    for event in events:
-        if isinstance(event, Called):
-            yield event, referee.check(state, prepared(event), event.id, str(event.step))[0]
-        elif isinstance(event, Returned):
-            result = event.result
-            if isinstance(result, str) and MARK in result:
-                result = without_advice(result, wording)
-                if is_refusal(result, wording):  # A live guard refused it, so what it would have got is unknown.
-                    yield event, Verdict("allow", event.id)
-                    continue
-            yield event, referee.record(state, text_bytes(result), event.error, event.id, None, None)[0]
-        elif isinstance(event, TurnStarted):
-            turn.start_turn(state, None, event.by)
+class Playback:
+    """One agent's conversation. A sub-agent's is given that of the head of its family."""
+
+    def __init__(self, referee: Referee, head: "Playback | None" = None) -> None:
+        self.referee, self.state, self._head = referee, State(), head
+        self.prepared = preparer(referee.profiles)
+
+    def take(self, event: Event) -> Verdict | None:
+        """The verdict on a call or a result. The referee itself drops the result of a call that it refused."""
+        if isinstance(event, Called | Returned):
+            return self._judged(event) if self._head is None else self._judged_in_family(event, self._head.state)
+        if isinstance(event, TurnStarted):
+            turn.start_turn(self.state, None, event.by)
         elif isinstance(event, Changed):
-            turn.changed(state)
+            turn.changed(self.state)
         elif isinstance(event, Waited):
-            turn.waited(state, event.seconds)
+            turn.waited(self.state, event.seconds)
+        return None
 
+    def _judged(self, event: Called | Returned) -> Verdict | None:
+        if isinstance(event, Called):
+            return self.referee.check(self.state, self.prepared(event), event.id, str(event.step))[0]
+        result, wording = event.result, self.referee.settings.messages
+        if isinstance(result, str) and MARK in result:
+            result = without_advice(result, wording)
+            if is_refusal(result, wording):  # A live guard refused it, so what it would have got is unknown.
+                return None
+        return self.referee.record(self.state, text_bytes(result), event.error, event.id, None, None)[0]
 
-def play_response(referee: Referee, state: State, response: Responded) -> Verdict:
-    """Judge a response's reasoning and text, and then the response itself if it made no call."""
-    watch = TextWatch()
-    watch.feed(response.reasoning, "reasoning")
-    offset = watch.feed(response.text, "text")
-    if offset is not None and referee.watches("text_repeat"):
-        return referee.cut(state, offset)[0]
-    return Verdict("allow", "") if response.called else referee.take_reply(state, watch.reply())[0]
+    def _judged_in_family(self, event: Called | Returned, head: State) -> Verdict | None:
+        family.catch_up(self.state, id(self), family.join(head)[1])
+        verdict = self._judged(event)
+        family.share(head, family.change_made(self.state, event.id), id(self))
+        return verdict

@@ -6,7 +6,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from headway._core.referee import Referee
-from headway._core.state import State
 from headway._core.verdict import Verdict, withheld
 from headway._faults import FaultLog
 from headway._policy import Policy
@@ -33,21 +32,22 @@ def judge(messages: Iterable[Any], tool: str, args: object = None, *, policy: Po
 
 def _replayed(referee: Referee, messages: Iterable[Any], tool: str, args: object) -> Verdict:
     # Imported here so that a hook process does not load them.
-    from headway._playback import play
-    from headway._wire.events import Called, TurnStarted
+    from headway._playback import Playback
+    from headway._wire.events import Called, Returned, TurnStarted
     from headway._wire.histories import events_in
 
     events = events_in(messages)
     start = max((at for at, each in enumerate(events) if isinstance(each, TurnStarted) and each.afresh), default=0)
-    state, call = State(), referee.profiles.prepare(tool, args)
-    unanswered: dict[str, Verdict] = {}
+    playback, call = Playback(referee), referee.profiles.prepare(tool, args)
+    unanswered: dict[str, Verdict | None] = {}
     step = None
-    for event, verdict in play(referee, state, events[start:]):
-        if not isinstance(event, Called):
+    for event in events[start:]:
+        verdict = playback.take(event)
+        if isinstance(event, Returned):
             unanswered.pop(event.id, None)
-            continue
-        if event.step != step:
-            unanswered, step = {}, event.step
-        if referee.profiles.prepare(event.tool, event.args).call.key == call.call.key:
-            unanswered[event.id] = verdict
-    return next(iter(unanswered.values()), None) or referee.check(state, call, None, "next")[0]
+        elif isinstance(event, Called):
+            if event.step != step:
+                unanswered, step = {}, event.step
+            if playback.prepared(event).call.key == call.call.key:
+                unanswered[event.id] = verdict
+    return next(iter(unanswered.values()), None) or referee.check(playback.state, call, None, "next")[0]

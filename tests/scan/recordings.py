@@ -8,7 +8,8 @@ from typer.testing import CliRunner
 from headway import Policy
 from headway._cli import app
 from headway._scan.findings import Auditor, audit
-from headway._wire.events import Called, Returned, Run, TurnStarted
+from headway._transcripts.interface import Run
+from headway._wire.events import Called, Returned, TurnStarted
 from tests.driving import Call, edit, shell, token, word
 
 NEW_TURN = object()

@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from headway._cli import app
 from headway._scan.reading import read_file
-from headway._wire.events import Called, Changed, Problem, Responded, Returned, Run, TurnStarted
+from headway._transcripts.interface import Problem, Run
+from headway._wire.events import Called, Changed, Responded, Returned, TurnStarted
 from headway._wire.fields import decoded
 
 TURN = "turn"
@@ -58,6 +59,11 @@ def changed_before(run):
     """The numbers of the calls that are the first since something else changed the world."""
     kinds = [type(event) for event in run.events if isinstance(event, Called | Changed)]
     return [kinds[:index].count(Called) + 1 for index, kind in enumerate(kinds) if kind is Changed]
+
+
+def callers(run):
+    """Who made each call of its family, in order. None is the head."""
+    return [name for name, event in run.family.events if isinstance(event, Called)]
 
 
 def verdicts(run):

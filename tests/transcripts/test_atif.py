@@ -1,4 +1,4 @@
-from tests.transcripts.building import TURN, lines, responses, story, tokens
+from tests.transcripts.building import TURN, callers, lines, responses, story, tokens
 
 USER = {"source": "user", "message": "go"}
 
@@ -24,6 +24,12 @@ def test_calls_results_errors_and_tokens(run_of):
     run = run_of(trajectory({"source": "system", "message": "Be brief."}, USER, made, session_id="s"))
     assert story(run) == [TURN, [("a", {}, "1"), ("b", {}, ("error", "no")), ("c", {}, ...)]]
     assert (run.id, run.format, tokens(run)) == ("s", "atif", [105, None, None])
+
+
+def test_the_calls_of_an_agent_and_its_sub_agent_are_put_in_order(runs_of):
+    child = trajectory(step("b", timestamp="T2"), trajectory_id="child")
+    head = trajectory(step("a", timestamp="T1"), step("c", timestamp="T3"), subagent_trajectories=[child])
+    assert [callers(run) for run in runs_of(head)] == [[None, "child", None]] * 2
 
 
 def test_results_that_name_no_call(run_of):

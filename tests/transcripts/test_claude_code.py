@@ -1,6 +1,6 @@
 import pytest
 
-from tests.transcripts.building import TURN, changed_before, lines, read, responses, story, tokens, turns, verdicts
+from tests.transcripts.building import TURN, callers, lines, read, responses, story, tokens, turns, verdicts
 
 
 def claude_row(kind, content, **more):
@@ -83,7 +83,7 @@ def test_a_session_that_has_only_a_title(run_of):
     assert (run.id, run.format, run.events) == ("s", "claude-code", [])
 
 
-def test_a_sub_agents_edit_is_a_change_for_its_parent(tmp_path):
+def test_either_file_of_a_family_has_all_its_calls_in_order(tmp_path):
     def edit(id, time, failed=False):
         child = {"isSidechain": True, "agentId": "helper", "timestamp": time}
         use = {"type": "tool_use", "id": id, "name": "Edit", "input": {"new_string": id}}
@@ -94,7 +94,29 @@ def test_a_sub_agents_edit_is_a_change_for_its_parent(tmp_path):
     (tmp_path / "s/subagents/agent-helper.jsonl").write_text(lines(*edit("x", "T2"), *edit("y", "T4", True)) + "oops\n")
     (tmp_path / "s.jsonl").write_text(lines(*(claude_call(n, n, timestamp=f"T{n}") for n in "135")))
     (run,), problems = read(tmp_path / "s.jsonl")
-    assert (changed_before(run), problems) == ([2], [])
+    (child,), (problem,) = read(tmp_path / "s/subagents/agent-helper.jsonl")
+    assert callers(run) == callers(child) == [None, "helper", None, "helper", None]
+    assert (problems, problem.line) == ([], 5)
+
+
+@pytest.mark.parametrize("editor", [None, "sibling"])
+def test_a_sub_agent_that_tests_after_each_edit_of_another_is_left_alone(tmp_path, editor):
+    def save(agent, steps):
+        rows = []
+        for time, command, result in steps:
+            more = {"timestamp": time, "isSidechain": bool(agent), "agentId": agent}
+            use = {"type": "tool_use", "id": time, "name": "Bash", "input": {"command": command}}
+            answer = {"type": "tool_result", "tool_use_id": time, "content": result}
+            rows += claude_row("assistant", [use], **more), claude_row("user", [answer], **more)
+        path = tmp_path / (f"s/subagents/agent-{agent}.jsonl" if agent else "s.jsonl")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(lines(*rows))
+        return path
+
+    tester = save("tester", [(f"T{n}a", "pytest", "1 failed") for n in range(6)])
+    assert verdicts(read(tester)[0][0]) == (3, 5)
+    save(editor, [(f"T{n}b", f"sed -i s/a/{n}/ app.py", "") for n in range(6)])
+    assert verdicts(read(tester)[0][0]) == (None, None)
 
 
 @pytest.mark.parametrize(("command", "refused"), [("sed -i s/a/{n}/ app.py", None), ("cat app{n}.py", 3)])

@@ -4,7 +4,18 @@ from functools import partial
 import pytest
 
 from headway._wire.events import Waited
-from tests.transcripts.building import TURN, changed_before, lines, read, responses, story, tokens, turns, verdicts
+from tests.transcripts.building import (
+    TURN,
+    callers,
+    changed_before,
+    lines,
+    read,
+    responses,
+    story,
+    tokens,
+    turns,
+    verdicts,
+)
 
 
 def test_codex_names_calls_as_its_hooks_do_and_drops_the_header(run_of):
@@ -161,7 +172,7 @@ def test_responses_and_who_began_a_turn(run_of):
     assert (tokens(run), turns(run)) == ([5], ["person", "person", "host"])
 
 
-def test_a_sub_agents_patch_is_a_change_for_its_parent(tmp_path):
+def test_either_file_of_a_family_has_all_its_calls_in_order(tmp_path):
     def at(time, rows):
         return [row | {"timestamp": time} for row in rows]
 
@@ -171,7 +182,8 @@ def test_a_sub_agents_patch_is_a_change_for_its_parent(tmp_path):
         (tmp_path / "sessions" / day).mkdir(parents=True)
         (tmp_path / "sessions" / day / "rollout-1.jsonl").write_text(text)
     (run,), _ = read(tmp_path / "sessions/01/rollout-1.jsonl")
-    assert changed_before(run) == [2]
+    (child,), _ = read(tmp_path / "sessions/02/rollout-1.jsonl")
+    assert callers(run) == callers(child) == [None, "child", None]
 
 
 @pytest.mark.parametrize(("seconds", "polls"), [(1, 15), (30, 60)])

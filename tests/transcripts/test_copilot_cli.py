@@ -1,4 +1,6 @@
-from tests.transcripts.building import TURN, changed_before, lines, responses, story, turns, verdicts
+import pytest
+
+from tests.transcripts.building import TURN, callers, changed_before, lines, responses, story, turns, verdicts
 
 
 def event(type, agent=None, **data):
@@ -46,7 +48,7 @@ def test_responses_failures_and_who_began_a_turn(run_of):
     assert (responses(run)[0], turns(run)) == (("Looking.", "hm", 110), [None, "host", "event", "host", "person"])
 
 
-def test_a_sub_agents_edit_and_a_persons_command_change_the_world(runs_of):
+def test_a_sub_agent_is_a_run_and_a_persons_command_changes_the_world(runs_of):
     main, sub = runs_of(
         lines(
             *START,
@@ -55,8 +57,18 @@ def test_a_sub_agents_edit_and_a_persons_command_change_the_world(runs_of):
             *step("u", isUserRequested=True, result={"content": "x"})[1:],
         )
     )
-    assert (story(main), changed_before(main)) == ([TURN], [1, 1])
+    assert (story(main), changed_before(main), callers(main)) == ([TURN], [1], ["helper"])
     assert (sub.id, sub.parent, story(sub)) == ("helper", "s", [[("create", {}, "Created")]])
+
+
+@pytest.mark.parametrize(("tool", "refused"), [("create", None), ("view", 3)])
+def test_a_test_after_each_sub_agent_is_a_loop_only_if_they_change_nothing(runs_of, tool, refused):
+    rows = []
+    for name in "abcdef":
+        done = event("tool.execution_complete", name, toolCallId=name, result={"content": f"File {name}.py"})
+        began = event("tool.execution_start", name, toolCallId=name, toolName=tool, arguments={"path": f"{name}.py"})
+        rows += [*step(f"test {name}", "run_tests", result={"content": "1 failed"}), began, done]
+    assert verdicts(runs_of(lines(*START, *rows))[0])[0] == refused
 
 
 def test_polling_a_quiet_command_is_no_loop(run_of):

@@ -1,4 +1,4 @@
-from tests.transcripts.building import TURN, changed_before, lines, read, responses, story, turns
+from tests.transcripts.building import TURN, callers, lines, read, responses, story, turns
 
 
 def test_gemini_cli_writes_a_message_again_and_a_compaction_loses_no_call(run_of):
@@ -42,7 +42,7 @@ def test_responses_and_who_began_a_turn(run_of):
     assert (responses(run), turns(run)) == ([("Done.", "hm", 10), ("", "", None)], ["person", "host"])
 
 
-def test_a_sub_agents_edit_is_a_change_for_its_parent(tmp_path):
+def test_either_file_of_a_family_has_all_its_calls_in_order(tmp_path):
     def calls(tool, time):
         call = {"id": time, "name": tool, "args": {}, "result": [{"functionResponse": {"response": {"output": "ok"}}}]}
         return {"type": "gemini", "timestamp": time, "toolCalls": [call]}
@@ -50,6 +50,7 @@ def test_a_sub_agents_edit_is_a_change_for_its_parent(tmp_path):
     (tmp_path / "s").mkdir()
     child = stamped(calls("write_file", "T2"), calls("read_file", "T4"), session="child", kind="subagent")
     (tmp_path / "s/child.jsonl").write_text(child)
-    (tmp_path / "session.jsonl").write_text(stamped(*(calls("glob", f"T{n}") for n in "135")))
-    (run,), _ = read(tmp_path / "session.jsonl")
-    assert changed_before(run) == [2]
+    (tmp_path / "session-1-s.jsonl").write_text(stamped(*(calls("glob", f"T{n}") for n in "135")))
+    (run,), _ = read(tmp_path / "session-1-s.jsonl")
+    (child,), _ = read(tmp_path / "s/child.jsonl")
+    assert callers(run) == callers(child) == [None, "child", None, "child", None]

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.transcripts.building import TURN, changed_before, read, responses, story, tokens, turns, verdicts
+from tests.transcripts.building import TURN, callers, read, responses, story, tokens, turns, verdicts
 
 
 def test_opencodes_export(run_of):
@@ -98,10 +98,10 @@ def test_a_fork_leaves_out_what_it_copied(database, stored):
     assert story(*stored()) == [[("new", {}, "notes")]]
 
 
-def test_an_agent_and_its_sub_agent_see_each_others_new_edits(database, stored):
+def test_the_calls_of_an_agent_and_its_sub_agent_are_put_in_order(database, stored):
     add_session(database, "ses_a", response(tool("edit"), at=1), *(response(tool(), at=at) for at in (3, 5, 7)))
     add_session(database, "ses_b", *(response(tool("write"), at=at) for at in (2, 4)), parent="ses_a")
-    assert [(run.parent, changed_before(run)) for run in stored()] == [(None, [2]), ("ses_a", [1])]
+    assert [callers(run) for run in stored()] == [[None, "ses_b", None, "ses_b", None, None]] * 2
 
 
 @pytest.mark.parametrize(("updated", "kept"), [(5, "new"), (6, "old")])

@@ -4,7 +4,6 @@ import glob
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from itertools import count
 from os.path import commonprefix
 from typing import Any, Final
@@ -13,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from headway._core.call import command_in, parsed
-from headway._core.policy import Match, Settings, ToolSettings
+from headway._core.policy import Match, Settings
 from headway._core.referee import Referee
 from headway._core.turn import WINDOW
 from headway._scan.display import as_text, one_line
@@ -44,7 +43,7 @@ class Allowance:
         following = finding.loops[bisect_right(finding.loops, loop.last, key=lambda each: each.first) :][:1]
         end = min([loop.last + _CALLS_AFTER, *(each.first - 1 for each in following)])
         self._calls = audited.calls[loop.first - 1 : end]
-        self._events = audited.run.events[start : self._calls[-1].index + 1]
+        self._events = audited.run.between(start, self._calls[-1].index)
         self._loop = loop
 
     def where(self) -> str:
@@ -94,18 +93,10 @@ class Allowance:
 
     def _table(self, calls: list[Called], fitting: _Table) -> _Table:
         # Only one table applies to a call, so this one repeats what the user has declared of the tool.
-        own = self._applied_to(calls[0])
+        own = self._auditor.referee.profiles.table_for(calls[0].tool, calls[0].args)
         declared = {"kind": own.kind, "ignore_args": list(own.ignore_args), "noise": list(own.noise)}
         kept = {key: value for key, value in declared.items() if value}
         return {"tool": _glob([calls[0].tool]), **fitting, **kept, "unlimited": True}
-
-    def _applied_to(self, called: Called) -> ToolSettings:
-        match = self._auditor.referee.profiles.prepare(called.tool, called.args).profile.match
-        tools = self._settings.tools
-        if match is not None:
-            return self._settings.match[match]
-        globbed = (own for name, own in tools.items() if fnmatchcase(called.tool, name))
-        return tools.get(called.tool) or next(globbed, ToolSettings())
 
     def _refused_under(self, tables: list[_Table]) -> list[Called]:
         match = (*msgspec.convert(tables, list[Match]), *self._settings.match)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count, takewhile
 from typing import Generic, TypeVar
 
@@ -13,9 +14,9 @@ from headway._core.referee import Referee
 from headway._scan.display import counted
 from headway._scan.loops import Loop, loops_of
 from headway._scan.recording import RecordedCall, calls_of, count_unanswered
-from headway._scan.replay import Fate, Mark, marks_of, replay
+from headway._scan.replay import Fate, Mark, Verdicts, marks_of, replay
 from headway._scan.text_loops import TextLoop, text_loops_of
-from headway._wire.events import Run
+from headway._transcripts.interface import Family, Run
 
 AnyLoop = TypeVar("AnyLoop", Loop, TextLoop)
 
@@ -117,14 +118,23 @@ def audit(auditors: Sequence[Auditor], run: Run) -> AuditedRun:
 
 def _finding(auditor: Auditor, run: Run, calls: list[RecordedCall]) -> Finding:
     finding = Finding(auditor)
-    if verdicts := replay(auditor.referee, run.events):
+    if verdicts := _verdicts(auditor.referee, run):
         finding.marks = marks_of(calls, verdicts)
         finding.loops = loops_of(auditor.referee.profiles, calls, finding.marks)
         finding.text_loops = text_loops_of(run.events, verdicts)
     if auditor.with_budget is not None:
-        verdicts = replay(auditor.with_budget, run.events)
+        verdicts = _verdicts(auditor.with_budget, run)
         finding.budget_marks = marks_of(calls, {at: each for at, each in verdicts.items() if each.rule == "budget"})
     return finding
+
+
+def _verdicts(referee: Referee, run: Run) -> Verdicts:
+    return _in_family(referee, run.family) if run.family else replay(referee, run.between(0, len(run.events) - 1))
+
+
+@lru_cache(4)  # One replay serves the whole family: for each of two policies, with and without its budget.
+def _in_family(referee: Referee, family: Family) -> Verdicts:
+    return replay(referee, family.events)
 
 
 def _listed(findings: list[Finding], loops_in: Callable[[Finding], list[AnyLoop]]) -> Iterator[Listed[AnyLoop]]:

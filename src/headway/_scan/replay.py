@@ -1,15 +1,14 @@
 """What the guard would have done in a recorded run."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Final, Literal
 
 from msgspec import Struct
 
 from headway._core.referee import Referee
-from headway._core.state import State
 from headway._core.text import SHORTEST_CUT, TextWatch
 from headway._core.verdict import Verdict
-from headway._playback import play, play_response
+from headway._playback import Playback
 from headway._scan.recording import RecordedCall, arguments_as_sent
 from headway._wire.events import Called, Event, Responded
 
@@ -27,39 +26,54 @@ class Mark(Struct, gc=False):
     """None for a call that is `prevented`."""
 
 
-def replay(referee: Referee, events: Iterable[Event]) -> Verdicts:
-    state = State()
+def replay(referee: Referee, events: Iterable[tuple[str | None, Event]]) -> Verdicts:
+    """Each event comes with the name of its sub-agent, or with None."""
+    head = _Agent(referee)
+    agents: dict[str | None, _Agent] = {None: head}
     verdicts: Verdicts = {}
-    if referee.watches("text_repeat") or referee.watches("reply_repeat"):
-        events = _judging_responses(referee, state, events, verdicts)
-    for event, verdict in play(referee, state, events):
-        if verdict.rule is not None:
-            verdicts[id(event)] = verdict
-            # A stop that held would hide how long the loop went on. `marks_of` gives it its effect.
-            state.stopped = None
-        elif isinstance(event, Called) and (probe := state.entries[-1].ruling) and probe.action == "probe":
-            verdicts[id(event)] = Verdict("allow", event.id, None, probe.rule, probe.count, probe.reason)
+    for name, event in events:
+        agent = agents.get(name) or agents.setdefault(name, _Agent(referee, head))
+        agent.judge(event, verdicts)
     return verdicts
 
 
-def _judging_responses(referee: Referee, state: State, events: Iterable[Event], verdicts: Verdicts) -> Iterator[Event]:
-    """Pass the events on. Each response is judged on the way, and the arguments of its calls as its last part."""
-    response, length = None, 0
-    for event in events:
-        verdict = None
+class _Agent(Playback):
+    """It judges text too, and goes on after a stop, which would hide how long the loop went on."""
+
+    _response: Responded | None = None
+    _length = 0
+    """Of that response so far. The arguments of its calls are its last part."""
+
+    def judge(self, event: Event, verdicts: Verdicts) -> None:
         if isinstance(event, Responded):
-            response, length = event, len(event.reasoning) + len(event.text)
-            if length >= SHORTEST_CUT or not event.called:
-                verdict = play_response(referee, state, event)
-        elif isinstance(event, Called) and response is not None and referee.watches("text_repeat"):
-            arguments = arguments_as_sent(event)
-            if len(arguments) >= SHORTEST_CUT and (offset := TextWatch().feed(arguments, "arguments")):
-                verdict = referee.cut(state, length + offset)[0]
-            length += len(arguments)
+            self._response, self._length = event, len(event.reasoning) + len(event.text)
+            if self._length >= SHORTEST_CUT or not event.called:
+                self._keep(self._on_response(event), event, verdicts)
+            return
+        if isinstance(event, Called) and self._response is not None:
+            self._keep(self._on_arguments(arguments_as_sent(event)), self._response, verdicts)
+        self._keep(self.take(event), event, verdicts)
+        if isinstance(event, Called) and (probe := self.state.entries[-1].ruling) and probe.action == "probe":
+            verdicts[id(event)] = Verdict("allow", event.id, None, probe.rule, probe.count, probe.reason)
+
+    def _keep(self, verdict: Verdict | None, event: Event, verdicts: Verdicts) -> None:
         if verdict is not None and verdict.rule is not None:
-            verdicts.setdefault(id(response), verdict)
-            state.stopped = None
-        yield event
+            verdicts.setdefault(id(event), verdict)
+            self.state.stopped = None  # `marks_of` gives a stop its effect.
+
+    def _on_response(self, response: Responded) -> Verdict | None:
+        watch = TextWatch()
+        watch.feed(response.reasoning, "reasoning")
+        offset = watch.feed(response.text, "text")
+        if offset is not None and self.referee.watches("text_repeat"):
+            return self.referee.cut(self.state, offset)[0]
+        return None if response.called else self.referee.take_reply(self.state, watch.reply())[0]
+
+    def _on_arguments(self, arguments: str) -> Verdict | None:
+        before, self._length = self._length, self._length + len(arguments)
+        watched = len(arguments) >= SHORTEST_CUT and self.referee.watches("text_repeat")
+        offset = TextWatch().feed(arguments, "arguments") if watched else None
+        return self.referee.cut(self.state, before + offset)[0] if offset else None
 
 
 def marks_of(calls: list[RecordedCall], verdicts: Verdicts) -> dict[int, Mark]:

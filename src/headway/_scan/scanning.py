@@ -14,7 +14,7 @@ from headway._scan.json_lines import line_of
 from headway._scan.reading import files_under, find_transcripts, read_file
 from headway._scan.streams import Status, Stream
 from headway._scan.summary import Summary, Totals
-from headway._wire.events import Problem
+from headway._transcripts.interface import Problem
 
 OK: Final = 0
 LOOPS: Final = 1

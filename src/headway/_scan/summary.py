@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from headway._scan.display import counted, one_line
 from headway._scan.findings import AuditedRun, Finding
-from headway._wire.events import Problem
+from headway._transcripts.interface import Problem
 
 _PROBLEMS_KEPT = 50
 _FEWEST_UNANSWERED = 3  # One or two are what an interruption leaves.

@@ -20,7 +20,7 @@ from headway._scan.findings import AnyLoop, AuditedRun, Listed
 from headway._scan.loops import Loop
 from headway._scan.summary import Summary
 from headway._scan.text_loops import TextLoop
-from headway._wire.events import Run
+from headway._transcripts.interface import Run
 
 
 class _Section(NamedTuple):

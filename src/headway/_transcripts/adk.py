@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from headway._transcripts.interface import Format, Reader, Row, Source
+from headway._transcripts.interface import Format, Reader, Row, Run, Source
 from headway._wire import gemini
-from headway._wire.events import Run
 from headway._wire.fields import first_of, is_set, label, object_at, objects
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from headway._transcripts.interface import Format, Reader, Row
-from headway._wire.events import Event, Run
+from headway._transcripts.families import Member, related
+from headway._transcripts.interface import Format, Reader, Row, Run
 from headway._wire.fields import first_of, is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
-from headway._wire.timeline import Timeline
 
 
 def _recognises(row: Row) -> bool:
@@ -18,22 +17,25 @@ class _Trajectories(Reader):
     def add(self, row: Row) -> Iterator[Run]:
         if "steps" in row or "schema_version" in row:
             # Harbor's own agent notes the parent of a sub-agent that has a file to itself.
-            yield from self._runs(row, label(object_at(object_at(row, "agent"), "extra").get("parent_session_id")))
+            parent = label(object_at(object_at(row, "agent"), "extra").get("parent_session_id"))
+            yield from related(self._runs(row, parent))
 
     def _runs(self, trajectory: Row, parent: str | None) -> Iterator[Run]:
         id = label(first_of(trajectory, "trajectory_id", "session_id")) or self.source.unnamed_run()
-        yield Run(id, _events_of(objects(trajectory["steps"], "steps")), parent)
+        yield _timeline(objects(trajectory["steps"], "steps")).run(id, parent)
         for child in objects(trajectory.get("subagent_trajectories"), "subagent_trajectories"):
-            yield from self._runs(child, id)
+            with self.source.reporting(f"a sub-agent of {id}"):
+                yield from self._runs(child, id)
 
 
-def _events_of(steps: list[Row]) -> list[Event]:
-    timeline = Timeline()
+def _timeline(steps: list[Row]) -> Member:
+    timeline = Member()
     compacted = False
     for step in steps:
         if is_set(step.get("is_copied_context")):  # It is counted in the trajectory that it was copied from.
             continue
         source = keyword(step["source"])
+        timeline.at(label(step.get("timestamp")))
         results = objects(object_at(step, "observation").get("results"), "an observation's results")
         if source == "user":
             timeline.start_turn("host" if compacted else None)
@@ -46,10 +48,10 @@ def _events_of(steps: list[Row]) -> list[Event]:
             "context_management" in object_at(step, "extra")
             or any(result.get("subagent_trajectory_ref") for result in results)
         )
-    return timeline.events
+    return timeline
 
 
-def _add_calls(timeline: Timeline, calls: list[Row], results: list[Row]) -> None:
+def _add_calls(timeline: Member, calls: list[Row], results: list[Row]) -> None:
     for call in calls:
         timeline.call(call.get("tool_call_id"), call["function_name"], call.get("arguments"))
     linked: dict[str | None, list[Row]] = {}

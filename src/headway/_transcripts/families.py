@@ -1,86 +1,98 @@
-"""An agent and its sub-agents are recorded apart, yet one's edit changes what the others see."""
+"""An agent and its sub-agents are recorded apart. This puts their events in one order, for the guard to judge."""
 
-from bisect import bisect_right
+import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, Final, TypeVar
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
-from headway._core.command import Effect
-from headway._core.policy import Settings
-from headway._core.profile import Profiles
-from headway._transcripts.interface import Reader
+from headway._transcripts.interface import Family, Reader, Run, Source
 from headway._transcripts.json_rows import rows_in
 from headway._transcripts.opening import text_stream
-from headway._wire.events import Called, Changed, Event, Returned, Run
-from headway._wire.fields import text_of
 from headway._wire.timeline import Timeline
-
-_AnyReader = TypeVar("_AnyReader", bound=Reader)
-_PROFILES: Final = Profiles(Settings())
 
 
 class Member(Timeline):
-    """A timeline that knows when each call was made."""
+    """A timeline that knows when each event came."""
+
+    now: Any = None
+    """The time of the row being read, in any form that sorts."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.now: Any = None
-        """The time of the row being read, in any form that sorts."""
-        self._times: dict[str, Any] = {}
+        self._times: list[Any] = []
 
-    def call(self, recorded_id: object, tool: object, args: object) -> None:
-        super().call(recorded_id, tool, args)
-        if self.now and isinstance(event := self.events[-1], Called):
-            self._times[event.id] = self.now
+    def at(self, time: object) -> None:
+        """A row that has no time came straight after the one before."""
+        self._times += [self.now] * (len(self.events) - len(self._times))
+        self.now = self.now if time is None else time
 
-    def events_among(self, others: Iterable["Member"]) -> list[Event]:
-        """Its events, with `Changed` before each call that is the first since another's edit."""
-        edits = sorted(time for other in others if other is not self for time in other._edit_times)
-        events: list[Event] = []
-        known = 0
-        for event in self.events:
-            time = self._times.get(event.id) if edits and isinstance(event, Called) else None
-            if time and (made := bisect_right(edits, time)) > known:
-                events.append(Changed())
-                known = made
-            events.append(event)
-        return events
-
-    @cached_property
-    def _edit_times(self) -> list[Any]:
-        """Of the calls that may have changed something: not looks, failed edits, or repeats with the same result."""
-        results = {event.id: event for event in self.events if isinstance(event, Returned)}
-        times: dict[object, Any] = {}
-        for event in self.events:
-            if isinstance(event, Called) and event.id in self._times and (returned := results.get(event.id)):
-                call = _PROFILES.prepare(event.tool, event.args).call
-                if call.effect > Effect.LOOK and not (returned.error and call.effect is Effect.CHANGE):
-                    times.setdefault((call.key, text_of(returned.result)), self._times[event.id])
-        return list(times.values())
+    def run(self, id: str, parent: str | None = None) -> Run:
+        self.at(None)
+        return Run(id, self.events, parent, times=self._times)
 
 
-def families(parents: Mapping[str, str | None]) -> list[list[str]]:
-    """Sessions that descend from the same one, given the parent of each."""
-    by_root: dict[str, list[str]] = {}
+def families(parents: Mapping[str, str | None]) -> dict[str, list[str]]:
+    """The sessions that descend from each head, given the parent of each."""
+    by_head: dict[str, list[str]] = {}
     for id in parents:
         line = [id]
         while (parent := parents.get(line[-1])) and parent not in line:
             line.append(parent)
-        by_root.setdefault(line[-1], []).append(id)
-    return list(by_root.values())
+        by_head.setdefault(line[-1], []).append(id)
+    return by_head
 
 
-def runs_of_family(members: Mapping[str, Member], parents: Mapping[str, str | None]) -> Iterator[Run]:
-    for id, member in members.items():
-        yield Run(id, member.events_among(members.values()), parents[id])
+def related(given: Iterable[Run]) -> list[Run]:
+    """The same runs. Each that has relatives among them is given its family."""
+    runs = list(given)
+    by_id = {run.id: run for run in runs}
+    for head, ids in families({id: run.parent for id, run in by_id.items()}).items():
+        if len(ids) > 1:
+            members = [by_id[id] for id in ids]
+            family = Family()
+            for _, run, index in heapq.merge(*map(_timed, members), key=lambda each: each[0]):
+                run.family = family
+                run.places.append(len(family.events))
+                family.events.append((None if run.id == head else run.id, run.events[index]))
+    return runs
 
 
-def read_quietly(reader: _AnyReader) -> _AnyReader:
-    """Give a reader the rows of a sub-agent's file. What is wrong with it is reported when it is scanned itself."""
-    with suppress(Exception), open(reader.source.label, "rb") as file:
-        for row in rows_in(text_stream(file), reader.source):
-            if isinstance(row, dict):
-                with suppress(Exception):
-                    list(reader.add(row) or ())
-    return reader
+def _timed(run: Run) -> Iterator[tuple[tuple[bool, Any], Run, int]]:
+    return (((time is not None, time), run, index) for index, time in enumerate(run.times))
+
+
+class FamilyReader(Reader):
+    """For a program that keeps each sub-agent in a file of its own."""
+
+    def runs(self) -> Iterable[Run]:
+        """Those of this file."""
+        raise NotImplementedError
+
+    def relatives(self, path: Path) -> Iterable[Path]:
+        """The files of the family that this one belongs to."""
+        raise NotImplementedError
+
+    def finish(self) -> Iterator[Run]:
+        path = (self.source.path or Path()).resolve()
+        files = sorted({path, *filter(Path.is_file, self.relatives(path))}) if path.is_file() else []
+        known = _runs_in(type(self), tuple(files)) if len(files) > 1 else {}
+        return (known.get((path, run.id), run) for run in related(self.runs()))
+
+
+@lru_cache(2)  # Each file of a family asks for the same.
+def _runs_in(kind: type[FamilyReader], files: tuple[Path, ...]) -> dict[tuple[Path, str], Run]:
+    """What is wrong with a file is reported when it is scanned itself."""
+    runs = {}
+    for path in files:
+        reader = kind(Source(path))
+        with suppress(Exception), open(path, "rb") as file:
+            for row in rows_in(text_stream(file), reader.source):
+                if isinstance(row, dict):
+                    with suppress(Exception):
+                        list(reader.add(row) or ())
+        with suppress(Exception):
+            runs |= {(path, run.id): run for run in reader.runs()}
+    related(runs.values())
+    return runs

@@ -8,8 +8,52 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, Protocol
 
-from headway._wire.events import Event, Problem, Run
+from msgspec import Struct
+
+from headway._wire.events import Event
 from headway._wire.fields import Row as Row
+
+
+class Family(Struct, eq=False):
+    """The events of an agent and its sub-agents, in the order in which they came."""
+
+    events: list[tuple[str | None, Event]] = []
+    """Each with the id of its run, or with None for the head's."""
+
+
+class Run(Struct):
+    """One agent's history. A sub-agent is a run of its own."""
+
+    id: str
+    events: list[Event]
+    parent: str | None = None
+    source: str = ""
+    """The file that it came from. Filled in by `reading`, as is the format's name."""
+    format: str = ""
+    times: list[Any] = []
+    """Of each event, in any form that sorts. Only a run that may have relatives needs them."""
+    family: Family | None = None
+    places: list[int] = []
+    """Of each event, among the family's."""
+
+    def between(self, first: int, last: int) -> list[tuple[str | None, Event]]:
+        """Its events from one index to another, with what its family did meanwhile."""
+        if self.family is None:
+            return [(None, event) for event in self.events[first : last + 1]]
+        return self.family.events[self.places[first] : self.places[last] + 1]
+
+
+class Problem(Struct, frozen=True):
+    """Input that could not be read."""
+
+    path: str
+    line: int | None
+    message: str
+    unrecognised: bool = False
+    """The whole file is in no known format."""
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.line is None else f"{self.path}:{self.line}: {self.message}"
 
 
 class Unreadable(Exception):

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from headway._transcripts import limits
-from headway._transcripts.interface import Row, Source
-from headway._wire.events import Event, Responded, Run
+from headway._transcripts.interface import Row, Run, Source
+from headway._wire.events import Event, Responded
 from headway._wire.fields import first_of, keyword, text_of
 
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from headway._transcripts.interface import Format, Reader, Row, Source
+from headway._transcripts.interface import Format, Reader, Row, Run, Source
 from headway._transcripts.json_rows import value_in
 from headway._transcripts.opening import text_stream
 from headway._wire import bedrock
-from headway._wire.events import Run
 
 
 class _Agent(Reader):

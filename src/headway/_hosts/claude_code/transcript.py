@@ -6,9 +6,9 @@ from typing import Final
 
 from headway._hosts.claude_code.hook import begun_by, cleaned
 from headway._hosts.claude_code.install import INSTALLER
-from headway._transcripts.families import Member, read_quietly
-from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._wire.events import By, Responded, Run
+from headway._transcripts.families import FamilyReader, Member
+from headway._transcripts.interface import Format, Row, Run, Source
+from headway._wire.events import By, Responded
 from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
 
 _BOOKKEEPING: Final = ("queue-operation", "file-history-snapshot", "api-request-route")
@@ -75,7 +75,7 @@ class _Agent:
             self.timeline.start_turn(by if self._is_main or by != "person" else None)  # It is the parent's task.
 
 
-class _Session(Reader):
+class _Session(FamilyReader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._id: str | None = None
@@ -95,28 +95,25 @@ class _Session(Reader):
         sub_agent = label(row.get("agentId")) or "sidechain" if is_set(row.get("isSidechain")) else None
         key = self._id or self.source.name, sub_agent
         agent = self._agents.get(key) or self._agents.setdefault(key, _Agent(is_main=not sub_agent))
-        agent.timeline.now = label(row.get("timestamp"))
+        agent.timeline.at(time := label(row.get("timestamp")))
         if kind == "user":
             agent.add_user_row(row)
         elif kind == "assistant":
             agent.add_response(row["message"])
-        elif agent.is_new(agent.timeline.now, text_of(attachment.get("prompt"))):  # Typed while the agent was at work.
+        elif agent.is_new(time, text_of(attachment.get("prompt"))):  # Typed while the agent was at work.
             agent.add_prompt(attachment.get("prompt"))
 
-    def finish(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[Run]:
+        """Older versions kept sub-agents in the session's own file."""
         for (session, sub_agent), agent in self._agents.items():
-            if sub_agent:
-                yield Run(sub_agent, agent.timeline.events, session)
-            else:
-                yield Run(session, agent.timeline.events_among(self._sub_agents(session)))
+            yield agent.timeline.run(sub_agent or session, sub_agent and session)
         if self._id and not self._agents:
             yield Run(self._id, [])
 
-    def _sub_agents(self, session: str) -> Iterator[Member]:
-        """Older versions kept them in the session's own file."""
-        files = self.source.path.with_suffix("").glob(_SUB_AGENTS) if self.source.path else ()
-        for reader in [self, *(read_quietly(_Session(Source(file))) for file in files)]:
-            yield from (agent.timeline for (owner, name), agent in reader._agents.items() if name and owner == session)
+    def relatives(self, path: Path) -> list[Path]:
+        folder = next((each.parent for each in path.parents if each.name == "subagents"), path.with_suffix(""))
+        files = list(folder.glob(_SUB_AGENTS))
+        return [*files, Path(f"{folder}.jsonl")] if files else []
 
 
 def _blocks(message: Row) -> list[Row]:

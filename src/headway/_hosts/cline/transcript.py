@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Final
 
 from headway._hosts.cline.tasks import NAME
-from headway._transcripts.interface import Format, Reader, Row
+from headway._transcripts.interface import Format, Reader, Row, Run
 from headway._wire import anthropic
-from headway._wire.events import Run
 from headway._wire.fields import decoded, is_set, keyword, label, object_at, objects, text_of, total, words_in
 
 _TASKS: Final = "tasks/*/api_conversation_history.json"

@@ -61,7 +61,7 @@ class Thread:
         kind, payload = keyword(row.get("type")), object_at(row, "payload")
         if int(row.get("ordinal") or 0) < int(self.meta.get("subagent_history_start_ordinal") or 0):
             return  # The parent's history.
-        self.timeline.now = label(row.get("timestamp"))
+        self.timeline.at(label(row.get("timestamp")))
         if kind == "token_usage_record":
             self._add_usage(payload.get("usage"))
         elif kind == "turn_context":

@@ -8,18 +8,17 @@ from typing import Final
 
 from headway._hosts.codex.install import INSTALLER
 from headway._hosts.codex.thread import Thread
-from headway._transcripts.families import Member, read_quietly
-from headway._transcripts.interface import Format, Reader, Row, Source
+from headway._transcripts.families import FamilyReader, families
+from headway._transcripts.interface import Format, Row, Run, Source
 from headway._transcripts.json_rows import value_in
 from headway._transcripts.opening import text_stream
-from headway._wire.events import Run
 from headway._wire.fields import keyword, label, object_at
 
 _ROW_TYPES: Final = ("session_meta", "response_item", "event_msg", "turn_context")
 _FOLDERS: Final = ("sessions", "archived_sessions")
 
 
-class _Rollouts(Reader):
+class _Rollouts(FamilyReader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._thread = Thread({}, None)
@@ -36,27 +35,30 @@ class _Rollouts(Reader):
             if self._thread not in self._threads:
                 self._threads.append(self._thread)
 
-    def finish(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[Run]:
         for thread in self._threads:
             if (timeline := thread.finish()).events or thread.meta:
-                id = label(thread.meta.get("id")) or self.source.unnamed_run()
-                yield Run(id, timeline.events_among(self._sub_agents(id) if thread.delegates else ()), thread.parent)
+                yield timeline.run(label(thread.meta.get("id")) or self.source.unnamed_run(), thread.parent)
 
-    def _sub_agents(self, id: str) -> Iterator[Member]:
-        if path := self.source.path:
-            root = next((folder for folder in path.resolve().parents if folder.name in _FOLDERS), path.parent)
-            for file in _files_by_parent(root).get(id, ()):
-                yield read_quietly(_Rollouts(Source(file)))._thread.timeline
+    def relatives(self, path: Path) -> tuple[Path, ...]:
+        if not (self._thread.delegates or self._thread.parent):
+            return ()
+        root = next((folder for folder in path.parents if folder.name in _FOLDERS), path.parent)
+        return _families_in(root).get(self._thread.meta.get("id"), ())
 
 
 @cache
-def _files_by_parent(folder: Path) -> dict[str | None, list[Path]]:
-    """Only a rollout's first row says whose sub-agent it is."""
-    files: dict[str | None, list[Path]] = {}
+def _families_in(folder: Path) -> dict[object, tuple[Path, ...]]:
+    """The files of each thread's family. Only a rollout's first row says whose sub-agent it is."""
+    files, parents = {}, {}
     for path in _rollouts_in(folder):
         with suppress(Exception), open(path, "rb") as file:
-            files.setdefault(_parent(value_in(text_stream(file))["payload"]), []).append(path)
-    return files
+            meta = value_in(text_stream(file))["payload"]
+            parents[meta["id"]], files[meta["id"]] = _parent(meta), path
+    found: dict[object, tuple[Path, ...]] = {}
+    for ids in families(parents).values():
+        found |= dict.fromkeys(ids, tuple(files[id] for id in ids))
+    return found
 
 
 def _parent(meta: Row) -> str | None:

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import Final
 
-from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._wire.events import By, Run
+from headway._transcripts.families import Member, related
+from headway._transcripts.interface import Format, Reader, Row, Run, Source
+from headway._wire.events import By
 from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, total, words_in
-from headway._wire.timeline import Timeline
 
 _OWN_EVENTS: Final = ("session.start", "session.resume", "tool.execution_start", "tool.execution_complete")
 _SHELL_ID: Final = re.compile(r"(?<=shellId:) [\w-]+(?=[^\n]*>\Z)")
@@ -18,7 +19,7 @@ _SHELL_ID: Final = re.compile(r"(?<=shellId:) [\w-]+(?=[^\n]*>\Z)")
 
 class _Agent:
     def __init__(self) -> None:
-        self.timeline = Timeline()
+        self.timeline = Member()
         self._tokens: int | None = None
         self._known: set[str | None] = set()
         """The calls that need no adding when they start."""
@@ -75,6 +76,7 @@ class _Sessions(Reader):
         super().__init__(source)
         self._id: str | None = None
         self._agents: dict[str | None, _Agent] = {}
+        self._order = count()
 
     def add(self, row: Row) -> Iterator[Run]:
         kind, data = keyword(row.get("type")), object_at(row, "data")
@@ -84,15 +86,12 @@ class _Sessions(Reader):
         elif data:
             name = label(row.get("agentId") or data.get("parentToolCallId"))
             agent = self._agents.setdefault(name, _Agent())
+            agent.timeline.at(next(self._order))
             agent.add(kind, data)
-            for other in self._agents.values() if data.get("fileEdits") else ():
-                if other is not agent:
-                    other.timeline.changed()
 
-    def finish(self) -> Iterator[Run]:
+    def finish(self) -> list[Run]:
         session = self._id or self.source.name
-        for name, agent in self._agents.items():
-            yield Run(name or session, agent.timeline.events, session if name else None)
+        return related(agent.timeline.run(name or session, name and session) for name, agent in self._agents.items())
 
 
 def _find() -> Iterator[Path]:

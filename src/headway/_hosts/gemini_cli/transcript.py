@@ -3,15 +3,16 @@
 A message is written again as it progresses. What a compaction or a rewind removes did still happen, and is kept.
 """
 
+import glob
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
 from headway._hosts.gemini_cli.hook import arguments, begun_by, cleaned
 from headway._hosts.gemini_cli.install import INSTALLER
-from headway._transcripts.families import Member, read_quietly
-from headway._transcripts.interface import Format, Reader, Row, Source
-from headway._wire.events import By, Run
+from headway._transcripts.families import FamilyReader, Member
+from headway._transcripts.interface import Format, Row, Run, Source
+from headway._wire.events import By
 from headway._wire.fields import first_of, keyword, label, object_at, objects, text_of, total, words_in
 
 _NO_PROMPTS: Final = ("<session_context>", "<state_snapshot>", "/compress")
@@ -34,7 +35,7 @@ class _Response(NamedTuple):
     calls: list[_Call]
 
 
-class _Session(Reader):
+class _Session(FamilyReader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self._header: Row = {}
@@ -46,7 +47,7 @@ class _Session(Reader):
     def add(self, row: Row) -> Iterator[Run]:
         if "projectHash" in row:
             if self._header and row.get("sessionId") != self._header["sessionId"]:  # Files joined end to end.
-                yield from self.finish()
+                yield from self.runs()
                 self._messages, self._unstamped = {}, []
             self._header = {key: row.get(key) for key in ("sessionId", "kind")}
         elif "$patch" in row:
@@ -59,14 +60,17 @@ class _Session(Reader):
             self._add_message(message)
         self._unstamped = []
 
-    def finish(self) -> Iterator[Run]:
-        id, path = label(self._header.get("sessionId")) or self.source.name, self.source.path
+    def runs(self) -> Iterator[Run]:
+        path = self.source.path
+        parent = path.resolve().parent.name if path and self._header.get("kind") == "subagent" else None
+        yield self._timeline().run(label(self._header.get("sessionId")) or self.source.name, parent)
+
+    def relatives(self, path: Path) -> list[Path]:
+        """A session's file is named for the start of its id, and the folder of its sub-agents for all of it."""
         if self._header.get("kind") == "subagent":
-            yield Run(id, self._timeline().events, path.parent.name if path else None)
-        else:
-            files = (path.parent / Path(id).name).glob("*.jsonl") if path else ()
-            sub_agents = (read_quietly(_Session(Source(file)))._timeline() for file in files)
-            yield Run(id, self._timeline().events_among(sub_agents))
+            head = path.parents[1].glob(f"session-*-{glob.escape(path.parent.name[:8])}.jsonl")
+            return [*head, *path.parent.glob("*.jsonl")]
+        return list((path.parent / Path(str(self._header.get("sessionId"))).name).glob("*.jsonl"))
 
     def _timeline(self) -> Member:
         timeline = Member()
@@ -74,7 +78,7 @@ class _Session(Reader):
             if not isinstance(message, _Response):
                 timeline.start_turn(None if message == "person" and self._header.get("kind") == "subagent" else message)
                 continue
-            timeline.now = message.time
+            timeline.at(message.time)
             timeline.start_step(timeline.start_response(message.tokens, message.text, message.reasoning).tokens)
             for call in message.calls:
                 timeline.call(call.id, call.tool, call.args)

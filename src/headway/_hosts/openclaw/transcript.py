@@ -9,11 +9,11 @@ from typing import Any, Final
 
 from headway._core.messages import MARK
 from headway._hosts.openclaw import hook as openclaw
-from headway._transcripts.families import Member, families, runs_of_family
-from headway._transcripts.interface import Database, Format, Reader, Row, Source
+from headway._transcripts.families import Member, families, related
+from headway._transcripts.interface import Database, Format, Reader, Row, Run, Source
 from headway._transcripts.json_rows import value_in
 from headway._transcripts.opening import rows_of, text_stream
-from headway._wire.events import By, Run
+from headway._wire.events import By
 from headway._wire.fields import label, object_at, text_of, total, words_in
 
 # The plugin goes by the same.
@@ -59,7 +59,8 @@ class _Session:
             idle = (now - self.timeline.now) / 1000 if now and self.timeline.now else 0
             if by == "host" and idle >= _SHORTEST_WAIT_SECONDS:
                 self.timeline.waited(idle)
-        self._run, self._prompts, self.timeline.now = run or self._run, [], now
+        self._run, self._prompts = run or self._run, []
+        self.timeline.at(now)
 
     def _sender(self, prompt: Row) -> By | None:
         provenance = object_at(prompt, "provenance")
@@ -120,8 +121,8 @@ def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
         " ORDER BY created_at, session_id"
     ).fetchall()
     parents, keys = {id: parent for id, _, parent in sessions}, {id: key for id, key, _ in sessions}
-    for family in families(parents):
-        yield from runs_of_family({id: _stored(connection, source, id, keys[id]) for id in family}, parents)
+    for family in families(parents).values():
+        yield from related(_stored(connection, source, id, keys[id]).run(id, parents[id]) for id in family)
 
 
 def _stored(connection: Connection, source: Source, id: str, parent_key: str | None) -> Member:

@@ -10,10 +10,10 @@ from sqlite3 import Connection
 from typing import Final
 
 from headway._hosts.opencode import hook as opencode
-from headway._transcripts.families import Member, families, runs_of_family
-from headway._transcripts.interface import Database, Format, Reader, Row, Source
+from headway._transcripts.families import Member, families, related
+from headway._transcripts.interface import Database, Format, Reader, Row, Run, Source
 from headway._transcripts.opening import rows_of, tables_in
-from headway._wire.events import By, Run
+from headway._wire.events import By
 from headway._wire.fields import keyword, object_at, objects, total, words_in
 
 _TABLES: Final = {"session": {"message", "part"}, "session_v2": {"session_message"}}
@@ -22,13 +22,13 @@ _Message = tuple[Row, list[Row]]
 """Its own fields, and its parts."""
 
 
-def _timeline(messages: Iterable[_Message], created: int, parent: str | None) -> Member:
+def _run(id: str, messages: Iterable[_Message], created: int, parent: str | None) -> Run:
     timeline = Member()
     resent = False  # After compacting a context that overflowed, opencode 1 sends the last prompt again.
     for info, parts in messages:
         role, parts = keyword(info["role"]), [part | {"type": keyword(part["type"])} for part in parts]
-        timeline.now = total(object_at(info, "time").get("created"))
-        if (timeline.now or created) < created:
+        timeline.at(time := total(object_at(info, "time").get("created")))
+        if (time or created) < created:
             continue  # A fork starts with copies of another session's messages.
         if role == "assistant":
             _add_response(timeline, info, parts)
@@ -36,7 +36,7 @@ def _timeline(messages: Iterable[_Message], created: int, parent: str | None) ->
         if not resent and (by := _sender(role, info, parts)):
             timeline.start_turn(None if parent and by == "person" else by)  # A sub-agent's prompt is its parent's.
         resent = any(part.get("overflow") for part in parts)
-    return timeline
+    return timeline.run(id, parent)
 
 
 def _sender(role: str, info: Row, parts: list[Row]) -> By | None:
@@ -88,14 +88,14 @@ def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
     ]
     rows.sort(key=lambda row: (row["time_created"], row["id"], row.get("time_updated", 0)))
     sessions, parents = {row["id"]: row for row in rows}, {row["id"]: row["parent_id"] for row in rows}
-    for family in families(parents):
-        members = {}
+    for family in families(parents).values():
+        runs = []
         for id in family:
             with source.reporting(f"session {id}"):
                 is_old = sessions[id]["table"] == "session"
                 stored = _messages_1(connection, id) if is_old else _messages_2(connection, id, tables)
-                members[id] = _timeline(stored, sessions[id]["time_created"], parents[id])
-        yield from runs_of_family(members, parents)
+                runs.append(_run(id, stored, sessions[id]["time_created"], parents[id]))
+        yield from related(runs)
 
 
 def _messages_1(connection: Connection, session: str) -> Iterator[_Message]:
@@ -138,7 +138,7 @@ class _Reader(Reader):
         if _is_export(row):
             info, messages = row["info"], map(_exported, row["messages"])
             created, parent = info.get("time", {}).get("created", 0), info.get("parentID")
-            return [Run(info["id"], _timeline(messages, created, parent).events, parent)]
+            return [_run(info["id"], messages, created, parent)]
         table, columns = row.get("table"), row.get("row", {})
         if table == "session":
             self._sessions[columns["id"]] = columns
@@ -149,13 +149,14 @@ class _Reader(Reader):
             self._parts[columns["message_id"]][columns["id"]] = json.loads(columns["data"])
         return None
 
-    def finish(self) -> Iterator[Run]:
+    def finish(self) -> list[Run]:
+        runs = []
         for id in self._sessions | self._messages:
             session, stored = self._sessions.get(id, {}), sorted(self._messages[id], key=lambda each: each[:2])
             messages = ((info, [part for _, part in sorted(self._parts[key].items())]) for _, key, info in stored)
             with self.source.reporting(f"session {id}"):
-                parent = session.get("parent_id")
-                yield Run(id, _timeline(messages, session.get("time_created", 0), parent).events, parent)
+                runs.append(_run(id, messages, session.get("time_created", 0), session.get("parent_id")))
+        return related(runs)
 
 
 def _is_export(row: Row) -> bool:

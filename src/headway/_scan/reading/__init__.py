@@ -13,8 +13,7 @@ from headway._scan.reading.formats import FORMATS, format_names, not_recognised
 from headway._scan.reading.paths import STDIN, files_under, find_transcripts
 from headway._scan.reading.rows import runs_in_text
 from headway._transcripts import limits, opening
-from headway._transcripts.interface import Source, Unreadable, Unrecognised
-from headway._wire.events import Problem, Run
+from headway._transcripts.interface import Problem, Run, Source, Unreadable, Unrecognised
 
 __all__ = ["Problem", "files_under", "find_transcripts", "format_names", "read_file"]
 

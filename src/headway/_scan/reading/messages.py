@@ -5,10 +5,9 @@ from functools import partial
 
 from headway._scan.reading.formats import DIALECTS, expected
 from headway._scan.reading.wrappers import is_message, lists_in, reply_in
-from headway._transcripts.interface import Dialect, Format, Reader, Row, Source, Unreadable
+from headway._transcripts.interface import Dialect, Format, Reader, Row, Run, Source, Unreadable
 from headway._transcripts.request_logs import RequestLog, with_usage
 from headway._wire import openai_chat
-from headway._wire.events import Run
 from headway._wire.fields import first_of, label
 from headway._wire.histories import holds_a_call
 

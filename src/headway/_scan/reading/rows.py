@@ -8,10 +8,9 @@ from headway._scan.reading import messages
 from headway._scan.reading.formats import DIALECTS, FORMATS, not_recognised
 from headway._scan.reading.wrappers import is_message
 from headway._transcripts import limits
-from headway._transcripts.interface import Format, Row, Source
+from headway._transcripts.interface import Format, Row, Run, Source
 from headway._transcripts.json_rows import Mark, rows_in
 from headway._transcripts.opening import DAMAGE
-from headway._wire.events import Run
 
 _MESSAGES: Final = messages.as_format(None)
 _Placed = tuple[int | None, Row | Mark]

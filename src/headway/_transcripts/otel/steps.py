@@ -5,16 +5,17 @@ A call may be recorded by the model span that asks for it, by the tool span that
 
 from collections.abc import Iterator
 
+from headway._transcripts.families import Member
 from headway._transcripts.otel.conventions import Span, Use
-from headway._wire.timeline import Timeline
 
 
-def add_steps(timeline: Timeline, work: list[Span]) -> bool:
+def add_steps(timeline: Member, work: list[Span]) -> bool:
     """Says whether every call's arguments were recorded."""
     complete = True
     steps = list(_steps(work))
     for index, (model, tools) in enumerate(steps):
         following = steps[index + 1][0] if index + 1 < len(steps) else None
+        timeline.at((model or tools[0]).start)
         if model and model.prompted and model.parent is None:  # With no span around it, only its input shows a turn.
             timeline.start_turn()
         timeline.start_step(model.tokens if model else None)

@@ -6,15 +6,14 @@ from typing import Final
 from msgspec import Struct
 
 from headway._transcripts import limits
-from headway._transcripts.interface import Format, Reader, Row, Source
+from headway._transcripts.families import Member, related
+from headway._transcripts.interface import Format, Reader, Row, Run, Source
 from headway._transcripts.otel.agents import Agent, agents_in
 from headway._transcripts.otel.conventions import Span, exchange_of, span_of
 from headway._transcripts.otel.envelopes import RawSpan, raw_span, span_rows
 from headway._transcripts.otel.steps import add_steps
 from headway._transcripts.request_logs import Found, Reply, RequestLog
 from headway._wire import openai_chat
-from headway._wire.events import Run
-from headway._wire.timeline import Timeline
 
 _SPAN_OVERHEAD: Final = 1000
 
@@ -80,11 +79,11 @@ class _Spans(Reader):
             with self.source.reporting(f"trace {id}"):
                 yield from self._runs(id, traces)
 
-    def _runs(self, conversation: str, traces: list[list[Span]]) -> Iterator[Run]:
+    def _runs(self, conversation: str, traces: list[list[Span]]) -> list[Run]:
         """Each trace is a turn. Model and tool spans that are traces by themselves are taken together."""
         lone = [spans[0] for spans in traces if _is_lone(spans)]
         turns = [spans for spans in traces if not _is_lone(spans)] + ([lone] if lone else [])
-        timelines: dict[tuple[str, str | None], Timeline] = {}
+        timelines: dict[tuple[str, str | None], Member] = {}
         ids: dict[Agent, str] = {}
         ids_by_name: dict[str, str] = {}
         for spans in sorted(turns, key=lambda spans: min(span.start for span in spans)):
@@ -95,12 +94,12 @@ class _Spans(Reader):
                     ids[agent] = f"{conversation}/{name}-{agent.owner.id}"
                 else:
                     ids[agent] = ids_by_name.setdefault(name, f"{conversation}/{name}" if ids_by_name else conversation)
-                timeline = timelines.setdefault((ids[agent], parent), Timeline())
+                timeline = timelines.setdefault((ids[agent], parent), Member())
+                timeline.at(agent.work[0].start)
                 if not (agent.work[0].prompted and agent.work[0].parent is None):
                     timeline.start_turn()
                 self._complete &= add_steps(timeline, agent.work)
-        for (id, parent), timeline in timelines.items():
-            yield Run(id, timeline.events, parent)
+        return related(timeline.run(id, parent) for (id, parent), timeline in timelines.items())
 
 
 def _is_lone(spans: list[Span]) -> bool:
