@@ -1,9 +1,9 @@
-"""Tells a live guard's words in a recorded result from the tool's own. A tool may print our mark too, as in a log."""
+"""Adds the guard's words to a result, and tells them from the tool's own. A tool may print our mark too, as in a log."""
 
 import re
 from functools import lru_cache
 from string import Formatter
-from typing import Final
+from typing import Any, Final
 
 from headway._core.messages import MARK
 from headway._core.policy import Wording
@@ -14,6 +14,27 @@ _ADVICE: Final = (
     r"The turn is ended: |.*\. .*"
     r"(?:[Tt]ell the user what (?:blocks you|is done and what is left)|refused from try \d+|failure afresh)\.\s*$"
 )
+_TAKE_TEXT_BESIDE: Final = re.compile(r"(input_)?(text|text-plain|image|image_url|audio|video|file|document|json)")
+"""The types of block. Providers reject text in a list of any other, such as `tool_reference` or `search_result`."""
+
+
+def with_advice(content: Any, advice: str, text_type: str = "text") -> Any:
+    """A result's content with advice at its end. What has no room for text comes back as the same object."""
+    if content is None or isinstance(content, str):
+        return f"{content or ''}\n\n{advice}"
+    if not isinstance(content, list | tuple):
+        return content
+    types = {_type_of(block) for block in content}
+    if not all(map(_TAKE_TEXT_BESIDE.fullmatch, types)):
+        return content
+    is_responses = not types.isdisjoint(("input_text", "input_image", "input_file"))
+    return [*content, {"type": "input_text" if is_responses else text_type, "text": advice}]
+
+
+def _type_of(block: object) -> str:
+    if isinstance(block, str):
+        return "text"
+    return str(block.get("type") if isinstance(block, dict) else getattr(block, "type", None))
 
 
 def is_refusal(result: str, wording: Wording = _AS_BUILT_IN) -> bool:
