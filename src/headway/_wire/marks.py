@@ -1,4 +1,4 @@
-"""Adds the guard's words to a result, and tells them from the tool's own. A tool may print our mark too, as in a log."""
+"""Adds the guard's words to a result, and tells them from the tool's own. A tool may print our mark too."""
 
 import re
 from functools import lru_cache
@@ -14,7 +14,11 @@ _ADVICE: Final = (
     r"The turn is ended: |.*\. .*"
     r"(?:[Tt]ell the user what (?:blocks you|is done and what is left)|refused from try \d+|failure afresh)\.\s*$"
 )
-_TAKE_TEXT_BESIDE: Final = re.compile(r"(input_)?(text|text-plain|image|image_url|audio|video|file|document|json)")
+_BEDROCK: Final = frozenset("text json image document video".split())
+"""Its blocks have no type, but one of these keys."""
+_TAKE_TEXT_BESIDE: Final = re.compile(
+    r"(input_)?(text(-plain)?|image(_url)?|audio|video|file|document|resource(_link)?)"
+)
 """The types of block. Providers reject text in a list of any other, such as `tool_reference` or `search_result`."""
 
 
@@ -24,6 +28,8 @@ def with_advice(content: Any, advice: str, text_type: str = "text") -> Any:
         return f"{content or ''}\n\n{advice}"
     if not isinstance(content, list | tuple):
         return content
+    if content and all(isinstance(block, dict) and len(block) == 1 and block.keys() <= _BEDROCK for block in content):
+        return [*content, {"text": advice}]
     types = {_type_of(block) for block in content}
     if not all(map(_TAKE_TEXT_BESIDE.fullmatch, types)):
         return content

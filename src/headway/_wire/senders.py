@@ -1,13 +1,15 @@
 """Which messages in the user's role a host wrote itself, and what each means. This is the only such table."""
 
 from functools import cache
-from typing import Final, Literal, NamedTuple
+from typing import Final, Literal
+
+from msgspec import Struct
 
 Sender = Literal["host", "event", "schedule", "compaction", "context"]
 """The first three are `start_turn`'s. "compaction" asks for a summary of the history, and "context" asks nothing."""
 
 
-class _Openings(NamedTuple):
+class _Openings(Struct):
     marks: dict[str, Sender]
     """No person would type these, so they also hold where the host is not known."""
     phrases: dict[str, Sender] = {}
@@ -64,6 +66,10 @@ def sender_of(text: str, host: str | None = None) -> Sender | None:
     found = next((opening for opening in openings if text.startswith(opening)), None)
     if found == _REMINDER:  # Claude Code wraps its other messages in one.
         found = next((each for each in ("<task-notification>", "Stop hook feedback:") if each in text), found)
+    if found and found.endswith(">") and openings[found] == "context":  # It may be joined to the next message.
+        _, closed, rest = text.rpartition(f"</{found[1:]}")
+        if closed and rest.strip():
+            return sender_of(rest, host)
     return openings[found] if found else None
 
 
