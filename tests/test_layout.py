@@ -13,7 +13,7 @@ LAYERS = [
     {"_core", "_version", "_faults", "_folders"},
     {"_wire", "_stores", "_policy", "listeners"},
     {"_transcripts", "_playback", "_listening"},
-    {"_guard", "_wrapper", "_stateless"},
+    {"_guard", "_rescue", "_wrapper", "_stateless"},
     {"_control"},
     {"_hosts"},
     {"_proxy"},

@@ -49,6 +49,7 @@ class Guard:
         settings = self._policy._settings
         self._off = settings.mode == "off"
         self._observing = settings.mode == "observe"
+        self._counts_tokens = self._observing or settings.budget.tokens is not None
         self._referee = Referee(settings, observing=self._observing)
         self._store = open_store(store, Codec(excerpts=settings.excerpts))
         self._faults = FaultLog(on_fault)
@@ -209,6 +210,15 @@ class Conversation:
     async def awaited(self, seconds: float) -> None:
         await self._aapply("waited", _waiting, seconds)
 
+    def spent(self, tokens: int) -> None:
+        """A response used this many tokens, in and out, by the provider's own figures."""
+        if self._guard._counts_tokens:
+            self._apply("spent", _spending, tokens)
+
+    async def aspent(self, tokens: int) -> None:
+        if self._guard._counts_tokens:
+            await self._aapply("spent", _spending, tokens)
+
     def end_step(self) -> None:
         """The next call belongs to a new model response, even under the same `step`."""
         self._apply("end_step", _as_given, turn.end_step)
@@ -277,10 +287,18 @@ class Conversation:
         return None
 
     def _checking(
-        self, tool: str, args: object, call_id: object, step: object, hints: _Hints, refusable: bool
+        self,
+        tool: str,
+        args: object,
+        call_id: object,
+        step: object,
+        hints: _Hints,
+        refusable: bool,
+        held_back: bool = False,
     ) -> _Change:
         referee = self._guard._referee
-        return referee.check, (referee.profiles.prepare(tool, args, hints), _label(call_id), _label(step), refusable)
+        given = referee.profiles.prepare(tool, args, hints)
+        return referee.check, (given, _label(call_id), _label(step), refusable, held_back)
 
     def _recording(
         self, result: object, error: bool, call_id: object, tool: str | None, args: object, step: object, hints: _Hints
@@ -401,6 +419,7 @@ class Conversation:
             command=notice.command,
             incident=notice.incident,
             turns=notice.turns,
+            held_back=notice.held_back,
         )
 
     async def _off_the_loop(self, work: Callable[[], _Result]) -> _Result:
@@ -480,6 +499,10 @@ def _as_given(change: Callable[..., Any], *args: object) -> _Change:
 
 def _waiting(seconds: float) -> _Change:
     return turn.waited, (min(max(0.0, float(seconds)), 1e9),)
+
+
+def _spending(tokens: int) -> _Change:
+    return turn.spent, (min(max(0, int(tokens)), 10**12),)
 
 
 def _label(value: object) -> str | None:

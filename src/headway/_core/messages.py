@@ -6,6 +6,7 @@ from typing import Final
 from headway._core.judge import Finding
 from headway._core.policy import Wording
 from headway._core.state import Ruling
+from headway._core.verdict import Verdict
 
 MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""
@@ -100,3 +101,10 @@ def after_stop(reason: str | None) -> str:
 
 def text_stop(reason: str) -> str:
     return f"{MARK}The turn is ended: {reason}."
+
+
+def final_line(wording: Wording, stop: Verdict) -> str:
+    """What the person reads when a turn is ended."""
+    if wording.final is None:
+        return f"{MARK}The turn was ended: {stop.reason}."
+    return wording.final.format(count=stop.count, rule=stop.rule, reason=stop.reason)

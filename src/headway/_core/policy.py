@@ -13,6 +13,7 @@ from headway._core import judge, peers
 from headway._core.judge import Rule
 
 PLACEHOLDERS: Final = ("tool", "count", "rule", "reason", "args", "answer")
+FINAL_PLACEHOLDERS: Final = ("count", "rule", "reason")
 PRESETS: Final = {"default": judge.RULES, "redcode": peers.REDCODE, "openclaw": peers.OPENCLAW}
 TEXT_RULES: Final = {"default": ("text_repeat", "reply_repeat")}
 """By preset, the rules for responses. They have no thresholds."""
@@ -51,10 +52,13 @@ class Match(ToolSettings, frozen=True, kw_only=True):
 
 class Budget(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     calls: Annotated[int, Meta(ge=1)] | None = None
+    tokens: Annotated[int, Meta(ge=1)] | None = None
 
 
 class Rescue(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    retries: Annotated[int, Meta(ge=0, le=2)] = 2
     summary: bool = False
+    advisor: Annotated[str, Meta(min_length=1)] | None = None
     model: Annotated[str, Meta(min_length=1)] | None = None
 
 
@@ -62,6 +66,7 @@ class Wording(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     advice: str | None = None
     refusal: str | None = None
     stop: str | None = None
+    final: str | None = None
 
 
 class Settings(Thresholds, frozen=True, kw_only=True):
@@ -155,6 +160,7 @@ def _check_tool(overall: Rule, tool: ToolSettings, prefix: str) -> None:
 
 
 def _check_template(template: str, key: str) -> None:
+    placeholders = FINAL_PLACEHOLDERS if key == "messages.final" else PLACEHOLDERS
     try:
         fields = [part[1:] for part in Formatter().parse(template) if part[1] is not None]
     except ValueError as error:
@@ -162,6 +168,6 @@ def _check_template(template: str, key: str) -> None:
     if not template.strip():
         raise PolicyError(f"{key}: must not be empty")
     for name, spec, conversion in fields:
-        if name not in PLACEHOLDERS or spec or conversion:
-            known = ", ".join(f"{{{known}}}" for known in PLACEHOLDERS)
+        if name not in placeholders or spec or conversion:
+            known = ", ".join(f"{{{known}}}" for known in placeholders)
             raise PolicyError(f"{key}: cannot fill in {{{name}}} as written; use {known}")

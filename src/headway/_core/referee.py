@@ -36,6 +36,7 @@ class Notice(Struct, gc=False):
     command: bool = False
     incident: str | None = None
     turns: int = 1
+    held_back: bool = False
 
 
 Decision = tuple[Verdict, Notice | None]
@@ -50,7 +51,13 @@ class Referee:
         self._budget = settings.budget.calls
 
     def check(
-        self, state: State, given: Prepared, call_id: str | None, step: str | None, refusable: bool = True
+        self,
+        state: State,
+        given: Prepared,
+        call_id: str | None,
+        step: str | None,
+        refusable: bool = True,
+        held_back: bool = False,
     ) -> Decision:
         if state.observed and not self._observing:  # The model saw none of those rulings, and their calls ran unseen.
             turn.forget_calls(state)

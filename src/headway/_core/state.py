@@ -138,6 +138,7 @@ class State(Struct, omit_defaults=True, dict=True):
     entries: list[Entry] = field(default_factory=list)
     turn_id: str | None = None
     calls_in_turn: int = 0
+    tokens_in_turn: int = 0
     wary_until: int = 0
     """Up to this call number even new calls are put to the rules."""
     advised_of_budget: bool = False

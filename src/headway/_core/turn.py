@@ -32,6 +32,7 @@ def start_turn(state: State, turn_id: str | None, by: str | None = None) -> None
     state.patient_with = loop[-1].call.key if loop and by == "person" else None
     state.turn_id, state.scheduled, state.calls_in_turn = turn_id, by == "schedule", 0
     state.advised_of_budget, state.notes = False, {}
+    state.tokens_in_turn = 0
     state.family = state.family and Family(state.family.count)
     forget_calls(state)
 
@@ -57,6 +58,10 @@ def missed(state: State) -> None:
 def waited(state: State, seconds: float) -> None:
     if state.entries:
         state.entries[-1].then_waited = (state.entries[-1].then_waited or 0) + seconds
+
+
+def spent(state: State, tokens: int) -> None:
+    state.tokens_in_turn += tokens
 
 
 def end_step(state: State) -> None:

@@ -55,6 +55,8 @@ class Intervention(Struct, frozen=True, kw_only=True):
     """The same for the advice, the refusals and the stop of one loop."""
     turns: int = 1
     """How many scheduled turns running this loop has ended."""
+    held_back: bool = False
+    """The response did not reach the client: the model was asked again, or the turn was ended."""
 
 
 class Status(Struct, frozen=True):
