@@ -12,7 +12,7 @@ from headway._core.canonical import printable, text_bytes
 from headway._core.referee import Decision, Referee
 from headway._core.state import Codec, Family, State
 from headway._core.text import TextWatch
-from headway._core.verdict import Intervention, Status, Verdict, withheld
+from headway._core.verdict import Intervention, Status, Verdict, read_note, withheld
 from headway._faults import FaultLog
 from headway._listening import Listeners
 from headway._policy import Policy
@@ -21,6 +21,7 @@ from headway._stores.base import Store
 
 _Tool = TypeVar("_Tool", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
+_Note = TypeVar("_Note", bound=Struct)
 _By = Literal["person", "schedule", "event", "host"] | None
 _Hints = Mapping[str, object] | None
 _Step = str | int | None
@@ -96,6 +97,7 @@ class Conversation:
         self._id = printable(str(id))
         self._agent = None if agent is None else printable(str(agent))
         self._project = _label(project)
+        self._is_heard = True
         # The lengths keep ("a/b", None) apart from ("a", "b").
         self._key = f"{len(self._id)}:{self._id}" + ("" if agent is None else f"/{self._agent}")
         if scope := _label(scope):
@@ -108,6 +110,12 @@ class Conversation:
         renamed = Conversation(self._guard, id, agent, project=self._project)
         renamed._key, renamed._parent = self._key, self._parent
         return renamed
+
+    def quietly(self) -> "Conversation":
+        """The same history, for replaying what has been told already. No listener or log hears its verdicts."""
+        quiet = self.named(self._id, agent=self._agent)
+        quiet._is_heard = False
+        return quiet
 
     def start_turn(self, turn_id: str | None = None, *, by: _By = None) -> None:
         """At a message to the model. The current turn's id does nothing."""
@@ -196,12 +204,12 @@ class Conversation:
         """An adapter failed while it translated. The fault is reported as the guard's own are."""
         self._lost(where, error, None)
 
-    def note(self, value: Struct) -> None:
-        """Keep a value until the turn ends, in place of any other of its type. `status().noted` gives it back."""
-        self._apply("note", _noting, value)
+    def note(self, value: _Note) -> _Note | None:
+        """Keep a value until the turn ends, and give the one of its type that it replaces. See `Status.noted`."""
+        return read_note(self._apply("note", _noting, value), type(value))
 
-    async def anote(self, value: Struct) -> None:
-        await self._aapply("note", _noting, value)
+    async def anote(self, value: _Note) -> _Note | None:
+        return read_note(await self._aapply("note", _noting, value), type(value))
 
     def waited(self, seconds: float) -> None:
         """The agent waited without a call that shows it."""
@@ -381,7 +389,7 @@ class Conversation:
     def _deliver(self, decision: Decision | None, call_id: str | None) -> Verdict:
         if decision is None:
             return Verdict("allow", call_id or _UNGUARDED)
-        if decision[1] is not None:
+        if decision[1] is not None and self._is_heard:
             event = self._event(decision)
             self._guard._listeners.tell(event)
             try:
@@ -391,7 +399,7 @@ class Conversation:
         return withheld(decision[0]) if self._guard._observing else decision[0]
 
     async def _adeliver(self, decision: Decision | None, call_id: str | None) -> Verdict:
-        if decision is not None and decision[1] is not None:
+        if decision is not None and decision[1] is not None and self._is_heard:
             event = self._event(decision)
             await self._guard._listeners.atell(event)
             try:

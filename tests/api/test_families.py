@@ -97,12 +97,18 @@ class Seen(Struct):
 
 def test_a_note_lasts_for_its_turn(guard):
     chat = guard.conversation("c")
-    chat.note(Seen(1))
-    chat.note(Seen(2))
+    assert (chat.note(Seen(1)), chat.note(Seen(2))) == (None, Seen(1))
     chat.start_turn(by="host")
     assert guard.conversation("c").status().noted(Seen) == Seen(2)
     chat.start_turn(by="person")
     assert chat.status().noted(Seen) is None
+
+
+def test_a_quiet_replay_counts_but_is_not_heard():
+    heard = []
+    chat = Guard(listeners=[heard.append]).conversation("c")
+    assert [do(each, TEST) for each in [chat.quietly()] * 3 + [chat]] == ["allow", "allow", "refuse", "refuse"]
+    assert [event.count for event in heard] == [4]
 
 
 def test_allowing_frees_every_call_of_a_cycle(guard):

@@ -15,7 +15,7 @@ from headway._core.compare import brought
 from headway._core.messages import MARK
 from headway._core.policy import Rescue
 from headway._core.state import Signal, State
-from headway._core.verdict import Verdict
+from headway._core.verdict import Verdict, read_note
 
 Name = Literal["refusal", "withholding", "advisor", "takeover", "account"]
 
@@ -167,8 +167,7 @@ def end_turn(state: State, objection: Verdict, incident: str | None) -> Verdict:
 
 
 def _place(state: State) -> Climb:
-    noted = state.notes.get(Climb.__name__)
-    place = Climb() if noted is None else msgpack.decode(noted, type=Climb)
+    place = read_note(state.notes.get(Climb.__name__), Climb) or Climb()
     return Climb(used=place.used) if _has_news_since(state, place.step) else place
 
 

@@ -68,8 +68,9 @@ def end_step(state: State) -> None:
     state.step_ended = True
 
 
-def note(state: State, kind: str, value: bytes) -> None:
-    state.notes[kind] = value
+def note(state: State, kind: str, value: bytes) -> bytes | None:
+    replaced, state.notes[kind] = state.notes.get(kind), value
+    return replaced
 
 
 def note_loop(state: State, entry: Entry, incident: str) -> None:

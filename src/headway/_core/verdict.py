@@ -72,8 +72,12 @@ class Status(Struct, frozen=True):
     _notes: dict[str, bytes] = {}
 
     def noted(self, kind: type[_Note]) -> _Note | None:
-        """The note of this type that the turn has. One that an earlier form of the type wrote may not fit it."""
-        try:
-            return msgpack.decode(self._notes[kind.__name__], type=kind)
-        except (KeyError, DecodeError):
-            return None
+        return read_note(self._notes.get(kind.__name__), kind)
+
+
+def read_note(stored: bytes | None, kind: type[_Note]) -> _Note | None:
+    """A note that an earlier form of its type wrote may not fit, and is then as good as none."""
+    try:
+        return None if stored is None else msgpack.decode(stored, type=kind)
+    except DecodeError:
+        return None
