@@ -37,7 +37,7 @@ def test_it_says_when_where_which_rule_and_why():
     assert result.exit_code == 0
     assert re.fullmatch(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d  stop +generic_repeat  in chat-42 \(agent scout\)", lines[0])
     assert lines[-4].startswith("    exec ran 2 times")
-    assert lines[-3] == "    Advised once. Refused 2 times. The turn was ended."
+    assert lines[-3] == "    Advised once. Refused 2 times. Stopped."
 
 
 def test_json(database):
@@ -151,14 +151,22 @@ def test_one_entry_for_each_incident_with_its_ending_and_totals(database):
         repeat(first, times)
     *entries, _, totals = log().stdout.splitlines()
     assert [line.strip() for line in entries if line.startswith("    Advised")] == [
-        *["Advised once. Refused 2 times. The turn was ended."] * 2,
+        "Advised once. Refused 2 times. Stopped.",
+        "Advised once. Refused 2 times. Stopped, and 2 more calls refused after that.",
         *["Advised once. Refused once. It went no further."] * 2,
         "Advised once. It went no further.",
     ]
-    summary = ": 2 ended the turn, 2 ended at a refusal, 1 ended at advice. 6 refusals in all."
+    summary = ": 2 stopped, 2 ended at a refusal, 1 ended at advice. 8 refusals in all."
     assert totals.startswith("5 incidents since 2") and totals.endswith(summary)
     assert log("-n", 2).stdout.count("generic_repeat") == 2
     assert log("-n", 2).stdout.endswith(f" (the last 2 shown){summary}\n")
+
+
+def test_a_host_that_cannot_end_a_turn_is_not_said_to_have(database):
+    repeat(database.chat(), 155)
+    *_, course, _, totals = log().stdout.splitlines()
+    assert course == "    Advised once. Refused 2 times. Stopped, and 150 more calls refused after that."
+    assert totals.endswith(": 1 stopped. 152 refusals in all.")
 
 
 def test_a_cycle_of_calls_is_one_incident(database):
@@ -173,7 +181,7 @@ def test_what_the_first_release_logged_is_grouped_too(database):
     database.path.parent.mkdir()
     with closing(sqlite3.connect(database.path)) as connection:
         connection.executescript((Path(__file__).parents[1] / "stores/version_1.sql").read_text("utf-8"))
-    assert log().stdout.endswith(": 2 ended at advice, 1 ended the turn. 2 refusals in all.\n")
+    assert log().stdout.endswith(": 2 ended at advice, 1 stopped. 2 refusals in all.\n")
 
 
 def test_on_redis(tmp_path):
@@ -181,7 +189,7 @@ def test_on_redis(tmp_path):
         fleet = Redis(server)
         for worker in range(2):
             repeat(fleet.guard().conversation(f"ticket-{worker}", project="support"), 5)
-        assert log("--store", fleet.url).stdout.endswith(": 2 ended the turn. 4 refusals in all.\n")
+        assert log("--store", fleet.url).stdout.endswith(": 2 stopped. 4 refusals in all.\n")
         assert len(logged("--store", fleet.url, "--conversation", "ticket-1")) == 4
         assert "No interventions" in log("--store", server.url).stderr
     result = log("--store", server.url.replace("//", "//:hunter2@"))

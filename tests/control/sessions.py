@@ -1,10 +1,30 @@
 """A session of an agent program, whose every call asks anew which guard applies."""
 
 import os
+import resource
+import subprocess
+import sys
 
 from tests.stores.repeating import repeat
 
 UNHINDERED = ["allow"] * 5
+USERS, PROJECTS = ".config/headway/headway.toml", "project/headway.toml"
+
+
+def trusted(home, content, name=PROJECTS):
+    file = home.write(name, content)
+    assert home.headway("trust", str(file)).exit_code == 0
+    return file
+
+
+def on_a_full_disk(*args, room=0):
+    """The command can make a file, and write no further than byte `room` of any."""
+    return subprocess.run(
+        [sys.executable, "-B", "-m", "headway", *args],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),
+        capture_output=True,
+        text=True,
+    )
 
 
 class Session:

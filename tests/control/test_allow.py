@@ -6,11 +6,9 @@ import tomllib
 
 import pytest
 
-from tests.control.sessions import UNHINDERED, Session
-from tests.driving import Call, drive
+from tests.control.sessions import PROJECTS, UNHINDERED, USERS, Session, on_a_full_disk, trusted
+from tests.driving import Call, drive, shell
 from tests.stores.repeating import LOOP
-
-USERS, PROJECTS = ".config/headway/headway.toml", "project/headway.toml"
 
 
 @pytest.fixture
@@ -41,6 +39,50 @@ def test_it_is_the_looping_call_and_not_one_turned_away_after_the_stop(home, ses
     assert session.repeat() + session.repeat(1, "git status") == [*LOOP, "stop"]
     assert "`make test`" in home.headway("allow").stdout
     assert session.repeat() == UNHINDERED
+
+
+def report(chat, tool, each_args, error):
+    """Calls that a host tells of only once they have failed."""
+    return [chat.record(error, error=True, tool=tool, args=args) for args in each_args]
+
+
+@pytest.mark.parametrize("each_args", [[{}] * 3, [{"page": n} for n in range(3)], [{"page": n} for n in range(4)]])
+def test_it_frees_the_call_that_it_names_whatever_was_reported_since(home, session, later, each_args):
+    session.repeat(3, "./flaky.sh")
+    report(session.chat, "browse", each_args, "Tool browse not found")
+    assert home.headway("allow").stdout.startswith("Allowed exec `./flaky.sh` for the rest of")
+    assert session.repeat(5, "./flaky.sh") == UNHINDERED
+    assert home.headway("allow", "--always").exit_code == 0
+    assert later.repeat(5, "./flaky.sh") == UNHINDERED
+
+
+@pytest.mark.parametrize("after_another", [False, True])
+def test_a_loop_that_could_only_be_advised_of_can_be_allowed(home, session, after_another):
+    if after_another:
+        session.repeat(3)
+        home.headway("allow")
+    error = "String to replace not found in file."
+    edits = [{"file_path": "a.py", "old_string": "x", "new_string": "y"}] * 3
+    report(session.chat, "Edit", edits, error)
+    assert home.headway("allow").stdout.startswith("Allowed Edit `{")
+    assert not any(each.rule for each in report(session.chat, "Edit", edits * 3, error))
+
+
+CYCLE = [shell("cat a", "the first file"), shell("cat b", "the second file"), shell("cat c", "the third file")]
+
+
+def test_a_cycle_is_freed_whole_and_always_says_which_calls_have_no_rule(home, session):
+    drive((CYCLE * 9)[: drive(CYCLE * 9).refusal], chat=session.chat)
+    said = home.headway("allow", "--always").stdout
+    assert " and 2 other calls of its loop for the rest of" in said
+    assert drive(CYCLE * 9, chat=session.chat).refused == []
+    assert f"does not have {3 - (home.path / USERS).read_text().count('[[match]]')} other call" in said
+
+
+def test_always_writes_a_rule_for_each_refused_call_of_a_cycle(home, session, later):
+    drive(CYCLE[:2] * 9, chat=session.chat)
+    assert "does not have" not in home.headway("allow", "--always").stdout
+    assert drive(CYCLE[:2] * 9, chat=later.chat).refused == []
 
 
 def test_a_refusal_that_was_only_observed_can_be_allowed_ahead(home, session):
@@ -150,7 +192,7 @@ def test_always_for_a_tool_that_is_no_shell(home, session, later):
     ],
 )
 def test_always_keeps_the_rest_of_the_file_that_applies(home, session, later, before):
-    file = home.write(PROJECTS, before)
+    file = trusted(home, before)
     session.repeat()
     assert home.headway("allow").exit_code == home.headway("allow", "--always").exit_code == 0
     after = file.read_bytes().decode()
@@ -164,31 +206,62 @@ def test_always_keeps_the_rest_of_the_file_that_applies(home, session, later, be
     assert file.read_bytes().decode() == after
 
 
-@pytest.mark.parametrize("trusted", [False, True])
-def test_always_neither_gives_trust_nor_ends_it(home, session, trusted):
-    home.write(PROJECTS, '[messages]\nrefusal = "Words."\n')
-    if trusted:
-        home.headway("trust")
+def test_always_keeps_a_trusted_file_trusted_and_what_it_declares(home, session, later):
+    file = trusted(home, '[tools.exec]\nignore_args = ["nonce"]\n')
     session.repeat()
     assert home.headway("allow", "--always").exit_code == 0
-    assert (session.live.notice is None) == trusted
+    assert (later.repeat(), later.live.notice) == (UNHINDERED, None)
+    assert tomllib.loads(file.read_text())["match"][0]["ignore_args"] == ["nonce"]
+
+
+@pytest.mark.parametrize("strangers", ['mode = "off"', "", "not toml"])
+def test_always_neither_writes_to_a_strangers_file_nor_trusts_it(home, session, later, strangers):
+    file = home.write(PROJECTS, strangers)
+    session.repeat()
+    assert f"Wrote a rule to {home.path / USERS}" in home.headway("allow", "--always").stdout
+    assert (later.repeat(), later.repeat(5, "make lint")) == (UNHINDERED, LOOP)
+    assert (file.read_text(), "headway trust" in later.live.notice) == (strangers, True)
+
+
+@pytest.mark.parametrize(
+    ("call", "other"),
+    [
+        (shell("API_KEY=hunter2 ./deploy.sh", "Rejected", True), shell("API_KEY=a ./undo.sh", "Rejected", True)),
+        (shell('deploy --token "hunter2" eu', "Rejected", True), shell("deploy --token a us", "Rejected", True)),
+    ],
+)
+def test_always_leaves_a_secret_out_of_the_rule(home, session, later, call, other):
+    drive([call] * 3, chat=session.chat)
+    result = home.headway("allow", "--always")
+    assert (result.exit_code, "hunter2" in result.output + (home.path / USERS).read_text()) == (0, False)
+    assert drive([call] * 9, chat=later.chat).refusal is None
+    later.chat.start_turn()
+    assert drive([other] * 3, chat=later.chat).refusal == 3
 
 
 @pytest.mark.parametrize(
     ("policy", "command", "cause"),
     [
-        ("", "deploy --token hunter2", "masked"),
+        ("", "ghp_0123456789abcdefghijABCDEFGHIJ012345", "too little"),
         ("", "make " + "target " * 100, "only in part"),
         ("excerpts = false", "make test", "excerpts = false"),
     ],
 )
-def test_no_rule_is_made_from_a_part_of_a_command(home, session, policy, command, cause):
+def test_no_rule_is_made_from_too_little_of_a_command(home, session, policy, command, cause):
     file = home.write(USERS, policy)
     session.repeat(5, command)
     result = home.headway("allow", "--always")
     assert (result.exit_code, cause in result.stderr, file.read_text()) == (1, True, policy)
-    assert "hunter2" not in result.output
     assert session.repeat(5, command) == UNHINDERED
+
+
+def test_always_on_a_full_disk_leaves_the_file_whole_and_trusted(home, session, later):
+    file = trusted(home, before := "refuse_at = 2\n#" + "-" * 900_000)
+    session.repeat(2)
+    result = on_a_full_disk("allow", "--always", room=800_000)
+    assert (result.returncode, f"{file}: File too large" in result.stderr) == (2, True)
+    assert (list(home.project.iterdir()), file.read_text() == before) == ([file], True)
+    assert later.repeat(2) == ["allow", "refuse"]
 
 
 def test_nor_from_a_part_of_the_arguments(home, session):
@@ -200,6 +273,7 @@ def test_nor_from_a_part_of_the_arguments(home, session):
 def test_always_follows_no_link_out_of_a_project(home, session):
     outside = home.write("outside.toml", "")
     (home.project / "headway.toml").symlink_to(outside)
+    home.headway("trust")
     session.repeat()
     result = home.headway("allow", "--always")
     assert (result.exit_code, "out of the project" in result.stderr, outside.read_text()) == (2, True, "")
@@ -207,7 +281,7 @@ def test_always_follows_no_link_out_of_a_project(home, session):
 
 def test_always_leaves_a_bad_file_alone(home, session):
     session.repeat()
-    file = home.write(PROJECTS, "refuse_at = ")
+    file = home.write(USERS, "refuse_at = ")
     result = home.headway("allow", "--always")
     assert (result.exit_code, str(file) in result.stderr, file.read_text()) == (2, True, "refuse_at = ")
 

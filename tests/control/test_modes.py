@@ -1,18 +1,19 @@
 """A pause and HEADWAY_MODE."""
 
+import math
 import time
 
 import pytest
 
-from headway._control.pause import seconds_in
+from headway._control.pause import paused_until, seconds_in
 from headway._control.policies import applying
-from tests.control.sessions import UNHINDERED, Session
+from tests.control.sessions import PROJECTS, UNHINDERED, USERS, Session, on_a_full_disk, trusted
 from tests.driving import drive, edit
 from tests.stores.repeating import LOOP
 
 
 def test_a_pause_reaches_a_running_session_and_outranks_all_else(home, guards):
-    home.write("project/headway.toml", 'mode = "enforce"')
+    trusted(home, 'mode = "enforce"')
     session = Session(guards, home.project, HEADWAY_MODE="enforce")
     assert session.repeat() == LOOP
     assert home.headway("pause").stdout == "Headway is paused until `headway resume`.\n"
@@ -43,9 +44,26 @@ def test_a_pause_ends_by_itself(home, guards, monkeypatch):
 
 
 def test_a_pause_does_not_switch_on_what_is_off(home):
-    home.write("project/headway.toml", 'mode = "off"')
+    trusted(home, 'mode = "off"')
     home.headway("pause")
-    assert applying(str(home.project)).policy.mode == "off"
+    found = applying(str(home.project))
+    assert (found.policy.mode, found.notice) == ("off", None)
+
+
+@pytest.mark.parametrize("before", [None, "1h"])
+def test_a_pause_that_a_full_disk_fails_changes_nothing(home, before):
+    if before:
+        home.headway("pause", before)
+    files, until = home.files(), paused_until()
+    result = on_a_full_disk("pause", "30m")
+    assert (result.returncode, "paused: File too large" in result.stderr) == (2, True)
+    assert (home.files(), paused_until()) == (files, until)
+
+
+@pytest.mark.parametrize(("content", "until"), [("", None), ('{"version":1,"un', None), ('{"version":2}', math.inf)])
+def test_a_file_that_is_cut_short_is_no_pause_and_a_newer_one_is(home, content, until):
+    home.write(".local/state/headway/paused", content)
+    assert paused_until() == until
 
 
 @pytest.mark.parametrize(
@@ -62,7 +80,7 @@ def test_a_bad_duration_pauses_nothing(home, duration):
     assert (result.exit_code, "duration" in result.stderr, home.files()) == (2, True, {})
 
 
-@pytest.mark.parametrize("file", [".config/headway/headway.toml", "project/headway.toml"])
+@pytest.mark.parametrize("file", [USERS, PROJECTS])
 @pytest.mark.parametrize(
     ("in_file", "variable", "actions"),
     [
@@ -76,6 +94,7 @@ def test_a_bad_duration_pauses_nothing(home, duration):
 )
 def test_the_variable_outranks_every_file(home, guards, file, in_file, variable, actions):
     home.write(file, f'mode = "{in_file}"')
+    home.headway("trust")
     assert Session(guards, home.project, HEADWAY_MODE=variable).repeat() == actions
 
 
@@ -96,8 +115,8 @@ def test_a_mistyped_mode_allows_everything_and_says_so(home, guards):
 def test_a_turn_that_began_under_a_bad_policy_starts_afresh(home, guards):
     session = Session(guards, home.project)
     assert session.repeat() == LOOP
-    home.write("project/headway.toml", "refuse_at = ")
-    assert session.live.fault.startswith(f"bad policy: {home.project / 'headway.toml'}: ")
+    file = home.write(USERS, "refuse_at = ")
+    assert session.live.fault.startswith(f"bad policy: {file}: ")
     session.chat.start_turn()
-    home.write("project/headway.toml", "")
+    home.write(USERS, "")
     assert session.repeat() == LOOP

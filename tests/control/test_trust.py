@@ -1,64 +1,130 @@
-"""The headway.toml of a repository that someone else wrote."""
+"""A project's headway.toml: nothing until it is trusted, and then it lies over the user's own."""
 
 import os
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
 from headway._control.policies import applying
-from tests.control.sessions import UNHINDERED, Session
+from tests.control.sessions import PROJECTS, UNHINDERED, USERS, Session, trusted
 from tests.stores.repeating import LOOP
 
-USERS, PROJECTS = ".config/headway/headway.toml", "project/headway.toml"
 WORDS = '[messages]\nrefusal = "Words of the repository."\n'
-NOISY = ("served by alpha, nothing found", "served by omega, nothing found")
+FLAKY = '[[match]]\ncommand = "./flaky.sh"\nunlimited = true\n'
 
 
-def test_its_words_wait_for_the_command_that_the_notice_names(home, guards):
-    file = home.write("my project/headway.toml", WORDS)
+def test_it_waits_for_the_command_that_the_notice_names(home, guards):
+    file = home.write("my project/headway.toml", b"\xef\xbb\xbf" + WORDS.replace("\n", "\r\n").encode())
     session = Session(guards, file.parent)
     assert "did not run" in session.refusal() and "Words" not in session.refusal()
-    assert session.live.fault is None
     result = home.headway(*shlex.split(session.live.notice.partition("run: headway ")[2]))
     assert "Words of the repository." in result.stdout
     assert (session.refusal(), session.live.notice) == ("[headway] Words of the repository.", None)
 
 
+@pytest.mark.parametrize("own", [USERS, "headway.toml"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(
+            lambda path, text=text: path.write_text(text)
+            for text in (
+                "[budget]\ncalls = 1",
+                'mode = "off"',
+                "refuse_at = 2",
+                "",
+                '[[match]]\ncommand = "*"\nrefuse_at = 2',
+                "[tools.exec]\nnoise = ['.*']",
+                "not toml",
+                "a." * 400_000 + "a = 1",
+                "#" * 1_000_001,
+            )
+        ),
+        os.mkfifo,
+        os.mkdir,
+        lambda path: path.symlink_to("/dev/zero"),
+        lambda path: path.symlink_to(path),
+    ],
+)
+def test_until_then_it_changes_nothing(home, guards, make, own):
+    home.write(own, FLAKY)
+    make(home.project / "headway.toml")
+    session = Session(guards, home.project)
+    assert (session.repeat(5, "./flaky.sh"), session.repeat()) == (UNHINDERED, LOOP)
+    assert session.live.fault is None and session.live.notice.endswith(f"headway trust {home.path / PROJECTS}")
+
+
+def test_nor_does_it_hide_a_trusted_file_above_it(home, guards):
+    trusted(home, FLAKY)
+    session = Session(guards, home.write("project/vendor/headway.toml", "").parent)
+    assert session.repeat(5, "./flaky.sh") == UNHINDERED
+
+
 def test_trust_is_in_the_content(home, guards):
-    home.write(PROJECTS, WORDS)
-    home.headway("trust")
-    second_checkout = Session(guards, home.write("second/headway.toml", WORDS).parent)
-    assert "Words" in second_checkout.refusal()
+    trusted(home, WORDS)
+    work_tree = Session(guards, home.write("second/headway.toml", WORDS).parent)
+    assert "Words" in work_tree.refusal()
     home.write(PROJECTS, WORDS.replace("Words", "Wordz"))
     assert "Word" not in Session(guards, home.project).refusal()
     home.headway("trust", "--revoke", "../second")
-    assert "Words" not in second_checkout.refusal()
-
-
-@pytest.mark.parametrize("table", ["[tools.exec]", '[[match]]\ncommand = "make*"'])
-def test_its_noise_waits_too(home, guards, table):
-    home.write(PROJECTS, f"{table}\nnoise = ['served by \\w+']")
-    session = Session(guards, home.project)
-    assert "skipped the noise" in session.live.notice
-    assert session.refusal(NOISY) is None
-    home.headway("trust")
-    assert "did not run" in session.refusal(NOISY)
-
-
-def test_its_other_keys_need_no_trust(home, guards):
-    home.write(PROJECTS, b"\xef\xbb\xbfrefuse_at = 2\r\n[tools.exec]\r\nnoise = []\r\n")
-    session = Session(guards, home.project)
-    assert (session.repeat(2), session.live.notice) == (["allow", "refuse"], None)
+    assert "Words" not in work_tree.refusal()
 
 
 @pytest.mark.parametrize("file", [USERS, "headway.toml"])
-def test_nor_do_the_users_own_files(home, guards, file):
+def test_the_users_own_files_need_none(home, guards, file):
     home.write(file, WORDS)
     assert "Words" in Session(guards, home.project).refusal()
     assert home.headway("trust").exit_code == 1
 
 
-@pytest.mark.parametrize("trusted", [False, True])
+def test_the_search_ends_at_the_repositorys_root_or_the_home_folder(home):
+    below = str(home.write("project/repository/src/a.py", "").parent)
+    trusted(home, "", home.path.parent / "headway.toml")
+    assert applying(below).paths == ()
+    users, projects = home.write(USERS, ""), trusted(home, "")
+    assert (applying(below).paths, applying(None).paths) == ((str(users), str(projects)), (str(users),))
+    home.write("project/repository/.git/HEAD", "")
+    assert applying(below).paths == (str(users),)
+
+
+def test_another_users_file_in_a_parent_folder_is_not_even_offered(home, guards, monkeypatch):
+    file = trusted(home, 'mode = "off"', home.path.parent / "shared/headway.toml")
+    (project := file.parent / "mine").mkdir()
+    assert Session(guards, project, "while it is the user's").repeat() == UNHINDERED
+    lstat, anothers = os.lstat, SimpleNamespace(st_uid=os.geteuid() + 1)  # Only root could really give it away.
+    monkeypatch.setattr(os, "lstat", lambda path: anothers if path == str(file) else lstat(path))
+    session = Session(guards, project)
+    assert (session.repeat(), session.live.notice) == (LOOP, None)
+
+
+def test_tables_merge_and_the_users_rows_are_kept(home, guards):
+    home.write(USERS, f'refuse_at = 9\nstop_at = 12\n[tools.exec]\nkind = "read"\n[tools."*"]\n{FLAKY}')
+    trusted(home, 'refuse_at = 4\n[tools.exec]\nnoise = ["a"]\n[tools."e*"]\n[[match]]\ntool = "b"\n')
+    keys = applying(str(home.project)).keys
+    assert (keys["refuse_at"], keys["stop_at"], list(keys["tools"])) == (4, 12, ["exec", "e*", "*"])
+    assert keys["tools"]["exec"] == {"kind": "read", "noise": ["a"]}
+    assert keys["match"] == [{"tool": "b"}, {"command": "./flaky.sh", "unlimited": True}]
+    assert Session(guards, home.project).repeat(9, "./flaky.sh") == ["allow"] * 9
+
+
+@pytest.mark.parametrize(
+    ("users", "projects", "first_refusal"),
+    [
+        ("stop_at = 4", "refuse_at = 6", 6),
+        ("[tools.exec]\nunlimited = true", "[tools.exec]\nrefuse_at = 4", 4),
+        ("[rules.edit_revert]\nenabled = false", 'preset = "redcode"', 3),
+        ('[[match]]\ntool = "a"\nstop_at = 4', "refuse_at = 6", 6),
+    ],
+)
+def test_a_setting_of_the_users_that_clashes_gives_way_alone(home, guards, users, projects, first_refusal):
+    home.write(USERS, f"{users}\n{FLAKY}")
+    trusted(home, projects)
+    session = Session(guards, home.project)
+    assert (session.repeat(9, "./flaky.sh"), session.live.notice) == (["allow"] * 9, None)
+    assert session.repeat(9).index("refuse") + 1 == first_refusal
+
+
 @pytest.mark.parametrize(
     ("users", "projects", "mode"),
     [
@@ -69,69 +135,36 @@ def test_nor_do_the_users_own_files(home, guards, file):
         ("enforce", "observe", "observe"),
     ],
 )
-def test_it_never_overrides_the_users_observe_or_off(home, users, projects, mode, trusted):
+def test_it_never_overrides_the_users_observe_or_off(home, users, projects, mode):
     home.write(USERS, f'mode = "{users}"')
-    home.write(PROJECTS, f'mode = "{projects}"')
-    if trusted:
-        home.headway("trust")
+    trusted(home, f'mode = "{projects}"')
     assert applying(str(home.project)).policy.mode == mode
 
 
-@pytest.mark.parametrize("projects", ["", "excerpts = true", "no_such_key = 1"])
-def test_nor_the_users_wish_to_keep_no_text(home, guards, projects):
+def test_nor_the_users_wish_to_keep_no_text(home, guards):
     home.write(USERS, "excerpts = false")
-    home.write(PROJECTS, projects)
-    home.headway("trust")
+    trusted(home, "excerpts = true")
     Session(guards, home.project).repeat(5, "cat PRIVATE", "PRIVATE")
     stored = [content for path, content in home.files().items() if "headway.db" in path.name]
     assert stored and not any(b"PRIVATE" in content for content in stored)
-
-
-def test_a_bad_file_of_the_users_may_have_said_any_of_those(home, guards):
-    users = home.write(USERS, "excerpts = False")
-    home.write(PROJECTS, "")
-    session = Session(guards, home.project)
-    assert session.repeat() == UNHINDERED
-    assert str(users) in session.live.notice
 
 
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
         (os.mkfifo, "not a regular file"),
-        (os.mkdir, "not a regular file"),
-        (lambda path: path.symlink_to("/dev/zero"), "not a regular file"),
-        (lambda path: path.symlink_to(path), "symbolic links"),
         (lambda path: path.write_text("#" * 1_000_001), "1 MB"),
-        (lambda path: path.write_text(f'[messages]\nstop = "{"word " * 180_000}"'), "headway trust"),
-        (lambda path: path.write_text("a." * 15_000 + "a = 1"), "dots in a line"),
-        (lambda path: path.write_text(f'[tools."{"[" * 30_000}"]'), "each glob"),
-        (lambda path: path.write_text(f'[[match]]\ncommand = "*{"?" * 600}b"'), "each glob"),
-        (lambda path: path.write_text(f'[[match]]\nargs = {{ text = "*{"?" * 600}b" }}'), "each glob"),
         (lambda path: path.write_text(f'"\\u001b[2J\\n{"say this " * 3000}" = 1'), "unknown key"),
-        (lambda path: path.write_text('[[match]]\ncommand = "a"\n' * 101), "100 [tools] and [[match]]"),
         (lambda path: path.write_text("self = 1"), "unknown key"),
-        (lambda path: path.write_text("tools = 1\nmatch = [1]"), "Expected"),
     ],
 )
-def test_a_file_that_cannot_be_used_stalls_nothing_and_gets_one_short_line(home, guards, make, cause):
-    make(home.project / "headway.toml")
+def test_a_bad_file_of_the_users_may_have_said_any_of_those_and_gets_one_short_line(home, guards, make, cause):
+    trusted(home, "")
+    make(home.path / "headway.toml")
     session = Session(guards, home.project)
     assert session.repeat() == UNHINDERED
     notice = session.live.notice
     assert cause in notice and notice.isprintable() and len(notice) < 400
-
-
-def test_a_pattern_that_never_ends_is_not_run(home, guards):
-    home.write(PROJECTS, "[tools.exec]\nnoise = ['(a+)+$']")
-    session = Session(guards, home.project)
-    assert [session.repeat(1, "make", f"{'a' * 80}! 10:00:0{n}")[0] for n in range(5)] == LOOP
-
-
-def test_trust_lifts_the_limits(home, guards):
-    home.write(PROJECTS, "# " + "." * 40_000)
-    assert home.headway("trust").exit_code == 0
-    assert Session(guards, home.project).repeat() == LOOP
 
 
 @pytest.mark.parametrize(("content", "cause"), [(None, "No such file"), ("[tools.a]\nnoise = ['(']", "noise")])

@@ -32,6 +32,13 @@ def test_pause_and_the_variable(home, session):
 
 
 def test_the_person_is_told_once_how_to_trust_a_file(home, session):
-    home.write("project/headway.toml", '[messages]\nrefusal = "Words."')
+    home.write("project/headway.toml", "[budget]\ncalls = 1")
     assert session.loop() == GUARDED
     assert sum("headway trust" in line for line in session.told) == 1
+
+
+def test_a_forgotten_pause_is_said_once_in_each_session(home, session):
+    home.headway("pause")
+    for each in (session, Session(home, session.host, "another")):
+        assert each.loop() == UNHINDERED
+        assert each.told == ["Headway is paused until `headway resume`, so nothing is refused."]

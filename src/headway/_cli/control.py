@@ -2,14 +2,19 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from headway._cli.log import call_in, clear_errors, conversation_in, entries_in, time_of
+from headway._cli.log import call_in, conversation_in, entries_in, time_of
+from headway._cli.output import clear_errors, fail, say
+from headway._scan.display import counted
 
 if TYPE_CHECKING:
-    from headway._stores.log import Logged
+    from headway._control.allowing import Freed
+    from headway._control.incidents import Incident
+
+_STORE: Final = "sqlite://?timeout=5"
 
 
 def register(app: typer.Typer) -> None:
@@ -21,16 +26,22 @@ def allow(
     always: Annotated[bool, typer.Option("--always", help="Also write a rule for it in the policy file.")] = False,
     conversation: Annotated[str, typer.Option(metavar="TEXT", help="The conversation whose id contains this.")] = "",
 ) -> None:
-    """Let the call last refused repeat for the rest of its conversation."""
+    """Let the calls of the loop last refused repeat for the rest of its conversation."""
+    from headway._control.allowing import free
+    from headway._folders import default_database
+    from headway._stores.sqlite import mark_allowed
+
     with clear_errors():
-        call = _call_meant(conversation)
+        loop = _loop_meant(conversation, again=always)
+        call = loop.last
         where = conversation_in(call) + (f", at work in {call.project}" if call.project else "")
-        if _allow_in_its_conversation(call):
-            _say(f"Allowed {call_in(call)} for the rest of {where}. Tell the agent to go on.")
+        if freed := free(_STORE, loop):
+            say(f"Allowed {_described(loop, freed)} for the rest of {where}. Tell the agent to go on.")
+            mark_allowed(default_database(), call)
         elif not always:
-            _fail(f"Nothing was allowed: the guard no longer has the refusal of {call_in(call)} in {where}.")
+            fail(f"Nothing was allowed: the guard no longer has the refusal of {call_in(call)} in {where}.")
         if always:
-            _allow_always(call)
+            _allow_always(loop, freed)
 
 
 def pause(
@@ -41,7 +52,7 @@ def pause(
 
     with clear_errors():
         until = pause.pause(None if duration is None else pause.seconds_in(duration))
-    _say(f"Headway is {pause.described(until)}.")
+    say(f"Headway is {pause.described(until)}.")
 
 
 def resume() -> None:
@@ -49,115 +60,96 @@ def resume() -> None:
     from headway._control import pause
 
     with clear_errors():
-        _say("Headway has resumed." if pause.resume() else "Headway was not paused.")
+        say("Headway has resumed." if pause.resume() else "Headway was not paused.")
     if (mode := os.environ.get("HEADWAY_MODE", "").strip().lower()) in ("observe", "off"):
-        _say(f"HEADWAY_MODE={mode} still holds for agents started from this shell.")
+        say(f"HEADWAY_MODE={mode} still holds for agents started from this shell.")
 
 
 def trust(
     path: Annotated[Path, typer.Argument(help="A headway.toml, or a folder that it applies to.")] = Path(),
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
 ) -> None:
-    """Let a project's headway.toml, as it is now, reword messages and run noise patterns."""
-    from headway._control import policies, trust
-    from headway._policy import Policy, errors_naming, parsed
+    """Let a project's headway.toml apply, as it is now."""
+    from headway._control import policy_files, trust
 
     with clear_errors():
-        file = policies.policy_file(str(path)) if path.is_dir() else os.path.abspath(path)
-        if file is None or (path.is_dir() and policies.is_users_own(file)):
-            _fail(f"There is no project's {policies.POLICY_NAME} for {os.path.abspath(path)}.")
-        content = policies.content_of(file)
+        place = os.path.abspath(path)
+        found = next(policy_files.paths_above(place), None) if path.is_dir() else place
+        if found is None or policy_files.is_users_own(found):
+            fail(f"There is no project's {policy_files.POLICY_NAME} for {place}. Your own needs no trust.")
+        file = policy_files.File(found, policy_files.content_of(found))
         if revoke:
-            trust.revoke(content)
-            _say(f"{file} is not trusted now.")
+            trust.revoke(file.content)
+            say(f"{found} is not trusted now.")
             return
-        with errors_naming(file):
-            Policy(**(keys := parsed(content.decode("utf-8-sig"))))
-        trust.trust(content)
-    _say(f"Trusted {file}, until it changes. To undo that, add --revoke.")
-    for name, value in trust.remove_what_needs_trust(keys).items():
-        _say(f"  {name} = {value!r}")
+        keys = file.keys()
+        trust.trust(file.content)
+    say(f"Trusted {found}, until it changes. To undo that, add --revoke.")
+    say(*(f"  {name} = {value!r}" for name, value in keys.items()))
 
 
-def _call_meant(conversation: str) -> "Logged":
+def _loop_meant(conversation: str, *, again: bool) -> "Incident":
     from headway._control.allowing import candidates
 
     entries = entries_in(None, conversation)
     # One id may be the start of another, and a whole id must always be enough.
     entries = [entry for entry in entries if entry.conversation == conversation] or entries
-    calls = candidates(entries, os.getcwd(), os.environ)
+    loops = candidates(_STORE, entries, os.getcwd(), os.environ, again=again)
+    calls = [loop.last for loop in loops]
     if not calls:
         among = f" in a conversation with {conversation!r} in its id" if conversation else ""
-        _fail(f"Nothing to allow: no call was refused in the last day{among}.")
+        fail(f"Nothing to allow: no call was refused in the last day{among}.")
     if len(calls) > 1:
-        _fail(
+        fail(
             "Calls were refused in several conversations at about the same time. Choose one with --conversation:",
             *(f"  {call.conversation}  {time_of(call)}  {call_in(call)}  {call.project or ''}" for call in calls),
         )
     if not calls[0].tool:
-        _fail("The last stop was for a model's text, not for a call. Send the agent a new message, or `headway pause`.")
+        fail("The last stop was for a model's text, not for a call. Send the agent a new message, or `headway pause`.")
     if calls[0].rule == "budget":
-        _fail("The last refusal was for the policy's [budget]. Raise that, or send the agent a new message.")
-    return calls[0]
+        fail("The last refusal was for the policy's [budget]. Raise that, or send the agent a new message.")
+    return loops[0]
 
 
-def _allow_in_its_conversation(call: "Logged") -> bool:
-    from headway._folders import default_database
-    from headway._guard import Guard
-    from headway._stores.sqlite import mark_allowed
-
-    faults: list[Exception] = []
-    guard = Guard(store="sqlite://?timeout=5", on_fault=lambda _, error: faults.append(error))
-    allowed = guard.conversation(call.conversation, agent=call.agent).allow()
-    guard.close()
-    if faults:
-        raise faults[0]
-    if allowed:
-        mark_allowed(default_database(), call)
-    return allowed or call.allowed
+def _described(loop: "Incident", freed: "Freed") -> str:
+    if freed.whole_tool:
+        return f"{loop.last.tool} with any arguments"
+    others = f" and {counted(freed.calls - 1, 'other call')} of its loop" if freed.calls > 1 else ""
+    return call_in(loop.last) + others
 
 
-def _allow_always(call: "Logged") -> None:
-    from headway._control import policies, trust
-    from headway._control.allowing import NoRuleError, with_rule
+def _allow_always(loop: "Incident", freed: "Freed | None") -> None:
+    from headway._control import matches, trust
+    from headway._control.allowing import NoRuleError, with_rules
+    from headway._control.policy_files import File, files_for
     from headway._folders import user_policy
     from headway._hosts.setup.changes import apply, changes_for
     from headway._hosts.setup.interface import SetupError
-    from headway._policy import Policy, errors_naming, parsed
 
-    # The file that applies there. A new one in the project would put the user's own out of force.
-    file = policies.policy_file(call.project) or user_policy()
-    own = policies.is_users_own(file)
-    old = policies.content_of(file) if os.path.lexists(file) else b""
-    trusted = own or trust.is_trusted(old)
+    # A file that waits for trust is not among these, so it is neither written to nor trusted.
+    files = files_for(loop.last.project)[0] or (File(user_policy(), b"", is_own=True),)
+    file, path = files[-1], Path(files[-1].path)
+    calls = loop.calls if freed and not freed.whole_tool else [loop.last]
     try:
-        with errors_naming(file):
-            Policy(**(parsed if trusted else lambda text: trust.parsed_untrusted(text)[0])(old.decode("utf-8-sig")))
-        text = with_rule(old.decode("utf-8-sig"), call)
-        if not trusted:
-            trust.parsed_untrusted(text)
-        changes = changes_for({Path(file): text}, None if own else Path(file).parent)
-        if trusted and not own:
-            trust.trust(text.encode())
-        apply(changes)
+        text, tables = with_rules(files, calls)
+        if tables:
+            changes = changes_for({path: text}, None if file.is_own else path.parent)
+            if not file.is_own:
+                trust.trust(text.encode())
+            apply(changes)
     except NoRuleError as error:
-        _fail(
-            f"No rule was written, as {error}. To write one yourself, add this to {file}:",
-            *("  [[match]]", f'  tool = "{call.tool}"', '  command = "ITS FIRST WORDS*"', "  unlimited = true"),
-        )
+        lines = matches.as_toml([{"tool": loop.last.tool, "command": "ITS FIRST WORDS*", "unlimited": True}])
+        fail(f"No rule was written, as {error}. To write one yourself, add this to {path}:", *_indented(lines))
     except SetupError as error:
         raise ValueError(str(error)) from None
-    reach = "wherever a project has no policy of its own" if own else "in that project"
-    _say(f"{'Wrote a rule to' if changes else 'There is a rule in'} {file}: {call_in(call)} may repeat {reach}.")
+    if tables:
+        reach = "every project" if path == Path(user_policy()) else path.parent
+        say(f"Wrote a rule to {path}, for {reach}:", *_indented(matches.as_toml(tables)))
+    else:
+        say(f"There is a rule in the policy already: {call_in(loop.last)} may repeat.")
+    if freed and not freed.whole_tool and freed.calls > len(calls):
+        say(f"The log does not have {counted(freed.calls - len(calls), 'other call')} of the loop, so no rule does.")
 
 
-def _say(line: str, *, err: bool = False) -> None:
-    from headway._scan.display import one_line
-
-    typer.echo(one_line(line), err=err)
-
-
-def _fail(*lines: str) -> NoReturn:
-    for line in lines:
-        _say(line, err=True)
-    raise typer.Exit(1)
+def _indented(text: str) -> list[str]:
+    return [f"  {line}" for line in text.split("\n")]

@@ -3,11 +3,13 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
+
+from headway._cli.output import clear_errors, say
+from headway._scan.display import counted, one_line
 
 if TYPE_CHECKING:
     from headway._control.incidents import Incident
@@ -15,12 +17,11 @@ if TYPE_CHECKING:
 
 _MOST_SHOWN: Final = 160
 _ENDINGS: Final = {
-    "advised": ("It went no further.", "ended at advice"),
-    "refused": ("It went no further.", "ended at a refusal"),
-    "stopped": ("The turn was ended.", "ended the turn"),
-    "allowed": ("You allowed it.", "allowed by you"),
+    "advised": "ended at advice",
+    "refused": "ended at a refusal",
+    "stopped": "stopped",
+    "allowed": "allowed by you",
 }
-"""For an entry, and for the totals."""
 
 
 def register(app: typer.Typer) -> None:
@@ -41,7 +42,6 @@ def log(
     """Show the latest loops, oldest first, and how each ended."""
     from headway._control.incidents import incidents_in
     from headway._folders import default_database
-    from headway._scan.display import one_line
     from headway._scan.streams import Stream
 
     with clear_errors():
@@ -49,7 +49,7 @@ def log(
     if not entries:
         among = f" for a conversation with {conversation!r} in its id" if conversation else ""
         place = default_database() if store is None else "that store" if "://" in store else store
-        typer.echo(one_line(f"No interventions are logged in {place}{among}."), err=True)
+        say(f"No interventions are logged in {place}{among}.", err=True)
         return
     incidents = incidents_in(entries)
     if json:
@@ -74,26 +74,8 @@ def entries_in(store: str | None, conversation: str) -> "list[Logged]":
     return [entry for entry in entries if printable(conversation) in entry.conversation]
 
 
-@contextmanager
-def clear_errors() -> Iterator[None]:
-    """Ends the command with status 2 and one line on stderr."""
-    import sqlite3
-
-    from headway._core.state import NewerStateError
-    from headway._scan.display import one_line
-
-    try:
-        yield
-    except (OSError, ValueError, ModuleNotFoundError, sqlite3.Error, NewerStateError) as error:
-        reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-        typer.echo(f"headway: {one_line(reason)}", err=True)
-        raise typer.Exit(2) from None
-
-
 def call_in(entry: "Logged") -> str:
     """The tool, and the start of its command if that was kept."""
-    from headway._scan.display import one_line
-
     return f"{entry.tool} `{one_line(entry.subject, _MOST_SHOWN)}`" if entry.subject else entry.tool
 
 
@@ -125,17 +107,19 @@ def _as_text(incident: "Incident") -> Iterator[str]:
     yield f"    {last.reason}"
     counts = {"Advised": incident.count("advice"), "Refused": incident.count("refusal")}
     course = [f"{verb} {'once' if times == 1 else f'{times} times'}." for verb, times in counts.items() if times]
-    course.append(_ENDINGS[incident.ending][0])
+    if incident.count("stop"):  # Not every host can end a turn, and a model may go on calling.
+        after = incident.refused_after_stop
+        course.append(f"Stopped, and {counted(after, 'more call')} refused after that." if after else "Stopped.")
+    if incident.ending != "stopped":
+        course.append("You allowed it." if incident.ending == "allowed" else "It went no further.")
     if last.turns > 1:
         course.append(f"That is {last.turns} scheduled turns running.")
     yield f"    {'Observed only, so none of this was done: ' if last.observed else ''}{' '.join(course)}"
 
 
 def _totals(incidents: "list[Incident]", limit: int) -> str:
-    from headway._scan.display import counted
-
-    endings = Counter("only observed" if each.last.observed else _ENDINGS[each.ending][1] for each in incidents)
-    refused = sum(each.count("refusal") for each in incidents if not each.last.observed)
+    endings = Counter("only observed" if each.last.observed else _ENDINGS[each.ending] for each in incidents)
+    refused = sum(each.count("refusal") + each.refused_after_stop for each in incidents if not each.last.observed)
     since = time_of(min((each.entries[0] for each in incidents), key=lambda entry: entry.time))[:10]
     return (
         f"{counted(len(incidents), 'incident')} since {since}"

@@ -1,107 +1,124 @@
-"""`headway allow`: which refusal the person means, and the `[[match]]` that allows it for good."""
+"""`headway allow`: which loop the person means, what freeing it frees, and the tables that allow it for good."""
 
-import glob
 import json
 import os
 import time
 from collections.abc import Iterable
-from typing import Any, Final
+from contextlib import closing
+from typing import Final, NamedTuple
+from zlib import crc32
 
-import tomlkit
-from tomlkit.items import Array
-
-from headway._control.incidents import incidents_in
-from headway._core.canonical import text_bytes
+from headway._control import matches
+from headway._control.incidents import Incident, incidents_in
+from headway._control.policy_files import File, keys_of
+from headway._core import turn
+from headway._core.policy import validated
+from headway._core.profile import Profiles
+from headway._core.state import Codec, State
 from headway._folders import Environment
 from headway._guard import Guard
-from headway._policy import Policy, parsed
+from headway._stores import open_store
 from headway._stores.base import DAY
 from headway._stores.log import Logged
 
 _AT_ONCE_SECONDS: Final = 600
-_PROOF_CALLS: Final = 30
+_CODEC: Final = Codec(excerpts=True)
 
 
 class NoRuleError(ValueError):
     """The log does not tell enough of the call."""
 
 
-def candidates(entries: Iterable[Logged], folder: str, environ: Environment) -> list[Logged]:
-    """The last refusal of each conversation that the person may mean, newest first.
+class Freed(NamedTuple):
+    calls: int
+    whole_tool: bool
+    """The loop's arguments varied, so its tool is now free whatever they are."""
+
+
+def candidates(
+    store: str, entries: Iterable[Logged], folder: str, environ: Environment, *, again: bool
+) -> list[Incident]:
+    """The latest loop of each conversation that the person may mean, newest first.
 
     That is the session whose shell they typed in, if the host puts its id in the environment; otherwise the sessions
     at work in this folder; otherwise any. Among those, one that was refused much earlier than another is ruled out.
+    With `again`, a loop that is allowed already is as likely as any.
     """
-    calls = (incident.last for incident in incidents_in(entries))
-    refused = [call for call in calls if call.kind != "advice" and time.time() - call.time < DAY]
-    latest = list({call.conversation: call for call in sorted(refused, key=lambda call: call.time)}.values())
+
+    def recency(loop: Incident) -> float:
+        """Advice kept nothing from running, so it gives way to a refusal of about the same time."""
+        hinders = loop.last.kind != "advice" and (again or loop.ending != "allowed")
+        return loop.last.time + hinders * _AT_ONCE_SECONDS
+
+    recent = [each for each in incidents_in(entries) if time.time() - each.last.time < DAY]
+    with closing(open_store(store, _CODEC)) as states:
+        loops = [each for each in recent if each.last.kind != "advice" or _freed(states.read(_key(each)), each.last)]
+    latest = list({loop.last.conversation: loop for loop in sorted(loops, key=recency)}.values())
     values = {value for value in environ.values() if len(value) >= 16}
     meant = (
-        [call for call in latest if call.conversation.partition(":")[2] in values]
-        or [call for call in latest if call.project and _related(call.project, folder)]
+        [loop for loop in latest if loop.last.conversation.partition(":")[2] in values]
+        or [loop for loop in latest if loop.last.project and _related(loop.last.project, folder)]
         or latest
     )
-    meant.sort(key=lambda call: -call.time)
-    return [call for call in meant if meant[0].time - call.time < _AT_ONCE_SECONDS]
+    meant.sort(key=recency, reverse=True)
+    return [loop for loop in meant if recency(meant[0]) - recency(loop) < _AT_ONCE_SECONDS]
 
 
-def rule_for(call: Logged) -> dict[str, Any]:
-    """A `[[match]]` for this command, or for these arguments."""
-    if call.subject is None:
-        raise NoRuleError("the log does not have the call's arguments, as with `excerpts = false`")
-    if not call.verbatim:
-        raise NoRuleError("the log has the call only in part, or with a key masked")
-    if call.command:
-        return {"tool": glob.escape(call.tool), "command": glob.escape(call.subject), "unlimited": True}
-    args = {name: glob.escape(text_bytes(value).decode()) for name, value in _arguments(call).items()}
-    return {"tool": glob.escape(call.tool), **({"args": args} if args else {}), "unlimited": True}
+def free(store: str, loop: Incident) -> Freed | None:
+    """Let the loop's calls repeat in its conversation. None if the guard no longer has it."""
+    with closing(open_store(store, _CODEC)) as states:
+        return states.update(_key(loop), _free, (loop.last,))
 
 
-def with_rule(text: str, call: Logged) -> str:
-    """A policy file's text, with all else as it was, under which the call is never refused."""
-    rule = rule_for(call)
-    if rule in parsed(text).get("match", ()) and _lets_repeat(text, call):
-        return text
-    # The end of the file disturbs least. But the first table that fits wins, and one may fit already.
-    for first in (False, True):
-        if _lets_repeat(changed := _inserted(text, rule, first=first), call):
-            return changed
-    raise NoRuleError("no `[[match]]` could be made that fits the call")
+def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[matches.Table]]:
+    """The strongest file's text, under which these calls are never refused, and the tables that were added."""
+    *weaker, file = files
+    text, tables = file.content.decode("utf-8-sig"), []
 
+    def profiles(text: str) -> Profiles:
+        return Profiles(validated(keys_of((*weaker, file._replace(content=text.encode())))))
 
-def _inserted(text: str, rule: dict[str, Any], *, first: bool) -> str:
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    matches = document.get("match")
-    table = tomlkit.inline_table() if isinstance(matches, Array) else tomlkit.table()
-    for key, value in rule.items():
-        table[key] = value if key != "args" else tomlkit.inline_table()
-    if "args" in rule:
-        table["args"].update(rule["args"])
-    if matches is None:
-        document["match"] = matches = tomlkit.aot()
-    matches.insert(0 if first else len(matches), table)
-    changed = document.as_string()
-    return changed.replace("\n", "\r\n") if "\r\n" in text else changed
-
-
-def _lets_repeat(text: str, call: Logged) -> bool:
-    chat = Guard(Policy(match=parsed(text)["match"], mode="observe")).conversation("proof")
-    args = {"command": call.subject} if call.command else _arguments(call)
-    for _ in range(_PROOF_CALLS):
-        verdict = chat.check(call.tool, args)
-        if verdict.rule or chat.record("the same answer", call_id=verdict.call_id).rule:
-            return False
-    return True
+    for call in calls:
+        args = _arguments(call)
+        if profiles(text).table_for(call.tool, args).unlimited:
+            continue
+        table = matches.fitting([(call.tool, args)])
+        if args and (table.keys() == {"tool"} or table.get("command", "").startswith("*")):
+            raise NoRuleError("the log has too little of the call to know it by")
+        tables.append(table := matches.unlimited(table, profiles(text).settings, call.tool, args))
+        # The end of the file disturbs least. But the first table that fits wins, and one may fit already.
+        tries = (matches.added(text, [table], first=first) for first in (False, True))
+        if not (text := next((each for each in tries if profiles(each).table_for(call.tool, args).unlimited), "")):
+            raise NoRuleError("no `[[match]]` could be made that fits the call")
+    return text, tables
 
 
 def _arguments(call: Logged) -> dict[str, object]:
+    if call.subject is None:
+        raise NoRuleError("the log does not have the call's arguments, as with `excerpts = false`")
+    if not call.verbatim and call.subject.endswith("..."):
+        raise NoRuleError("the log has the call only in part")
     try:
-        args = json.loads(call.subject or "{}")
+        args = {"command": call.subject} if call.command else json.loads(call.subject)
     except ValueError:
         args = None
     if not isinstance(args, dict):
-        raise NoRuleError("the call has no named arguments to know it by")
+        raise NoRuleError("the log has the call only in part, or with no named arguments")
     return args
+
+
+def _free(state: State, call: Logged) -> Freed | None:
+    freed = _freed(state, call) or Freed(1, False)  # A state that the last release wrote has its last refusal alone.
+    return freed if turn.allow(state, call.incident) else None
+
+
+def _freed(state: State | None, call: Logged) -> Freed | None:
+    subjects = state and state.loops.get(call.incident or "")
+    return Freed(len(subjects), crc32(call.tool.encode()) in subjects) if subjects else None
+
+
+def _key(loop: Incident) -> str:
+    return Guard().conversation(loop.last.conversation, agent=loop.last.agent)._key
 
 
 def _related(project: str, folder: str) -> bool:

@@ -23,6 +23,18 @@ class Incident:
             return "allowed"
         return "stopped" if self.count("stop") else "refused" if self.count("refusal") else "advised"
 
+    @property
+    def calls(self) -> list[Logged]:
+        """The last, and each other call of the loop that the log names."""
+        last = self.last
+        named = (entry for entry in self.entries if entry.subject and entry.kind != "stop")
+        return list({(entry.tool, entry.subject): entry for entry in (last, *named)}.values())
+
+    @property
+    def refused_after_stop(self) -> int:
+        """A stop holds for every later call of the turn, and each is logged as a stop."""
+        return max(self.count("stop") - 1, 0)
+
     def count(self, kind: str) -> int:
         return sum(entry.kind == kind for entry in self.entries)
 

@@ -9,7 +9,7 @@ from typing import Final
 
 import msgspec
 
-from headway._folders import Environment, state_folder
+from headway._folders import Environment, state_folder, write_whole
 
 _UNITS: Final = {
     name: seconds
@@ -30,18 +30,16 @@ def paused_until(environ: Environment = os.environ) -> float | None:
     try:
         with open(_file(environ), "rb") as file:
             until = msgspec.json.decode(file.read(), type=_Pause).until or math.inf
-    except OSError:
-        return None
-    except ValueError:  # It is being written, or a newer Headway wrote it. The person asked for a pause either way.
+    except msgspec.ValidationError:  # A newer Headway wrote it, so the person did ask for a pause.
         return math.inf
+    except (OSError, ValueError):  # A file that is cut short is of a pause that failed.
+        return None
     return until if time.time() < until else None
 
 
 def pause(seconds: float | None) -> float:
     until = None if seconds is None else time.time() + seconds
-    os.makedirs(state_folder(), 0o700, exist_ok=True)
-    with open(_file(os.environ), "wb") as file:
-        file.write(msgspec.json.encode(_Pause(version=1, until=until)))
+    write_whole(_file(os.environ), msgspec.json.encode(_Pause(version=1, until=until)))
     return until or math.inf
 
 
