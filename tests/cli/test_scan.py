@@ -231,7 +231,7 @@ def test_the_printed_policy_lines_can_be_pasted(preset):
     steps = CYCLE * 9 if preset == "default" else [MAKE] * 25
     runs = write_runs(Path("runs.jsonl"), {"flagged": steps})
     flagged = scan("--fail-on-loop", "--preset", preset, runs)
-    Path("headway.toml").write_text(re.search(r"headway\.toml:\n(.*?)\n\n", flagged.out, re.DOTALL)[1])
+    Path("headway.toml").write_text(re.search(r"headway trust`:\n(.*?)\n\n", flagged.out, re.DOTALL)[1])
     assert (flagged.status, scan("--fail-on-loop", "--policy", "headway.toml", runs).status) == (1, 0)
 
 

@@ -9,7 +9,7 @@ from headway import Policy
 from headway._cli import app
 from headway._scan.findings import Auditor, audit
 from headway._transcripts.interface import Run
-from headway._wire.events import Called, Returned, TurnStarted
+from headway._wire.events import Called, Responded, Returned, TurnStarted
 from tests.driving import Call, edit, shell, token, word
 
 NEW_TURN = object()
@@ -58,7 +58,8 @@ def run_of(steps, tokens=None):
             events.append(step)
             continue
         calls = list(enumerate(_calls_of(step)))
-        events += [Called(f"{number}.{n}", call.tool, call.args, number, None if n else tokens) for n, call in calls]
+        events.append(Responded(number + 1, tokens=tokens, called=True))
+        events += [Called(f"{number}.{n}", call.tool, call.args, number) for n, call in calls]
         events += [Returned(f"{number}.{n}", call.result, call.error) for n, call in calls if call.result is not None]
     return Run("run", events, source="runs.jsonl", format="openai-chat")
 

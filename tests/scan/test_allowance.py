@@ -98,7 +98,7 @@ def test_the_lines_go_above_a_match_that_would_win():
     own = {"command": "make *", "refuse_at": 4}
     run = audited([MAKE] * 7, match=[own])
     allowance = Allowance(run, run.findings[0], run.findings[0].loops[0])
-    assert allowance.where() == "above the first [[match]] in the project's headway.toml"
+    assert allowance.where().startswith("above the first [[match]] in the project's headway.toml")
     assert drive([MAKE] * 7, match=[*tomllib.loads(allowance.lines())["match"], own]).refused == []
 
 

@@ -358,7 +358,7 @@ def test_two_offers_are_copied_into_one_file_and_switch_off_no_other_finding(rep
         run = run_named(page, name)
         run.get_by_text("Not a loop?").click()
         run.get_by_role("button", name="Copy").click()
-        expect(run.locator(".where")).to_contain_text("Add this at the end of the project's headway.toml. Copied.")
+        expect(run.locator(".where")).to_contain_text("headway.toml, then run `headway trust`. Copied.")
         pasted += page.evaluate("navigator.clipboard.readText()")
     Path("headway.toml").write_text(pasted)
     rows = scan("--json", "--policy", "headway.toml", "runs.jsonl").rows
@@ -367,7 +367,7 @@ def test_two_offers_are_copied_into_one_file_and_switch_off_no_other_finding(rep
 
 def test_loops_in_text_are_shown_with_what_they_wasted(report):
     chant = (MARKUP + " ") * 3 + CHANT[:57]
-    page = report({"chant": [Said(chant * 40)], "idle": [*[MAKE] * 3, *[Said("Waiting.", tokens=500)] * 8]})
+    page = report({"chant": [Said(chant * 100)], "idle": [*[MAKE] * 3, *[Said("Waiting.", tokens=500)] * 8]})
     expect(run_named(page, "chant").locator(".excerpt")).to_contain_text(MARKUP)
     expect(run_named(page, "chant").locator(".loop")).to_contain_text(re.compile(r"about [\d,]+ tokens, wasted; cut"))
     expect(run_named(page, "idle").locator(".loop")).to_contain_text(["3 responses and 1,500 tokens wasted", "Calls 1"])

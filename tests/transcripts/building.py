@@ -40,7 +40,15 @@ def story(run):
 
 
 def tokens(run):
-    return [event.tokens for event in run.events if isinstance(event, Called)]
+    """Those of each response, for its first call. None for any other call."""
+    found, unclaimed = [], None
+    for event in run.events:
+        if isinstance(event, Responded):
+            unclaimed = event.tokens
+        elif isinstance(event, Called):
+            found.append(unclaimed)
+            unclaimed = None
+    return found
 
 
 def responses(run):

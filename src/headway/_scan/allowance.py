@@ -1,17 +1,15 @@
 """The `[[match]]` tables that would let a loop run, and as little else as can be. A replay bears out each offer."""
 
-import glob
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable
 from itertools import count
-from os.path import commonprefix
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 from msgspec.structs import replace
 
-from headway._core.call import command_in, parsed
+from headway._control.matches import Table, as_toml, fitting, shared_ends, unlimited
+from headway._core.call import command_in
 from headway._core.policy import Match, Settings
 from headway._core.referee import Referee
 from headway._core.turn import WINDOW
@@ -20,15 +18,12 @@ from headway._scan.findings import AuditedRun, Finding
 from headway._scan.loops import Loop, keys_of
 from headway._scan.replay import replay
 from headway._wire.events import Called
+from headway._wire.fields import decoded
 
 _MOST_TABLES: Final = 6
 _LIKENESS: Final = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)  # How much of their text calls must share to get one table.
 _CAREFUL_ROUNDS: Final = 4
 _CALLS_AFTER: Final = 4
-_HEAD_CHARS: Final = 140
-_TAIL_CHARS: Final = 60
-
-_Table = dict[str, Any]
 
 
 class Allowance:
@@ -49,32 +44,25 @@ class Allowance:
     def where(self) -> str:
         file = one_line(self._auditor.name) if self._auditor.from_file else "the project's headway.toml"
         # The first table that fits wins.
-        return f"above the first [[match]] in {file}" if self._settings.match else f"at the end of {file}"
+        place = f"above the first [[match]] in {file}" if self._settings.match else f"at the end of {file}"
+        return place if self._auditor.from_file else f"{place}, then run `headway trust`"
 
     def lines(self) -> str:
         """Tables with no limit and no name, so that any number of offers can be pasted into one file, in any order."""
-        import tomlkit
+        lines, preset = as_toml(self._tables()), self._settings.preset
+        is_plain = self._auditor.from_file or preset == Settings().preset
+        return lines if is_plain else f'# For a file that begins with: preset = "{preset}"\n{lines}'
 
-        document = tomlkit.document()
-        if not self._auditor.from_file and self._settings.preset != Settings().preset:
-            document.add(tomlkit.comment(f'For a file that begins with: preset = "{self._settings.preset}"'))
-        document["match"] = tables = tomlkit.aot()
-        for keys in self._tables():
-            tables.append(table := tomlkit.table())
-            if "args" in keys:
-                args, keys["args"] = keys["args"], tomlkit.inline_table()
-                keys["args"].update(args)
-            table.update(keys)
-        return "\n".join(filter(None, document.as_string().split("\n")))
-
-    def _tables(self) -> list[_Table]:
+    def _tables(self) -> list[Table]:
         """This can take rounds: a call that now runs brings a result that was dropped, and another may be refused."""
         allowed = self._repeated()
         for attempt in count():
             if attempt < _CAREFUL_ROUNDS:
-                tables = [self._table(calls, _what_fits(calls)) for calls in _grouped(allowed)]
+                tables = [self._table(calls) for calls in _grouped(allowed)]
             else:  # Each such round adds a tool, so they end.
-                tables = [self._table([called], {}) for called in {each.tool: each for each in allowed}.values()]
+                tables = [
+                    self._table([each], whole_tool=True) for each in {each.tool: each for each in allowed}.values()
+                ]
             refused = self._refused_under(tables)
             if not refused or attempt > _CAREFUL_ROUNDS + len(self._calls):
                 break
@@ -91,14 +79,11 @@ class Allowance:
         times = Counter(keys)
         return [call.called for call, key in zip(calls, keys, strict=True) if times[key] > 1] + wasted
 
-    def _table(self, calls: list[Called], fitting: _Table) -> _Table:
-        # Only one table applies to a call, so this one repeats what the user has declared of the tool.
-        own = self._auditor.referee.profiles.table_for(calls[0].tool, calls[0].args)
-        declared = {"kind": own.kind, "ignore_args": list(own.ignore_args), "noise": list(own.noise)}
-        kept = {key: value for key, value in declared.items() if value}
-        return {"tool": _glob([calls[0].tool]), **fitting, **kept, "unlimited": True}
+    def _table(self, calls: list[Called], *, whole_tool: bool = False) -> Table:
+        table = fitting([(called.tool, {} if whole_tool else called.args) for called in calls], short=True)
+        return unlimited(table, self._settings, calls[0].tool, calls[0].args)
 
-    def _refused_under(self, tables: list[_Table]) -> list[Called]:
+    def _refused_under(self, tables: list[Table]) -> list[Called]:
         match = (*msgspec.convert(tables, list[Match]), *self._settings.match)
         # Without stops, each refusal is about the call itself.
         verdicts = replay(Referee(replace(self._settings, match=match, mode="refuse-only")), self._events)
@@ -127,46 +112,10 @@ def _grouped(calls: list[Called]) -> list[list[Called]]:
     return list(groups.values())
 
 
-def _arguments(called: Called) -> dict[str, object]:
-    args = parsed(called.args)
-    return args if isinstance(args, dict) else {}
-
-
 def _subject(called: Called) -> str:
-    args = _arguments(called)
-    return command_in(args) or as_text(args)
+    args = decoded(called.args)
+    return (isinstance(args, dict) and command_in(args)) or as_text(args)
 
 
 def _likeness(one: str, other: str) -> float:
-    return 1.0 if one == other else min(0.99, sum(map(len, _shared_ends([one, other]))) / max(len(one), len(other)))
-
-
-def _what_fits(calls: list[Called]) -> _Table:
-    """The `command` or the `args` of a table that fits all these calls."""
-    given = [_arguments(called) for called in calls]
-    commands = [command for args in given if (command := command_in(args))]
-    if len(commands) == len(calls):
-        return {"command": pattern} if (pattern := _glob(commands)) != "*" else {}
-    shared = (name for name in given[0] if name.isprintable() and all(name in args for args in given))
-    patterns = {name: _glob(as_text(args[name]) for args in given) for name in shared}
-    telling = {name: pattern for name, pattern in patterns.items() if pattern != "*"}
-    return {"args": telling} if telling else {}
-
-
-def _glob(texts: Iterable[str]) -> str:
-    """A pattern of readable length that fits them all: the one text, or the ends that they share."""
-    first, *others = different = list(dict.fromkeys(texts))
-    if not others and len(first) <= _HEAD_CHARS + _TAIL_CHARS:
-        return _literal(first)
-    head, tail = _shared_ends(different) if others else (first, first)
-    return f"{_literal(head[:_HEAD_CHARS])}*{_literal(tail[-_TAIL_CHARS:])}"
-
-
-def _shared_ends(texts: list[str]) -> tuple[str, str]:
-    head = commonprefix(texts)  # noqa: RUF071
-    return head, commonprefix([text[len(head) :][::-1] for text in texts])[::-1]  # noqa: RUF071
-
-
-def _literal(text: str) -> str:
-    """A character that is not safe to print becomes `?`, which fits it."""
-    return "".join(each if each.isprintable() or each in "\n\t" else "?" for each in glob.escape(text))
+    return 1.0 if one == other else min(0.99, sum(map(len, shared_ends([one, other]))) / max(len(one), len(other)))

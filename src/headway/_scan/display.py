@@ -1,11 +1,12 @@
 """Text from a model, a tool or a file name, made fit to show."""
 
-import json
 import re
 import unicodedata
 
 from headway._core.canonical import text_bytes
+from headway._core.secrets import masked
 from headway._wire.events import Called
+from headway._wire.fields import decoded
 
 # Persian, the Indic scripts and many emoji need joiners and marks of direction. Among ASCII they would only hide
 # something. The flags of England, Scotland and Wales are spelled in invisible tags.
@@ -34,39 +35,32 @@ def block(text: str, most: int) -> str:
 
 
 def arguments(called: Called) -> str:
-    """A line for each argument, with text as it was typed rather than as JSON quotes it."""
-    args = _parsed(called.args)
-    if not isinstance(args, dict):
-        return as_text(args)
-    return "\n".join(f"{key}: {as_text(value)}" for key, value in args.items())
+    """A line for each argument, with text as it was typed rather than as JSON quotes it. Secrets are masked."""
+    return "\n".join(f"{name}: {text}" if name else text for name, text in _shown(called).items())
 
 
 def headline(called: Called, most: int) -> str:
-    """The tool and its arguments on one short line."""
-    args = _parsed(called.args)
-    if not isinstance(args, dict):
-        shown = as_text(args)
-    elif len(args) == 1:
-        shown = as_text(*args.values())
-    else:
-        shown = " ".join(f"{key}={as_text(value)[:most]}" for key, value in args.items())
-    return one_line(" ".join(f"{called.tool} {shown}"[: most * 4].split()), most)
+    """The tool and its arguments on one short line. Secrets are masked."""
+    args = _shown(called, most * 4)
+    words = args.values() if len(args) == 1 else (f"{name}={text[:most]}" for name, text in args.items())
+    return one_line(" ".join(" ".join([called.tool, *words])[: most * 4].split()), most)
+
+
+def _shown(called: Called, most: int | None = None) -> dict[str, str]:
+    args, shown = decoded(called.args), {}
+    for name, value in args.items() if isinstance(args, dict) else [("", args)]:
+        text, label = as_text(value), f'"{name}":'
+        is_named_a_secret = masked(f'{label}"{text[:100]}"').removeprefix(label).lstrip('"').startswith("***")
+        shown[name] = "***" if is_named_a_secret else masked(text, most)
+    return shown
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _parsed(args: object) -> object:
-    """Unlike the core's decoder, the standard one takes a lone surrogate."""
-    try:
-        return json.loads(args) if isinstance(args, str) else args
-    except (ValueError, RecursionError):
-        return args
-
-
 def as_text(value: object) -> str:
-    return text_bytes(value).decode("utf-8", "replace")
+    return value if isinstance(value, str) else text_bytes(value).decode("utf-8", "replace")
 
 
 def _spelled(match: re.Match[str]) -> str:

@@ -17,6 +17,7 @@ from headway._scan.recording import RecordedCall, calls_of, count_unanswered
 from headway._scan.replay import Fate, Mark, Verdicts, marks_of, replay
 from headway._scan.text_loops import TextLoop, text_loops_of
 from headway._transcripts.interface import Family, Run
+from headway._wire.fields import total
 
 AnyLoop = TypeVar("AnyLoop", Loop, TextLoop)
 
@@ -65,11 +66,11 @@ class Finding(Struct):
 
     @property
     def wasted_tokens(self) -> int | None:
-        return _tokens_in(self.loops)
+        return total(*(loop.tokens for loop in self.loops))
 
     @property
     def tokens_wasted_in_text(self) -> int | None:
-        return _tokens_in(self.text_loops)
+        return total(*(loop.tokens for loop in self.text_loops))
 
     def what_the_guard_does(self, loop: Loop) -> str:
         start = loop.call.number
@@ -148,8 +149,3 @@ def _listed(findings: list[Finding], loops_in: Callable[[Finding], list[AnyLoop]
 def _overlapping(loops: list[AnyLoop], other: AnyLoop) -> list[AnyLoop]:
     start = bisect_left(loops, other.first, key=lambda loop: loop.last)
     return loops[start : bisect_right(loops, other.last, key=lambda loop: loop.first)]
-
-
-def _tokens_in(loops: list[AnyLoop]) -> int | None:
-    recorded = [loop.tokens for loop in loops if loop.tokens is not None]
-    return sum(recorded) if recorded else None

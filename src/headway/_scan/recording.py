@@ -1,5 +1,6 @@
 """A run's events as numbered calls with their results, and as whole responses."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ class RecordedCall(Struct, gc=False):
     index: int
     """The index of its own event."""
     called: Called
+    response: Responded | None
     returned: Returned | None = None
 
     def result(self) -> str | None:
@@ -31,21 +33,19 @@ class Response(Struct):
 
     def whole_text(self) -> str:
         """In the order in which the guard reads it."""
-        return "".join([self.event.reasoning, self.event.text, *map(arguments_as_sent, self.calls)])
-
-
-def arguments_as_sent(called: Called) -> str:
-    return called.args if isinstance(called.args, str) else as_text(called.args)
+        return "".join([self.event.reasoning, self.event.text, *(as_text(each.args) for each in self.calls)])
 
 
 def calls_of(events: Iterable[Event]) -> list[RecordedCall]:
     calls: list[RecordedCall] = []
     unanswered: dict[str, RecordedCall] = {}
-    turn = since = 0
+    turn, since, response = 0, 0, None
     for index, event in enumerate(events):
         if isinstance(event, Called):
-            calls.append(RecordedCall(len(calls) + 1, turn, since, index, event))
+            calls.append(RecordedCall(len(calls) + 1, turn, since, index, event, response))
             unanswered[event.id] = calls[-1]
+        elif isinstance(event, Responded):
+            response = event
         elif isinstance(event, Returned):
             if call := unanswered.pop(event.id, None):
                 call.returned = event
@@ -72,10 +72,7 @@ def count_unanswered(calls: list[RecordedCall]) -> int:
 
 def tokens_of(calls: list[RecordedCall]) -> list[float] | None:
     """Each call's equal share of its response's tokens, or None if the transcript records no usage."""
-    if all(call.called.tokens is None for call in calls):
-        return None
-    steps: dict[tuple[int, int], list[RecordedCall]] = {}
-    for call in calls:
-        steps.setdefault((call.turn, call.called.step), []).append(call)
-    shares = {step: sum(call.called.tokens or 0 for call in made) / len(made) for step, made in steps.items()}
-    return [shares[call.turn, call.called.step] for call in calls]
+    used = [call.response and call.response.tokens for call in calls]
+    sharing = Counter(id(call.response) for call in calls)
+    shares = [(tokens or 0) / sharing[id(call.response)] for call, tokens in zip(calls, used, strict=True)]
+    return shares if any(tokens is not None for tokens in used) else None

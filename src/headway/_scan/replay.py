@@ -9,7 +9,8 @@ from headway._core.referee import Referee
 from headway._core.text import SHORTEST_CUT, TextWatch
 from headway._core.verdict import Verdict
 from headway._playback import Playback
-from headway._scan.recording import RecordedCall, arguments_as_sent
+from headway._scan.display import as_text
+from headway._scan.recording import RecordedCall
 from headway._wire.events import Called, Event, Responded
 
 Fate = Literal["advice", "refusal", "stop", "overrun", "prevented"]
@@ -51,7 +52,7 @@ class _Agent(Playback):
                 self._keep(self._on_response(event), event, verdicts)
             return
         if isinstance(event, Called) and self._response is not None:
-            self._keep(self._on_arguments(arguments_as_sent(event)), self._response, verdicts)
+            self._keep(self._on_arguments(as_text(event.args)), self._response, verdicts)
         self._keep(self.take(event), event, verdicts)
         if isinstance(event, Called) and (probe := self.state.entries[-1].ruling) and probe.action == "probe":
             verdicts[id(event)] = Verdict("allow", event.id, None, probe.rule, probe.count, probe.reason)

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from headway._scan.display import counted, one_line
 from headway._scan.findings import AuditedRun, Finding
 from headway._transcripts.interface import Problem
+from headway._wire.fields import total
 
 _PROBLEMS_KEPT = 50
 _FEWEST_UNANSWERED = 3  # One or two are what an interruption leaves.
@@ -41,10 +42,8 @@ class Totals(Struct):
         self.stopped += bool(finding.text_loops) or any(mark.fate == "stop" for mark in finding.marks.values())
         self.wasted_calls += finding.wasted_calls
         self.text_loops += len(finding.text_loops)
-        if (tokens := finding.wasted_tokens) is not None:
-            self.wasted_tokens = (self.wasted_tokens or 0) + tokens
-        if (tokens := finding.tokens_wasted_in_text) is not None:
-            self.tokens_wasted_in_text = (self.tokens_wasted_in_text or 0) + tokens
+        self.wasted_tokens = total(self.wasted_tokens, finding.wasted_tokens)
+        self.tokens_wasted_in_text = total(self.tokens_wasted_in_text, finding.tokens_wasted_in_text)
 
 
 class Summary(Struct):

@@ -5,11 +5,13 @@ from typing import Final
 
 from msgspec import Struct
 
+from headway._core.secrets import masked
 from headway._core.verdict import Verdict
 from headway._scan.display import block, counted
 from headway._scan.recording import Response, responses_of
 from headway._scan.replay import Verdicts
 from headway._wire.events import Event
+from headway._wire.fields import total
 
 _BYTES_IN_A_TOKEN: Final = 4
 _EXCERPT_CHARS: Final = 400
@@ -70,12 +72,11 @@ def text_loops_of(events: Iterable[Event], verdicts: Verdicts) -> list[TextLoop]
             loop = loops[-1]
             for later in responses[position + 1 - (number - loop.last) : position + 1]:
                 loop.characters += len(later.whole_text())
-                if later.event.tokens is not None:
-                    loop.tokens = (loop.tokens or 0) + later.event.tokens
+                loop.tokens = total(loop.tokens, later.event.tokens)
             loop.last = number
         else:
             latest = (each.event.text.strip() or "(empty)" for each in responses[: position + 1][-_EXCERPT_REPLIES:])
-            excerpt = "\n".join(block(reply, _EXCERPT_CHARS) for reply in latest)
+            excerpt = "\n".join(block(masked(reply), _EXCERPT_CHARS) for reply in latest)
             first = max(number - verdict.count, loops[-1].last if loops else 0) + 1
             loops.append(TextLoop(verdict, first, number, number, len(text), 0, response.event.tokens, excerpt))
     return loops
@@ -85,6 +86,6 @@ def _cut(response: Response, verdict: Verdict, text: str) -> TextLoop:
     number, offset = response.event.number, verdict.count
     # No transcript says which tokens came after a given character, so they are estimated.
     tokens = len(text[offset:].encode("utf-8", "replace")) // _BYTES_IN_A_TOKEN
-    excerpt = block(text[max(0, offset - _EXCERPT_CHARS) : offset], _EXCERPT_CHARS)
+    excerpt = block(masked(text[:offset])[-_EXCERPT_CHARS:], _EXCERPT_CHARS)
     tokens = min(tokens, response.event.tokens or tokens)
     return TextLoop(verdict, number, number, number, offset, len(text) - offset, tokens, excerpt)

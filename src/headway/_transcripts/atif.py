@@ -41,7 +41,8 @@ def _timeline(steps: list[Row]) -> Member:
             timeline.start_turn("host" if compacted else None)
         elif source == "agent":
             words = words_in(step.get("message")), words_in(step.get("reasoning_content"))
-            timeline.start_step(timeline.start_response(tokens_in(step.get("metrics")), *words).tokens)
+            timeline.start_response(tokens_in(step.get("metrics")), *words)
+            timeline.start_step()
             _add_calls(timeline, objects(step.get("tool_calls"), "tool_calls"), results)
         # The user step after a summary is the host handing that summary over.
         compacted = source == "system" and (

@@ -20,7 +20,8 @@ def events_of(messages: Sequence[Row]) -> list[Event]:
     for message in messages:
         parts = [(keyword(part.get("part_kind")), part) for part in objects(message.get("parts"), "parts")]
         if keyword(message.get("kind")) == "response":
-            timeline.start_step(timeline.start_response(_tokens(object_at(message, "usage"))).tokens)
+            timeline.start_response(_tokens(object_at(message, "usage")))
+            timeline.start_step()
         has_results = any(_is_result(kind, part) for kind, part in parts)
         for kind, part in parts:
             if kind == "text":

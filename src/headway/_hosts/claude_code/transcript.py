@@ -48,7 +48,7 @@ class _Agent:
         timeline.response = response = self._response
         if not response.called:  # Each row has the usage so far.
             response.tokens = tokens_in(message.get("usage"))
-            timeline.start_step(response.tokens)
+            timeline.start_step()
         timeline.say(text, reasoning)
         for call in calls:
             timeline.call(call["id"], call["name"], call.get("input"))

@@ -5,13 +5,12 @@ from datetime import datetime
 from typing import Final, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from headway._hosts.codex import rollout, scripts
 from headway._hosts.codex.rollout import CALL_TYPES, OUTPUT_TYPES, cleaned
 from headway._transcripts.families import Member
 from headway._wire import openai_responses
-from headway._wire.events import By, Called, Responded
+from headway._wire.events import By, Responded
 from headway._wire.fields import Row, decoded, first_of, keyword, label, object_at, text_of, tokens_in
 
 _SHELLS: Final = ("exec_command", "shell", "shell_command")
@@ -72,14 +71,7 @@ class Thread:
             self._add_item(keyword(payload.get("type")), payload)
 
     def finish(self) -> Member:
-        """A response's usage follows its calls, so only now can the first of them be given it."""
         self._start_due_turn()
-        events, tokens = self.timeline.events, None
-        for index, event in enumerate(events):
-            if isinstance(event, Responded):
-                tokens = event.tokens
-            elif isinstance(event, Called):
-                events[index], tokens = replace(event, tokens=tokens), None
         return self.timeline
 
     def _add_event(self, kind: str, event: Row) -> None:

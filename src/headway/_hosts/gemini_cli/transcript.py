@@ -79,7 +79,8 @@ class _Session(FamilyReader):
                 timeline.start_turn(None if message == "person" and self._header.get("kind") == "subagent" else message)
                 continue
             timeline.at(message.time)
-            timeline.start_step(timeline.start_response(message.tokens, message.text, message.reasoning).tokens)
+            timeline.start_response(message.tokens, message.text, message.reasoning)
+            timeline.start_step()
             for call in message.calls:
                 timeline.call(call.id, call.tool, call.args)
             for call in message.calls:

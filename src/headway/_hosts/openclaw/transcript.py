@@ -75,7 +75,8 @@ class _Session:
         if message.get("stopReason") in ("error", "aborted") and not content:
             return  # The model did not answer.
         tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
-        timeline.start_step(timeline.start_response(tokens, words_in(content), words_in(content, "thinking")).tokens)
+        timeline.start_response(tokens, words_in(content), words_in(content, "thinking"))
+        timeline.start_step()
         for block in content if isinstance(content, list) else ():
             if block.get("type") == "toolCall":
                 self._calls[block["id"]] = object_at(block, "arguments").get("code")
@@ -85,7 +86,8 @@ class _Session:
         timeline, id, tool = self.timeline, message["toolCallId"], message.get("toolName", "")
         if id not in self._calls and tool:  # Of a call to an unknown tool, OpenClaw stores the result alone.
             self._note_turn(message)
-            timeline.start_step(timeline.start_response().tokens)
+            timeline.start_response()
+            timeline.start_step()
             timeline.call(id, tool, {"not recorded": id})
         timeline.answer(id, *openclaw.outcome(tool, message))
         if "setTimeout" in str(self._calls.get(id)) and timeline.now and (now := total(message.get("timestamp"))):

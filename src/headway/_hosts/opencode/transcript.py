@@ -61,7 +61,8 @@ def _add_response(timeline: Member, info: Row, parts: list[Row]) -> None:
     tools = [part for part in tools if part["state"]["status"] not in ("pending", "streaming")]
     if info.get("summary") is True or (info.get("error") and not (text or reasoning or tools)):
         return  # A compaction's, or a request that failed.
-    timeline.start_step(timeline.start_response(_tokens(info), text, reasoning).tokens)
+    timeline.start_response(_tokens(info), text, reasoning)
+    timeline.start_step()
     calls = [(part.get("callID") or part["id"], part.get("tool") or part["name"], part["state"]) for part in tools]
     for id, tool, state in calls:
         timeline.call(id, *opencode.call(tool, state.get("input")))

@@ -1,18 +1,20 @@
 """What the page's script is given about a run that looped. Every string is shown as text."""
 
 from collections.abc import Iterator
-from typing import Final
+from functools import cache
+from typing import Final, NamedTuple
 
 from msgspec import Struct
 
+from headway._core.secrets import masked
 from headway._scan.allowance import Allowance
-from headway._scan.display import arguments, block, headline, one_line
+from headway._scan.display import arguments, as_text, block, headline, one_line
 from headway._scan.findings import AnyLoop, AuditedRun, Finding, Listed
 from headway._scan.loops import Loop, keys_of
 from headway._scan.page.difference import difference
 from headway._scan.page.lanes import lanes_of
-from headway._scan.recording import RecordedCall
 from headway._scan.text_loops import TextLoop
+from headway._wire.fields import decoded
 
 _CHARS_IN_A_LOOP: Final = 1500
 _CHARS_ELSEWHERE: Final = 300
@@ -123,37 +125,47 @@ def _loop(audited: AuditedRun, item: Listed[Loop]) -> Json:
     }
 
 
+class _Text(NamedTuple):
+    recorded: str | None
+    shown: str
+    """With its secrets masked."""
+
+
 def _calls(audited: AuditedRun, keys: list[int], looping: set[int]) -> Iterator[Json]:
     """Each call, compared with the last time it was made. In a loop, failing that, with the tool's last call."""
-    latest: dict[tuple[int, int | str], RecordedCall] = {}
+    latest: dict[tuple[int, int | str], tuple[int, _Text, _Text]] = {}
+    mask = cache(masked)  # A loop has the same result many times.
     for call, key in zip(audited.calls, keys, strict=True):
         in_loop = call.number in looping
         most = _CHARS_IN_A_LOOP if in_loop else _CHARS_ELSEWHERE
-        result = call.result()
+        args = _Text(as_text(decoded(call.called.args)), arguments(call.called))
+        result = _Text(recorded := call.result(), mask(recorded or ""))
         row: Json = {
             "turn": call.turn,
             "tool": one_line(call.called.tool, 200),
-            "args": block(arguments(call.called), most),
-            "result": None if result is None else block(result, most),
+            "args": block(args.shown, most),
+            "result": None if recorded is None else block(result.shown, most),
             "error": call.returned is not None and call.returned.error,
         }
         same_call = latest.get((call.turn, key))
         if earlier := same_call or (latest.get((call.turn, call.called.tool)) if in_loop else None):
             in_detail = in_loop or _is_advised(audited, call.number)
             row["since"] = {
-                "call": earlier.number,
+                "call": earlier[0],
                 "sameCall": same_call is not None,
-                "args": _compared(arguments(earlier.called), arguments(call.called), in_detail),
-                "result": _compared(earlier.result(), result, in_detail),
+                "args": _compared(earlier[1], args, in_detail),
+                "result": _compared(earlier[2], result, in_detail),
             }
-        latest[call.turn, key] = latest[call.turn, call.called.tool] = call
+        latest[call.turn, key] = latest[call.turn, call.called.tool] = call.number, args, result
         yield row
 
 
-def _compared(before: str | None, after: str | None, in_detail: bool) -> object:
-    if before is None or after is None:
+def _compared(before: _Text, after: _Text, in_detail: bool) -> object:
+    if before.recorded is None or after.recorded is None:
         return None
-    return "same" if before == after else difference(before, after) if in_detail else "different"
+    if before.recorded == after.recorded:
+        return "same"
+    return difference(before.shown, after.shown) if in_detail and before.shown != after.shown else "different"
 
 
 def _is_advised(audited: AuditedRun, number: int) -> bool:

@@ -65,7 +65,7 @@ class PageReport:
 
 
 def _for_the_owner_alone(path: str, flags: int) -> int:
-    """The page quotes calls and results, and so whatever secrets they hold."""
+    """The page quotes calls and results, and a mask can miss a secret."""
     if os.path.isfile(path):
         os.chmod(path, 0o600)
     return os.open(path, flags, 0o600)

@@ -18,7 +18,7 @@ def add_steps(timeline: Member, work: list[Span]) -> bool:
         timeline.at((model or tools[0]).start)
         if model and model.prompted and model.parent is None:  # With no span around it, only its input shows a turn.
             timeline.start_turn()
-        timeline.start_step(model.tokens if model else None)
+        timeline.start_step()
         uses = _joined(model.uses if model else [], [tool.uses[0] for tool in tools])
         # With nothing recorded it may have said anything, so it must not pass for an empty reply.
         if model and (uses or model.text or model.reasoning):
