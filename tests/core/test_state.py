@@ -22,18 +22,19 @@ def stored():
 
 def test_it_has_a_version_and_named_fields_and_comes_back_whole(stored):
     fields = msgspec.msgpack.decode(stored[1:])
-    assert (stored[0], fields["entries"][0]["tool"]) == (2, "read")
+    assert (stored[0], fields["entries"][0]["tool"]) == (3, "read")
     assert "latest" not in fields
     assert CODEC.load(CODEC.dump(CODEC.load(stored))) == CODEC.load(stored)
 
 
 def test_a_newer_format_is_known_as_such(stored):
-    with pytest.raises(NewerStateError, match="format 3"):
-        CODEC.load(b"\x03" + stored[1:])
+    with pytest.raises(NewerStateError, match="format 4"):
+        CODEC.load(b"\x04" + stored[1:])
 
 
 def test_damaged_bytes_are_not_taken_for_a_newer_format(stored):
     noise = [random.Random(seed).randbytes(200) for seed in range(300)]
-    for damaged in [b"", b"garbage", b"\xff" * 40, b"\0" + stored[1:], stored[:-9], b"\x01" + stored[1:], *noise]:
+    older = [b"\x01" + stored[1:], b"\x01\x91\x91\x90", b"\x02\x90", b"\x02" + msgspec.msgpack.encode({"entries": [1]})]
+    for damaged in [b"", b"garbage", b"\xff" * 40, b"\0" + stored[1:], stored[:-9], *older, *noise]:
         with pytest.raises(DamagedStateError):
             CODEC.load(damaged)

@@ -12,7 +12,7 @@ from zlib import crc32
 from msgspec import Struct, field
 
 from headway._core import lexicon
-from headway._core.answer import digest_of_lines
+from headway._core.answer import AnswerReader, digest_of_lines
 
 _Item = TypeVar("_Item")
 _STATES_KEPT: Final = 40
@@ -33,11 +33,15 @@ class Figure(Struct, omit_defaults=True, gc=False):
     turned: bool = False
 
 
-class Change(NamedTuple):
-    new: bool
-    """It is a state not seen before."""
+class Advance(NamedTuple):
+    new_state: bool
+    """Its text or its picture has not been seen before."""
     slight: bool
     """It is a long text, of which four lines in five are known."""
+    figure: bool
+    """A figure in it keeps going one way."""
+    labelled_figure: bool
+    """So does one that has a word beside it."""
 
 
 class Trend(Struct, omit_defaults=True, gc=False):
@@ -48,10 +52,17 @@ class Trend(Struct, omit_defaults=True, gc=False):
     lines: bytes = b""
     """A Bloom filter of the lines seen."""
     line_count: int = 0
-    by_chance: bool = False
-    """It has failed and worked by turns with nothing between, as a flaky test does."""
 
-    def take_state(self, text: bytes, *, with_figures: bool) -> Change:
+    def take(self, answer: AnswerReader, *, moved: bool, measures: bool) -> Advance | None:
+        """None for the first answer. If the call `measures` something, even a small bare number is no clock."""
+        is_first = not self.states
+        new, slight = self._take_state(answer.without_doubts if moved else answer.wording, with_figures=moved)
+        size_before, self.picture_size = self.picture_size, answer.picture_size
+        new_picture = abs(answer.picture_size - size_before) > 256 + size_before * _OTHER_PICTURE
+        labels = self._take_figures(answer.wording, bare=measures)
+        return None if is_first else Advance(new or new_picture, slight, bool(labels), any(labels))
+
+    def _take_state(self, text: bytes, *, with_figures: bool) -> tuple[bool, bool]:
         if not (with_figures or _is_table_of_numbers(text)):
             text = re.sub(rb"([^\w\n])\1++", rb"\1", lexicon.FIGURE.regex.sub(b"0", text).translate(None, _DIGITS))
         state = digest_of_lines(text) >> 32
@@ -64,17 +75,13 @@ class Trend(Struct, omit_defaults=True, gc=False):
         self.lines = (mine if full else mine | known).to_bytes(_FILTER_BITS // 8)
         new_lines, shrank, self.line_count = (mine & ~known).bit_count(), len(lines) < self.line_count, len(lines)
         if len(bits) < _SCREEN_LINES:
-            return Change(new=not seen, slight=False)
+            return not seen, False
         # On a long screen, known lines that only scroll by or pile up are no new state.
-        return Change(new=not seen and (new_lines > 0 or shrank), slight=5 * new_lines < len(bits))
+        return not seen and (new_lines > 0 or shrank), 5 * new_lines < len(bits)
 
-    def is_new_picture(self, size: int) -> bool:
-        before, self.picture_size = self.picture_size, size
-        return abs(size - before) > 256 + before * _OTHER_PICTURE
-
-    def figure_advances(self, text: bytes, *, bare: bool) -> bool:
-        """With `bare`, even a small number with no label measures something. Otherwise it may be a clock."""
-        advances, figures = False, {}
+    def _take_figures(self, text: bytes, *, bare: bool) -> list[bool]:
+        """For each figure that advances, whether it is labelled."""
+        advancing, figures = [], {}
         for place, value, labelled, at_edge in _figures_in(text):
             figure = figures[place] = self.figures.get(place) or Figure(value)
             move, figure.value = value - figure.value, value
@@ -84,11 +91,12 @@ class Trend(Struct, omit_defaults=True, gc=False):
                 figure.run, figure.turned = 0, True
             figure.run += 1 if move > 0 else -1
             numbers_the_calls = at_edge and move == 1 and not bare
-            if not numbers_the_calls and (labelled or bare or value > _LARGEST_CLOCK_READING or move < 0):
-                advances = advances or not figure.turned or abs(figure.run) >= _SURE_RUN
+            may_be_clock = not (labelled or bare or value > _LARGEST_CLOCK_READING or move < 0)
+            if not (numbers_the_calls or may_be_clock) and (not figure.turned or abs(figure.run) >= _SURE_RUN):
+                advancing.append(labelled)
         others = [pair for pair in self.figures.items() if pair[0] not in figures]
         self.figures = dict([*others, *figures.items()][-_FIGURES_KEPT:])
-        return advances
+        return advancing
 
 
 def _figures_in(text: bytes) -> list[tuple[int, float, bool, bool]]:

@@ -8,7 +8,7 @@ import codecs
 import re
 from collections.abc import Callable, Mapping
 from enum import IntEnum
-from typing import Final
+from typing import Final, cast
 from zlib import adler32
 
 from msgspec import Struct
@@ -111,6 +111,10 @@ class AnswerReader:
         # This one is asked of every answer, so most get their "no" here.
         if (opening := text[:_OPENING_BYTES]).find(b"ool") < 0 and opening.find(b"unction") < 0:
             self.no_such_tool = False
+
+    @property
+    def facts(self) -> Answer:
+        return cast(Answer, self)
 
     @lazy
     def marks(self) -> frozenset[int]:

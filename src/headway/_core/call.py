@@ -47,6 +47,8 @@ class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     effect: Effect
     remark: int = 0
     """A digest of any prose beside a command that is only supposed to be a remark."""
+    spelling: int = 0
+    """A digest of the arguments as they were given, if the key leaves any of them out."""
     waits: Waits = Waits.NO
     seconds: float = 0
     """How long it waits."""
@@ -121,14 +123,14 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
 class CallReader:
     """Has the fields of `Call`, worked out when first asked for."""
 
-    remark = 0
+    remark = spelling = 0
     _read_only: object = None
 
     def __init__(self, tool: Tool, args: Any, hints: Mapping[str, object] | None = None) -> None:
         self.tool = tool
         if hints:
             self._read_only = hints.get("readOnlyHint")
-        family = b""
+        family, given = b"", args
         if type(args) is not dict:
             self.text = identity = text_bytes(args)
         else:
@@ -143,7 +145,9 @@ class CallReader:
             # The arguments are held as text, because the host may change its own dict later.
             self.text = identity = canonical(args)
             if tool.skips_remarks and (tool.polls or b"#" in identity or b"sleep" in identity or "action" in args):
-                identity = canonical(self._without_waits(args, key, command))
+                identity = canonical(args := self._without_waits(args, key, command))
+            if args is not given and (len(args) < len(given) or identity != self.text):
+                self.spelling = xxh3_64_intdigest(canonical(given))
         self.key = xxh3_64_intdigest(identity, tool.seed)
         self.family = crc32(family, tool.seed & 0xFFFFFFFF)
         self.opaque = OPAQUE in identity

@@ -1,176 +1,157 @@
-"""Questions about two answers, or about what one call brought. Nothing here changes a count: `judge` does that."""
+"""The conditions of `judge.CIRCUMSTANCES` and `judge.COMPARISONS`. The reason for each stands in its row."""
 
-from itertools import islice, takewhile
-from typing import Final
+from collections.abc import Callable, Iterable
+from itertools import groupby, islice, takewhile
+from typing import Final, Generic, NamedTuple, TypeVar
 
-from headway._core.answer import Answer, Substance
-from headway._core.call import Call, Waits, word_list
+from headway._core.advance import Advance, Trend
+from headway._core.answer import Answer, AnswerReader, Substance
+from headway._core.call import Waits
 from headway._core.command import Effect
-from headway._core.state import Entry, Signal, State
-from headway._core.turn import before, last_try
+from headway._core.evidence import brought, came_to_nothing, is_same, looks_alike, was_seen
+from headway._core.lazy import lazy
+from headway._core.state import Entry, Signal, State, Track
+from headway._core.turn import REACH, before
 
-REACH: Final = 8
-"""How many calls back an answer is looked for among other calls' answers."""
-
-
-def brought(state: State, entry: Entry) -> Signal:
-    """What this entry did for the calls around it."""
-    if entry.refused or entry.echo:
-        return Signal.SAME
-    if entry.signal is not None:
-        return Signal.SAME if entry.signal is Signal.SAME_AFTER_GLANCE else entry.signal
-    if entry.track is not None and entry.track.identical.tries > 1 and entry.answer is not None:
-        return Signal.SAME
-    effect = entry.call.effect
-    if effect <= Effect.NOTE:
-        return Signal.SAME
-    if entry.track is None:
-        return Signal.SAME_AFTER_GLANCE if effect is Effect.LOOK or came_to_nothing(entry) else Signal.CHANGE
-    if entry.answer is not None:  # It followed a change, so it was not compared at the time.
-        return Signal.SAME if was_seen(state, entry) else Signal.NEWS
-    if entry.step != state.step:
-        return Signal.UNKNOWN
-    last = last_try(state, entry)  # It is still running, so go by what it brought last time.
-    return brought(state, last) if last and last.track else Signal.SAME
+_Subject = TypeVar("_Subject")
+_NEW_CALLS_THAT_ADD_UP: Final = 4
+_RECEIPT_BYTES: Final = 400
 
 
-def is_new_change(state: State, entry: Entry) -> bool:
-    return entry.call.effect >= Effect.CHANGE and brought(state, entry) is Signal.CHANGE
+class Comparison(NamedTuple, Generic[_Subject]):
+    fits: Callable[[_Subject], bool]
+    signal: Signal
+    reason: str
 
 
-def came_to_nothing(entry: Entry) -> bool:
-    """Whether it failed outright. A test that fails after an edit in the same command did not."""
-    answer = entry.answer
-    return answer is not None and (answer.not_run if entry.call.effect is Effect.CHANGE_AND_RUN else answer.failed)
+def signal_of(table: Iterable[Comparison[_Subject]], subject: _Subject) -> Signal:
+    return next(row.signal for row in table if row.fits(subject))
 
 
-# One call's answers.
+class Gap:
+    """A try that has not run yet, the one before it, and the calls between them."""
 
+    def __init__(self, state: State, entry: Entry, previous: Entry) -> None:
+        self.state, self.entry, self.previous = state, entry, previous
+        self.between = list(takewhile(lambda other: other is not previous, before(state, entry)))
 
-def is_same(one: Answer | None, other: Answer | None, *, but_for_asides: bool = False) -> bool:
-    """Whether two answers agree but for noise. An unknown answer matches nothing."""
-    if one is None or other is None:
-        return False
-    if one.digest == other.digest:
-        return not one.opaque
-    if not _near_in_size(one, other) or one.opaque:
-        return False
-    return one.bare == other.bare if but_for_asides else one.quiet == other.quiet
+    @lazy
+    def _most_brought(self) -> Signal:
+        most = Signal.SAME
+        for other in sorted(self.between, key=lambda other: other.track is not None):  # A new call often settles it.
+            if (most := max(most, brought(self.state, other))) is Signal.CHANGE:
+                break
+        return most
 
+    def has_outside_change(self) -> bool:
+        return self.previous.then_changed or any(other.then_changed for other in self.between)
 
-def was_seen(state: State, entry: Entry) -> bool:
-    """Whether an earlier try had this answer."""
-    tries = (other for other in before(state, entry) if other.call.key == entry.call.key)
-    return any(is_same(entry.answer, other.answer, but_for_asides=True) for other in tries)
+    def has_many_new_calls(self) -> bool:
+        new = [other for other in self.between if not (other.track or other.refused or other.echo or other.looks_idle)]
+        return len(new) >= _NEW_CALLS_THAT_ADD_UP
 
+    def has_only_dead_clicks(self) -> bool:
+        def is_dead(click: Entry) -> bool:
+            shapes = (other.call.shape for other in islice(before(self.state, click), REACH))
+            return click.call.effect is Effect.ACT and click.call.points and click.call.shape in shapes
 
-def _near_in_size(one: Answer, other: Answer) -> bool:
-    """Whether noise could explain the difference. Answers further apart are different, and need not be read."""
-    return abs(one.size - other.size) <= 24 + (one.size >> 5)
+        others = (brought(self.state, other) for other in self.between if not is_dead(other))
+        look = self.previous
+        if not self.has_change() or any(signal > Signal.NO_ADVANCE for signal in others):
+            return False
+        return look.call.effect is Effect.LOOK and look.answer is not None and look.answer.substance is Substance.PAGE
 
+    def has_change(self) -> bool:
+        return self._most_brought is Signal.CHANGE
 
-# Different calls' answers.
+    def has_news(self) -> bool:
+        return self._most_brought is Signal.NEWS
 
+    def has_unknown(self) -> bool:
+        was_lost = self.previous.answer is None and self.previous.step != self.entry.step
+        return was_lost or self._most_brought is Signal.UNKNOWN
 
-def looks_alike(one: Answer | None, other: Answer | None) -> bool:
-    """Whether two answers may be the same, going by what can be told without reading them."""
-    if one is None or other is None:
-        return False
-    return one.digest == other.digest or (_near_in_size(one, other) and not one.marks.isdisjoint(other.marks))
+    def has_no_advance(self) -> bool:
+        return self._most_brought is Signal.NO_ADVANCE
 
+    def leads_to_new_look(self) -> bool:
+        glances = (other for other in self.between if brought(self.state, other) is Signal.SAME_AFTER_GLANCE)
+        return self.entry.call.effect is Effect.ACT and not all(map(came_to_nothing, glances))
 
-def resembling(state: State, entry: Entry, steps: int) -> list[Entry]:
-    """The latest other calls to this tool whose answers look like this one's, if they span that many earlier steps."""
-    answer, tool, step = entry.answer, entry.tool, entry.step
-    assert answer is not None
-    size, lines, error = answer.size, answer.lines, answer.error
-    least, most = size - 24 - (size >> 5), size + 24 + (size >> 5)
-    near = []
-    for other in state.entries[-REACH - 1 :]:
-        if other.tool == tool and other.step != step and (theirs := other.answer) is not None:  # noqa: SIM102
-            # A failure may quote arguments of any shape.
-            if (least <= theirs.size <= most and theirs.lines == lines) or (error and theirs.error):
-                near.append(other)
-    if len(near) < steps:
-        return []
-    unlike, key = answer.marks.isdisjoint, entry.call.key
-    alike = [other for other in near if other.answer and not unlike(other.answer.marks) and other.call.key != key]
-    alike = alike and [other for other in alike if not other.refused]
-    return alike if alike and len({other.step for other in alike}) >= steps else []
+    def has_glance(self) -> bool:
+        return self._most_brought is Signal.SAME_AFTER_GLANCE
 
+    def has_new_remark(self) -> bool:
+        return self.entry.call.remark != self.previous.call.remark
 
-def is_echo(entry: Entry, other: Entry) -> bool:
-    """Whether this call got another call's answer, in a way that shows that it got nowhere."""
-    mine, theirs, call = entry.answer, other.answer, entry.call
-    if mine is None or theirs is None or not mine.may_say_much or mine.opaque:
-        return mine is not None and call.effect is Effect.SEND and _is_reworded(call, other.call)
-    if Effect.LOOK <= call.effect <= Effect.UNKNOWN or came_to_nothing(entry):
-        needed = Substance.CONTENT
-    elif call.points:  # A page that stays as it was, where a receipt would mean nothing.
-        needed = Substance.PAGE
-    else:  # Different changes may well get one receipt, however long. But one message may be sent in other words.
-        return call.effect is Effect.SEND and _is_reworded(call, other.call)
-    return mine.substance >= needed and (mine.digest == theirs.digest or mine.gist == theirs.gist)
+    def asks_for_status(self) -> bool:
+        return self.entry.call.waits is Waits.MAYBE
 
-
-def _is_reworded(message: Call, earlier: Call) -> bool:
-    """The same recipient and figures, and mostly the same words, but not one form with a new word filled in."""
-    mine, theirs = word_list(message), word_list(earlier)
-    new = set(mine).difference(theirs)
-    if message.shape != earlier.shape or 2 * len(new) >= len(mine):
-        return False
-    kept_at_ends = _alike_at_first(mine, theirs) + _alike_at_first(mine[::-1], theirs[::-1])
-    replaced = min(len(mine), len(theirs)) - kept_at_ends
-    return not (new and (len(mine) == len(theirs) or 0 < replaced <= len(new)))
-
-
-def _alike_at_first(one: list[bytes], other: list[bytes]) -> int:
-    return sum(takewhile(bool, map(bytes.__eq__, one, other)))
-
-
-def is_dead_click(state: State, click: Entry, look: Entry) -> bool:
-    """A click that differs from an earlier one only in a number may be the same button under a new id."""
-    if not (click.call.effect is Effect.ACT and click.call.points and look.call.effect is Effect.LOOK and look.answer):
-        return False
-    alike = any(other.call.shape == click.call.shape for other in islice(before(state, click), REACH))
-    return alike and look.answer.substance is Substance.PAGE
-
-
-def is_idle(state: State, entry: Entry) -> bool:
-    """Whether it changed nothing and brought nothing. Before its answer, whether it is likely to."""
-    if entry.refused:
+    def otherwise(self) -> bool:
         return True
-    if entry.track is not None:
-        return not entry.track.polls and brought(state, entry) in (Signal.SAME, Signal.NO_ADVANCE)
-    call, answer = entry.call, entry.answer
-    if call.effect is Effect.IDLE:
-        return call.waits is Waits.NO
-    if call.effect > Effect.UNKNOWN:
-        return False
-    earlier = next((other for other in islice(before(state, entry), REACH) if other.call.shape == call.shape), None)
-    if earlier is None or call.effect is Effect.NOTE:
-        return earlier is not None
-    answer = answer or earlier.answer
-    return answer is not None and answer.substance is Substance.EMPTY
 
 
-# Waiting.
+class Pair:
+    """A repeated call's answer, and the last one that it had. Making one adds the answer to the call's trend."""
 
+    def __init__(self, state: State, entry: Entry, track: Track, answer: AnswerReader, last: Answer) -> None:
+        self.state, self.entry, self.call, self.answer, self.last = state, entry, entry.call, answer, last
+        self.advance: Advance | None = None
+        self.moved = False
+        # To a call that times something, a duration is the whole point.
+        self.same = is_same(answer.facts, last) and (
+            answer.digest == last.digest or answer.failed or not self.call.times
+        )
+        # Following answers is slow, so it begins with a poll, a third try, or a second that is hard to tell apart.
+        begins = track.polls is not None and track.trend is None
+        if begins or (not self.same and (track.tries > 2 or track.polls or looks_alike(answer.facts, last))):
+            # After a step onwards, even a new id, number or picture is another item.
+            self.moved = self.call.moves_on or (answer.picture_size > 0 and state.entries[-2].call.moves_on)
+            track.trend = track.trend or Trend()
+            self.advance = track.trend.take(answer, moved=self.moved, measures=self.call.counts or bool(track.polls))
 
-def is_pause(entry: Entry) -> bool:
-    return entry.call.effect is Effect.IDLE and entry.call.waits >= Waits.YES
+    def is_unreadable(self) -> bool:
+        return self.answer.opaque
 
+    def is_receipt_for_a_move(self) -> bool:
+        return self.same and self.answer.size <= _RECEIPT_BYTES and self.call.moves_on and not self.answer.failed
 
-def is_wait(entry: Entry) -> bool:
-    """Whether time passed in it. A poll that fails outright is no wait."""
-    if entry.refused or entry.call.waits < Waits.YES:
-        return False
-    return entry.call.blocks or entry.answer is None or not entry.answer.dead_end
+    def is_flaky(self) -> bool:
+        in_a_row = takewhile(lambda other: other.call.key == self.call.key, before(self.state, self.entry))
+        turns = groupby(other.answer.failed for other in in_a_row if other.answer)
+        return self.same and len(list(turns)) > 2
 
+    def is_same_but_for_noise(self) -> bool:
+        return self.same
 
-def is_poll(entry: Entry, previous: Entry, *, declared: bool) -> bool:
-    """Whether this try is a poll, going by the call and by its last answer."""
-    call, answer = entry.call, previous.answer
-    if call.waits >= Waits.YES:
-        return call.blocks or answer is None or not answer.dead_end
-    return not declared and call.effect < Effect.SEND and answer is not None and answer.unfinished
+    def is_same_but_for_asides(self) -> bool:
+        return is_same(self.answer.facts, self.last, but_for_asides=True) and self.was_seen_before()
+
+    def was_seen_before(self) -> bool:
+        return was_seen(self.state, self.entry) and not (self.call.times or self.call.moves_on)
+
+    def piles_up(self) -> bool:
+        if self.call.edits and self.answer.failed == self.last.failed:
+            return True
+        return self.call.writes and (self.advance is None or (self.advance.slight and not self.moved))
+
+    def shows_new_state(self) -> bool:
+        return self.advance is not None and (self.advance.new_state or self.answer.partly_read)
+
+    def does_nothing(self) -> bool:
+        return self.call.effect <= Effect.NOTE
+
+    def has_no_baseline(self) -> bool:
+        return self.advance is None
+
+    def is_unlabelled_receipt(self) -> bool:
+        return self.call.effect in (Effect.SEND, Effect.CHANGE) and not (self.advance and self.advance.labelled_figure)
+
+    def moves_a_figure(self) -> bool:
+        return self.advance is not None and self.advance.figure
+
+    def is_picture(self) -> bool:
+        return self.answer.picture_size > 0
+
+    def otherwise(self) -> bool:
+        return True

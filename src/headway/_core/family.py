@@ -4,9 +4,8 @@ The head of the family keeps a list of the latest changes. A sub-agent catches u
 """
 
 from headway._core import turn
-from headway._core.command import Effect
-from headway._core.compare import brought
-from headway._core.state import Family, Signal, State
+from headway._core.evidence import may_have_changed
+from headway._core.state import Family, State
 
 _CHANGES_KEPT = 32
 _HEAD = 0
@@ -29,9 +28,9 @@ def catch_up(state: State, member: int, family: Family) -> None:
 def change_made(state: State, call_id: str) -> int | None:
     """What identifies the change that this call made, if it may have made one."""
     entry = turn.find(state, call_id)
-    if entry is None or entry.answer is None or entry.call.effect <= Effect.LOOK:
+    if entry is None or entry.answer is None or not may_have_changed(state, entry):
         return None
-    return entry.call.key ^ entry.answer.quiet if brought(state, entry) >= Signal.UNKNOWN else None
+    return entry.call.key ^ entry.answer.quiet
 
 
 def share(head: State, change: int | None, member: int = _HEAD) -> None:

@@ -64,6 +64,7 @@ LOOKING: Final = _words(
 WAITING: Final = _words("poll wait await watch monitor output sleep pause delay", ["BashOutput"], ["list_jobs"])
 IDLING: Final = _words("noop echo sleep pause delay todo todos todowrite", ["TodoWrite", "sleep"], ["write"])
 SHELLS: Final = _words("bash sh shell exec execute terminal run command cmd powershell", ["Bash"], ["tracker"])
+OPENCLAW_SHELLS: Final = ("exec", "bash")
 JOBS: Final = _words("job task process build run deployment pipeline agent command", ["job_status"], ["git_status"])
 PLANS: Final = Pattern(
     r"^(?:(?:update|write|set|manage) (?:plan|todos?(?: list)?)|todos? (?:write|update))$",

@@ -3,64 +3,56 @@
 import re
 from typing import Final
 
-from headway._core.judge import Finding
 from headway._core.policy import Wording
-from headway._core.state import Ruling
+from headway._core.state import Entry, Ruling, State
+from headway._core.turn import before
+from headway._core.weigh import Finding
 from headway._core.verdict import Verdict
 
 MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""
 NOT_KEPT: Final = "(not kept)"
 
-REASONS: Final = {
-    "same": "{tool} ran {times} with the same arguments, and the answer did not change",
-    "cycle": "{tool} ran {times} in a cycle of calls whose answers did not change",
-    "stale": "{tool} ran {times} in the same way, and nothing but small details changed",
-    "no advance": "{tool} ran {times} with the same arguments, and no advance could be seen in its results",
-    "no news": "{tool} is part of a run of {steps} that changed nothing and brought nothing new",
-    "poll": "{tool} is still being polled after {steps} in which nothing advanced",
-    "in a row": "{tool} ran {times} in a row with the same arguments",
-    "copies": "{tool} was asked for {tries} times with the same arguments in one response",
-    "undone": "{tool} made the same edit {times}, so it keeps being undone",
-    "same failure": "{tool} has failed in the same way {times}, with changes between",
-    "varied": "{tool} ran {times} with varied arguments, and kept getting the same answer",
-    "no such tool": "{tool} was tried {times}, and there is no such tool",
-    "refusals": "calls were refused as repeats in {steps}, and now {tool} is repeated again",
-    "often": "{tool} ran {times} with the same arguments",
-    "alternation": "{tool} and one other call took turns, and ran {times} between them",
-}
 BUDGET_NEAR: Final = "this turn has used {used} of its budget of {limit} tool calls"
 BUDGET_SPENT: Final = "this turn has used its budget of {limit} tool calls"
 TEXT_REPEATS: Final = "the response had begun to repeat itself within {count} characters"
 REPLIES_REPEAT: Final = "{count} replies in a row made no call and said nothing new"
 
 _WAYS_OUT: Final = "change the arguments, use another tool, wait deliberately, or tell the user what blocks you"
-_ASK: Final = "To repeat it on purpose, ask the user to allow it."
-_WAIT: Final = "To repeat it on purpose, wait first, as with `sleep 5`, or ask the user to allow it."
-_LIFTED_BY_A_WAIT: Final = ("same", "cycle", "in a row")
+_TRY_AGAIN: Final = "make the call again: it will run once, to see if it brings news"
 FINISH: Final = "Finish what you can, and tell the user what is done and what is left."
 
 
-def reason_of(finding: Finding, tool: str, *, ran: bool) -> str:
-    """A count takes in the call being judged, so one that did not run is left out again."""
-    tries, runs = finding.case.count.tries, finding.case.count.ran - (not ran)
-    steps = tries - (not ran)
-    return REASONS[finding.case.reason].format(
-        tool=tool,
-        tries=tries,
+def reason_of(state: State, entry: Entry, finding: Finding, *, ran: bool, has_noise: bool) -> str:
+    """A count takes in the call being judged, even if it did not run. "The same" is said only if it is so to the byte.
+
+    With `has_noise`, the user's patterns were cut from the answers, so equal digests do not show equal answers.
+    """
+    count, latest = finding.case.count, [other for other in (entry, *before(state, entry)) if not other.refused]
+    runs, steps = count.ran - (not ran), count.tries - (not ran)
+    tries = [other for other in latest if other.call.key == entry.call.key][: count.ran]
+    since_first_try = (other for other in latest if other.step >= tries[-1].step)
+    answers = {(other.call.key, other.answer.digest) for other in since_first_try if other.answer}
+    unchanged = len(answers) == len(dict(answers)) and not has_noise
+    of_tool = [other.answer for other in latest if other.tool == entry.tool][: count.ran]
+    one_answer = len({answer.digest for answer in of_tool if answer}) == 1 and not has_noise
+    return finding.case.reason.format(
+        tool=entry.tool,
+        tries=count.tries,
         times="once" if runs == 1 else f"{runs} times",
         steps="1 step" if steps == 1 else f"{steps} steps",
+        same_arguments=f"{'' if len({each.call.spelling for each in tries}) == 1 else 'nearly '}the same arguments",
+        same_answer=f"{'' if one_answer else 'much '}the same answer",
+        did_not_change=f"did not change{'' if unchanged else ' beyond details such as times and ids'}",
     )
 
 
-def outlook_of(finding: Finding, *, ran: bool, refusable: bool, waits_help: bool) -> str:
+def outlook_of(finding: Finding, *, ran: bool, refusable: bool) -> str:
     """For advice, when the refusal will come. For a refusal, how to get the call to run."""
     rule, case = finding.rule, finding.case
     if finding.action == "advise" and (refusable or rule.refuse_at is None):
-        if rule.refuse_at is None:
-            return "That may not be the place to change, so look at the failure afresh."
-        if case.reason in ("often", "alternation"):
-            return f"If its answer stays the same, it will be refused from try {rule.refuse_at}."
+        if case.advice or rule.refuse_at is None:
+            return (case.advice or "").format(refuse_at=rule.refuse_at)
         left = rule.refuse_at - case.count.tries - 1
         when = "the next try will be refused" if left <= 0 else f"it will be refused after {left} more at most"
         return f"If nothing changes, {when}. If you need something else, {_WAYS_OUT}."
@@ -68,11 +60,7 @@ def outlook_of(finding: Finding, *, ran: bool, refusable: bool, waits_help: bool
         return f"In the next turn, {_WAYS_OUT}."
     if ran:
         return f"{'If you go on, the turn will be ended. ' if rule.stop_at else ''}Instead, {_WAYS_OUT}."
-    if rule.guess:
-        on_purpose = "To repeat it on purpose, make the call again: it will run once, to see if it brings news."
-    else:
-        on_purpose = _WAIT if waits_help and case.reason in _LIFTED_BY_A_WAIT else _ASK
-    return f"To go on, {_WAYS_OUT}. {on_purpose}"
+    return f"To go on, {_WAYS_OUT}. To repeat it on purpose, {_TRY_AGAIN if rule.guess else rule.on_purpose}."
 
 
 def render(wording: Wording, ruling: Ruling, *, ran: bool, tool: str, args: str, answer: str | None) -> str:

@@ -3,18 +3,26 @@
 from itertools import islice, takewhile
 from typing import Final
 
+from headway._core import cases, lexicon
 from headway._core.answer import Substance
 from headway._core.call import Waits
-from headway._core.cases import Case, ignored_refusals
 from headway._core.command import Effect
-from headway._core.compare import is_new_change
-from headway._core.judge import Rule, Scale
+from headway._core.evidence import is_new_edit
 from headway._core.state import FIRST, Count, Entry, Signal, State
 from headway._core.turn import known_to, last_try
+from headway._core.weigh import ONCE_REFUSED, Case, Rule, Scale
 
 _HISTORY: Final = 30
 _COPIES_THAT_RUN: Final = 4
-_SHELLS: Final = ("exec", "bash")
+_IF_THE_SAME: Final = "If its answer stays the same, it will be refused from try {refuse_at}."
+
+
+def _repeats(state: State, entry: Entry) -> bool:
+    return entry.track is not None
+
+
+def _repeats_or_follows_an_echo(state: State, entry: Entry) -> bool:
+    return entry.track is not None or cases.follows_an_echo(state, entry)
 
 
 def _identical_in_a_row(state: State, entry: Entry) -> Case | None:
@@ -23,7 +31,7 @@ def _identical_in_a_row(state: State, entry: Entry) -> Case | None:
         return None
     track = (entry if entry.answer else last).track or FIRST
     count = min(track.in_a_row, track.identical, key=lambda count: count.tries)
-    return Case("same", count if entry.answer else Count(count.tries + 1, count.ran + 1), last)
+    return Case(cases.UNCHANGED, count if entry.answer else Count(count.tries + 1, count.ran + 1), last)
 
 
 def _interrupted(entry: Entry) -> bool:
@@ -48,7 +56,7 @@ def _answer(entry: Entry) -> object:
 def _streak(state: State, entry: Entry) -> Case:
     """The same call with the same answer, skipping other calls but edits; or varied commands with one failure."""
     history, key = _history(state, entry), entry.call.key
-    since_edit = takewhile(lambda other: other.call.key == key or not is_new_change(state, other), history)
+    since_edit = takewhile(lambda other: other.call.key == key or not is_new_edit(state, other), history)
     same_call = [other for other in since_edit if other.call.key == key]
     answer = _answer(entry if entry.answer or not same_call else same_call[0])
     streak = list(takewhile(lambda other: _answer(other) == answer, same_call))
@@ -57,9 +65,9 @@ def _streak(state: State, entry: Entry) -> Case:
         track = entry.track or FIRST
         longer = track.counts.get(Signal.SAME, count) if entry.call.effect is Effect.SEND else track.identical
         count = max(count, longer, key=lambda count: count.tries)
-    if entry.tool.lower() in _SHELLS and len(failing := _failing_commands(entry, history)) > len(streak):
-        return Case("varied", _calls(failing), failing[0])
-    return Case("same", count, last_try(state, entry))
+    if entry.tool.lower() in lexicon.OPENCLAW_SHELLS and len(failing := _failing_commands(entry, history)) > len(streak):
+        return Case(cases.VARIED, _calls(failing), failing[0])
+    return Case(cases.UNCHANGED, count, last_try(state, entry))
 
 
 def _calls(earlier: list[Entry]) -> Count:
@@ -83,7 +91,8 @@ def _call_streak(state: State, entry: Entry) -> Case | None:
         return _streak(state, entry)
     # The warning goes by the calls alone.
     seen = _calls([other for other in _history(state, entry) if other.call.key == entry.call.key])
-    return Case("often", max(seen, (entry.track or FIRST).in_a_row, key=lambda count: count.tries), None)
+    count = max(seen, (entry.track or FIRST).in_a_row, key=lambda count: count.tries)
+    return Case("{tool} ran {times} with {same_arguments}", count, advice=_IF_THE_SAME)
 
 
 def _poll_streak(state: State, entry: Entry) -> Case | None:
@@ -101,7 +110,8 @@ def _alternation(state: State, entry: Entry) -> Case | None:
         if other.call.key != side.call.key or (entry.answer is None and _answer(other) != _answer(side)):
             break
         turns.append(other)
-    return Case("alternation", _calls(turns), earlier[1])
+    reason = "{tool} and one other call took turns, and ran {times} between them"
+    return Case(reason, _calls(turns), earlier[1], _IF_THE_SAME)
 
 
 def _in_a_row_unless_exempt(state: State, entry: Entry) -> Case | None:
@@ -109,7 +119,7 @@ def _in_a_row_unless_exempt(state: State, entry: Entry) -> Case | None:
         return None
     count, last = (entry.track or FIRST).in_a_row, last_try(state, entry)
     # A few copies in one response always run, as the model has seen none of their results.
-    return Case("in a row", count, last) if last or count.tries > _COPIES_THAT_RUN else None
+    return Case(cases.IN_A_ROW, count, last) if last or count.tries > _COPIES_THAT_RUN else None
 
 
 def _missing_tool_in_a_row(state: State, entry: Entry) -> Case | None:
@@ -117,16 +127,16 @@ def _missing_tool_in_a_row(state: State, entry: Entry) -> Case | None:
         return other.tool == entry.tool and other.answer is not None and other.answer.no_such_tool
 
     tail = list(takewhile(is_missing, known_to(state, entry)))
-    return Case("no such tool", _calls(tail), tail[0]) if tail else None
+    return Case(cases.NO_SUCH_TOOL, _calls(tail), tail[0]) if tail else None
 
 
-REDCODE: Final = (Rule("generic_repeat", _identical_in_a_row, None, 3, 5, Scale.MAIN, outlasts_change=True),)
+REDCODE: Final = (Rule("generic_repeat", _repeats, _identical_in_a_row, None, 3, 5, Scale.MAIN),)
 OPENCLAW: Final = (
-    Rule("unknown_tool_repeat", _missing_tool_in_a_row, None, 11, 21, outlasts_change=True),
-    Rule("global_circuit_breaker", _streak, None, None, 31, outlasts_change=True),
-    Rule("known_poll_no_progress", _poll_streak, 11, 21, 31, Scale.POLL, outlasts_change=True),
-    Rule("ping_pong", _alternation, 10, 20, 30, Scale.MAIN, outlasts_change=True),
-    Rule("generic_repeat", _call_streak, 11, 21, 31, Scale.MAIN, outlasts_change=True),
-    Rule("consecutive_repeat", _in_a_row_unless_exempt, 11, 21, 31, Scale.MAIN, outlasts_change=True),
-    Rule("ignored_refusals", ignored_refusals, None, None, 11, Scale.REFUSALS, outlasts_change=True),
+    Rule("unknown_tool_repeat", cases.tool_was_missing, _missing_tool_in_a_row, None, 11, 21),
+    Rule("global_circuit_breaker", _repeats_or_follows_an_echo, _streak, None, None, 31),
+    Rule("known_poll_no_progress", _repeats, _poll_streak, 11, 21, 31, Scale.POLL),
+    Rule("ping_pong", _repeats, _alternation, 10, 20, 30, Scale.MAIN),
+    Rule("generic_repeat", _repeats_or_follows_an_echo, _call_streak, 11, 21, 31, Scale.MAIN),
+    Rule("consecutive_repeat", _repeats, _in_a_row_unless_exempt, 11, 21, 31, Scale.MAIN),
+    Rule("ignored_refusals", ONCE_REFUSED, cases.refused_steps, None, None, 11, Scale.REFUSALS),
 )

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from headway._core import judge, peers
-from headway._core.judge import Rule
+from headway._core.weigh import Rule
 
 PLACEHOLDERS: Final = ("tool", "count", "rule", "reason", "args", "answer")
 FINAL_PLACEHOLDERS: Final = ("count", "rule", "reason")

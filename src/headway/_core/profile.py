@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from headway._core.call import CallReader, Tool, command_in, describe, parsed
 from headway._core.canonical import printable, text_bytes
 from headway._core.command import parts_of
-from headway._core.judge import Rule, Scale
 from headway._core.policy import PRESETS, SKIPS_REMARKS, Match, Settings, Thresholds, ToolSettings, main_rule, shifted
-from headway._core.state import Entry
+from headway._core.weigh import Rule, Rulebook, Scale
 
 
 class Profile(Struct, frozen=True):
@@ -22,14 +21,9 @@ class Profile(Struct, frozen=True):
     """Which `[[match]]` it comes from."""
     table: ToolSettings
     noise: tuple[re.Pattern[str], ...]
-    rules: tuple[Rule, ...]
-    rules_after_change: tuple[Rule, ...]
+    rules: Rulebook
     quotes_first_answer: bool
     """Its second call can be refused, so even a first answer needs an excerpt."""
-
-    def rules_for(self, entry: Entry) -> tuple[Rule, ...]:
-        """Those that could have a case against it."""
-        return self.rules_after_change if entry.track and entry.track.after_change and not entry.suspect else self.rules
 
 
 class Prepared(Struct, gc=False):
@@ -97,8 +91,7 @@ def _profile(settings: Settings, name: str, match: int | None) -> Profile:
         match=match,
         table=own,
         noise=tuple(map(re.compile, own.noise)),
-        rules=rules,
-        rules_after_change=tuple(rule for rule in rules if rule.outlasts_change),
+        rules=Rulebook(rules),
         quotes_first_answer=any(rule.refuse_at == 2 for rule in rules),
     )
 
@@ -114,9 +107,7 @@ def _rules(settings: Settings, own: ToolSettings, *, polls: bool) -> tuple[Rule,
             if not named.enabled:
                 continue
             rule = _set(rule, named)
-        elif (
-            rule.name != "generic_repeat"
-        ):  # Weaker evidence must not refuse what the user has allowed on the strongest.
+        elif rule.name != "generic_repeat":  # Weaker evidence must not refuse what the strongest is set to allow.
             rule = _under(rule, plain, shifted(overall, plain), ())
         rule = _under(rule, own, shifted(overall, own), (Scale.MAIN, Scale.POLL) if polls else (Scale.MAIN,))
         rules.append(replace(rule, stop_at=None) if settings.mode == "refuse-only" else rule)

@@ -9,20 +9,19 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway._core import family, judge, messages, turn
+from headway._core import counts, family, messages, turn, weigh
 from headway._core.answer import HELD_BYTES, Answer, AnswerReader, clipped, quoted
 from headway._core.call import Call, command_in
 from headway._core.canonical import printable
-from headway._core.command import Effect
-from headway._core.compare import REACH, brought
+from headway._core.evidence import may_have_changed
 from headway._core.frame import FAMILIES_KEPT
-from headway._core.judge import Finding
 from headway._core.lazy import facts_of
-from headway._core.policy import SKIPS_REMARKS, TEXT_RULES, Settings
+from headway._core.policy import TEXT_RULES, Settings
 from headway._core.profile import Prepared, Profile, Profiles
 from headway._core.replies import Replies, Reply
-from headway._core.state import Entry, Ruling, Signal, State
+from headway._core.state import Entry, Ruling, State
 from headway._core.verdict import Status, Verdict
+from headway._core.weigh import Finding, Rule
 
 _HELD_ARGUMENT_BYTES: Final = 12_000
 _LONGEST_SUBJECT: Final = 2000
@@ -59,22 +58,21 @@ class Referee:
         refusable: bool = True,
         held_back: bool = False,
     ) -> Decision:
-        if state.observed and not self._observing:  # The model saw none of those rulings, and their calls ran unseen.
-            turn.forget_calls(state)
+        stop = self._stop_in_force(state)
         if call_id is not None and given.call.key in state.latest:
             twin = turn.checked_already(state, given.call.key, call_id, step)
             if twin is not None:
                 return self._verdict(twin, given) if twin.refused else Verdict("allow", twin.id), None
-        if state.stopped is not None:
+        if stop is not None:
             state.calls += 1
-            message = messages.after_stop(state.stopped.reason)
-            held = replace(state.stopped, call_id=call_id or f"headway-{state.calls}", message=message, quote=None)
+            message = messages.after_stop(stop.reason)
+            held = replace(stop, call_id=call_id or f"headway-{state.calls}", message=message, quote=None)
             return held, None if self._observing else self._notice(given, state.incident)
         entry = self._admit(state, given, call_id, step, runs_anyway=not refusable)
         ruling = entry.ruling
         if ruling is None or not entry.objected or (ruling.action == "refuse" and not refusable):
             return Verdict("allow", entry.id), None
-        judge.refuse(state, entry, ruling.count)
+        counts.count_refusal(state, entry, ruling.count)
         self._note_objection(state, entry, given)
         return self._verdict(entry, given), self._notice(given, ruling.incident, ruling.turns)
 
@@ -86,10 +84,8 @@ class Referee:
         )
         if given is not None and (entry is None or _is_another_call(state, entry, given, step)):
             # The host reports this call only now that it has run. Advice stands in for a refusal, and a stop follows.
-            if state.observed and not self._observing:
-                turn.forget_calls(state)
-            if state.stopped is not None:
-                return replace(state.stopped, call_id=call_id or ""), None
+            if stop := self._stop_in_force(state):
+                return replace(stop, call_id=call_id or ""), None
             entry = self._admit(state, given, call_id, step, runs_anyway=True, has_run=True)
         if entry is None:
             return Verdict("allow", call_id or ""), None
@@ -100,15 +96,22 @@ class Referee:
             return self._verdict(entry, None), None
         entry.reported = True
         profile = self.profiles[entry.tool, entry.match]
-        matters = self._settle(state, entry, profile, text, error)
+        rules = self._take_answer(state, entry, profile, text, error)
         if state.family is not None and state.parent is None:
             family.share(state, family.change_made(state, entry.id))
-        if matters or entry.ruling or self._budget:
-            self._rule_after(state, entry, profile)
-            if entry.ruling is not None and entry.ruling.action != "probe":
-                notice = self._notice(given, entry.ruling.incident, entry.ruling.turns) if given else None
-                return self._verdict(entry, None), notice or Notice(entry.tool, incident=entry.ruling.incident)
-        return Verdict("allow", entry.id), None
+        if entry.ruling is None:
+            entry.ruling = self._budget_advice(state) if self._budget else None
+            if rules and entry.ruling is None and (finding := weigh.advice(state, entry, rules)):
+                entry.ruling = _ruling(state, entry, profile, finding, ran=True)
+        elif entry.objected:  # It ran in spite of a refusal, and its answer shows whether the refusal was right.
+            if entry.ruling.rule == "budget" or weigh.still_holds(state, entry, rules, entry.ruling.rule):
+                self._note_objection(state, entry)
+            else:
+                entry.ruling = None
+        if entry.ruling is None or entry.ruling.action == "probe":
+            return Verdict("allow", entry.id), None
+        notice = self._notice(given, entry.ruling.incident, entry.ruling.turns) if given else None
+        return self._verdict(entry, None), notice or Notice(entry.tool, incident=entry.ruling.incident)
 
     def watches(self, rule: str) -> bool:
         """Whether a rule for responses applies. All that it can do is end the turn."""
@@ -121,10 +124,8 @@ class Referee:
 
     def take_reply(self, state: State, reply: Reply) -> Decision:
         """A response that made no call."""
-        if state.observed and not self._observing:
-            turn.forget_calls(state)
-        if state.stopped is not None:
-            return state.stopped, None
+        if stop := self._stop_in_force(state):
+            return stop, None
         state.replies = state.replies or Replies()
         count = state.replies.take(reply) if self.watches("reply_repeat") else None
         if count is None:
@@ -133,16 +134,17 @@ class Referee:
 
     def status(self, state: State) -> Status:
         running = turn.pending(state)
-        acts = (
-            entry
-            for entry in state.entries
-            if entry.call.effect > Effect.LOOK and all(entry is not each for each in running)
-        )
-        changes = sum(brought(state, entry) >= Signal.UNKNOWN for entry in acts)
+        changes = sum(may_have_changed(state, each) for each in state.entries if id(each) not in map(id, running))
         changes += sum(entry.then_changed for entry in state.entries)
         stopped = None if state.observed or self._observing else state.stopped
         pending = {entry.id: entry.tool for entry in running}
         return Status(state.turn_id, state.step_label, pending, stopped, changes, dict(state.notes))
+
+    def _stop_in_force(self, state: State) -> Verdict | None:
+        """Rulings made in observe mode are dropped first: the model saw none of them, and their calls ran unseen."""
+        if state.observed and not self._observing:
+            turn.forget_calls(state)
+        return state.stopped
 
     def _admit(
         self,
@@ -163,72 +165,48 @@ class Referee:
             call = facts_of(Call, call)
         entry, previous = turn.admit(state, profile.tool.name, call, call_id, step)
         entry.match, entry.refusable, state.replies = profile.match, not runs_anyway, None
-        entry.suspect = state.calls <= state.wary_until
         if previous is not None:
-            judge.open_track(state, entry, previous, declared=profile.tool.declared)
+            counts.count_try(state, entry, previous, profile.tool)
         if self._budget and state.calls_in_turn > self._budget:
             entry.ruling = self._over_budget(state, entry)
-        elif (entry.track or entry.suspect) and not turn.is_allowed(state, entry):
+        elif (rules := profile.rules.applying_to(state, entry)) and not turn.is_allowed(state, entry):
             recurring = state.recurring if state.scheduled else None
             recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
-            if finding := judge.weigh(state, entry, profile.rules_for(entry), recurs=recurs):
+            if finding := profile.rules.weigh(state, entry, rules, recurs=recurs):
                 ran = has_run or (runs_anyway and finding.action != "stop")
-                entry.ruling = self._ruling(state, entry, finding, ran=ran)
+                entry.ruling = _ruling(state, entry, profile, finding, ran=ran)
                 if recurring and recurs:
                     entry.ruling = replace(entry.ruling, turns=recurring.turns + 1)
         return entry
 
-    def _settle(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> bool:
-        """Give the entry its answer, and say whether any rule could care."""
+    def _take_answer(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> list[Rule]:
+        """Give the entry its answer, and return the rules that now apply to it."""
         compared, track, family = text, entry.track, entry.call.family
         for pattern in profile.noise:
             compared = pattern.sub("", compared.decode("utf-8", "replace")).encode()
         # A long answer is read only when it is to be compared, and is let go at once.
-        long = len(compared) > HELD_BYTES
-        whole = long and track is not None and not track.after_change
+        whole = len(compared) > HELD_BYTES and track is not None and not track.after_change
         answer = AnswerReader(compared, error, entry.tool, entry.call, state.latest_edges, whole)
         entry.answer = answer  # type: ignore[assignment]
         edges = state.latest_edges = state.latest_edges.copy()  # The answer keeps the old ones.
         if edges.pop(family, None) is None and len(edges) >= FAMILIES_KEPT:
             del edges[next(iter(edges))]
         edges[family] = answer.ends  # type: ignore[assignment]
-        matters = judge.settle(state, entry, answer, profile.tool.idles)
-        may_be_refused = matters and (track is None or not track.after_change or track.tries >= 3)
-        if (may_be_refused or profile.quotes_first_answer) and self.settings.excerpts:
+        counts.count_answer(state, entry, answer, profile.tool)
+        rules = profile.rules.applying_to(state, entry)
+        if (rules or profile.quotes_first_answer) and self.settings.excerpts:  # The next refusal may quote it.
             answer.quotable = text if len(text) <= HELD_BYTES else quoted(text).encode()
         if whole:
             entry.answer = facts_of(Answer, answer)
-        return matters
+        return [] if rules and turn.is_allowed(state, entry) else rules
 
-    def _rule_after(self, state: State, entry: Entry, profile: Profile) -> None:
-        if entry.objected:  # It ran in spite of a refusal, and its answer shows whether the refusal was right.
-            assert entry.ruling is not None
-            if entry.ruling.rule == "budget" or judge.still_holds(state, entry, profile.rules):
-                self._note_objection(state, entry)
-            else:
-                entry.ruling = None
-        elif entry.ruling is None:
-            if self._budget and state.calls_in_turn >= _time_to_finish(self._budget) and not state.advised_of_budget:
-                state.advised_of_budget = True
-                reason = messages.BUDGET_NEAR.format(used=state.calls_in_turn, limit=self._budget)
-                entry.ruling = Ruling("advise", "budget", state.calls_in_turn, reason, messages.FINISH)
-            elif not turn.is_allowed(state, entry) and (
-                finding := judge.advice(state, entry, profile.rules_for(entry))
-            ):
-                entry.ruling = self._ruling(state, entry, finding, ran=True)
-
-    def _ruling(self, state: State, entry: Entry, finding: Finding, *, ran: bool) -> Ruling:
-        rule = finding.rule.name
-        return Ruling(
-            finding.action,
-            rule,
-            finding.case.count.tries,
-            messages.reason_of(finding, entry.tool, ran=ran),
-            messages.outlook_of(
-                finding, ran=ran, refusable=entry.refusable, waits_help=self.settings.preset in SKIPS_REMARKS
-            ),
-            _incident(state, entry, rule),
-        )
+    def _budget_advice(self, state: State) -> Ruling | None:
+        """It comes once, a tenth before the limit, but no fewer than 2 calls before it and no more than 10."""
+        used, limit = state.calls_in_turn, self._budget or 0
+        if state.advised_of_budget or used < limit - min(max(limit // 10, 2), 10):
+            return None
+        state.advised_of_budget = True
+        return Ruling("advise", "budget", used, messages.BUDGET_NEAR.format(used=used, limit=limit), messages.FINISH)
 
     def _over_budget(self, state: State, entry: Entry) -> Ruling:
         told = any(
@@ -265,10 +243,9 @@ class Referee:
             return Verdict("allow", entry.id)
         args = messages.NOT_KEPT if given is None else quoted(given.args)
         answer = entry.answer.excerpt if entry.answer and ruling.rule != "budget" else None
-        message = messages.render(
-            self.settings.messages, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer
-        )
-        quotes = entry.refused or self.settings.messages.advice
+        wording = self.settings.messages
+        message = messages.render(wording, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer)
+        quotes = entry.refused or wording.advice
         return Verdict(
             "stop" if ruling.action == "stop" else "refuse" if entry.refused else "allow",
             printable(entry.id),
@@ -288,14 +265,17 @@ class Referee:
         return notice
 
 
-def _time_to_finish(budget: int) -> int:
-    """The call after which to advise: a tenth before the limit, but no fewer than 2 calls and no more than 10."""
-    return max(1, budget - min(max(budget // 10, 2), 10))
+def _ruling(state: State, entry: Entry, profile: Profile, finding: Finding, *, ran: bool) -> Ruling:
+    rule = finding.rule.name
+    reason = messages.reason_of(state, entry, finding, ran=ran, has_noise=bool(profile.noise))
+    outlook = messages.outlook_of(finding, ran=ran, refusable=entry.refusable)
+    return Ruling(finding.action, rule, finding.case.count.tries, reason, outlook, _incident(state, entry, rule))
 
 
 def _incident(state: State, entry: Entry, rule: str) -> str:
     """One id for the rulings that follow closely on each other."""
-    near = (other for other in islice(turn.before(state, entry), REACH) if other.ruling and other.ruling.rule == rule)
+    recent = islice(turn.before(state, entry), turn.REACH)
+    near = (other for other in recent if other.ruling and other.ruling.rule == rule)
     for other in (turn.last_try(state, entry), *near):
         if other and other.ruling and other.ruling.incident:
             return other.ruling.incident

@@ -11,10 +11,11 @@ from headway._core.answer import Answer
 from headway._core.call import Call
 from headway._core.frame import Edges, edges_of
 from headway._core.lazy import facts_of, lazy
+from headway._core.migrations import MIGRATIONS
 from headway._core.replies import Replies
 from headway._core.verdict import Verdict
 
-VERSION: Final = 2
+VERSION: Final = 3
 
 
 class Signal(IntEnum):
@@ -58,8 +59,8 @@ class Track(Struct, omit_defaults=True, gc=False):
     """The time waited in those steps."""
     after_change: bool = False
     """Something changed since the last try, so nothing is known against this one."""
-    excused: bool = False
-    """A change was made again since the last try, so the answer may well be new."""
+    after_redone_edit: bool = False
+    """An edit was made again since the last try, so the answer may well be new."""
     trend: Trend | None = None
 
 
@@ -93,8 +94,8 @@ class Entry(Struct, omit_defaults=True, gc=False):
     """For a refused call, the answer that it would have repeated."""
     signal: Signal | None = None
     """How the answer compared with the last try's. None if they were not compared."""
-    suspect: bool = False
-    """It came among varied calls that may be getting nowhere."""
+    looks_idle: bool = False
+    """Its tool does nothing, or its answer looks like those of four recent calls."""
     echo: bool = False
     """A different call had just got this answer."""
     failures: int = 0
@@ -139,8 +140,6 @@ class State(Struct, omit_defaults=True, dict=True):
     turn_id: str | None = None
     calls_in_turn: int = 0
     tokens_in_turn: int = 0
-    wary_until: int = 0
-    """Up to this call number even new calls are put to the rules."""
     advised_of_budget: bool = False
     step_label: str | None = None
     step_ended: bool = False
@@ -151,7 +150,7 @@ class State(Struct, omit_defaults=True, dict=True):
     observed: bool = False
     """A guard in observe mode has ruled in this turn, so the model never saw those rulings."""
     scheduled: bool = False
-    patient_with: int | None = None
+    resumed: int | None = None
     """The key of the call that ended the last turn, if a person has gone on since."""
     notes: dict[str, bytes] = field(default_factory=dict)
     """What adapters asked to have kept, by the name of its type."""
@@ -166,9 +165,8 @@ class State(Struct, omit_defaults=True, dict=True):
     step: int = 0
     latest_edges: dict[int, Edges] = field(default_factory=dict)
     """Of the last answer of each recent family of calls, for learning the frame."""
-    last_refused: int | None = None
     loops: dict[str, list[int]] = field(default_factory=dict)
-    """For each of the latest incidents, the calls to allow so that it is over. The last was refused last."""
+    """For each of the latest incidents, the calls to allow so that it is over. The latest incident is last."""
     allowed: list[int] = field(default_factory=list)
     """The keys of calls that a person has allowed to repeat."""
     recurring: Recurring | None = None
@@ -209,13 +207,13 @@ class Codec:
         try:
             if version == VERSION:
                 return msgspec.msgpack.decode(body, type=State)
-            if version == 1:
-                from headway._core.version_1 import migrated  # Seldom needed.
-
-                return migrated(body)
             # Every format is a version byte and one MessagePack document, which damaged bytes almost never are.
-            msgspec.msgpack.decode(body, type=dict | list)
-        except (ValueError, RecursionError) as error:
+            document = msgspec.msgpack.decode(body, type=dict | list)
+            if version in MIGRATIONS:
+                for older in range(version, VERSION):
+                    document = MIGRATIONS[older](document)
+                return msgspec.convert(document, State)
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise DamagedStateError(f"the stored state cannot be read: {error}") from None
         if version < VERSION:
             raise DamagedStateError("the stored state has no format version")

@@ -10,6 +10,8 @@ from headway._core.state import Entry, Family, Recurring, State
 
 WINDOW: Final = 80
 """Enough to span two passes of a 32-call cycle in any order."""
+REACH: Final = 8
+"""How many calls back a call is compared with different ones."""
 STARTERS: Final = (None, "person", "schedule", "event", "host")
 _MOST_ALLOWED: Final = 200
 _MOST_LOOPS: Final = 8
@@ -29,7 +31,7 @@ def start_turn(state: State, turn_id: str | None, by: str | None = None) -> None
         subjects = [subject_of(entry) for entry in loop]
         turns = loop[-1].ruling.turns if loop and loop[-1].ruling else 0
         state.recurring = Recurring(sorted(set(subjects)), turns) if loop else None
-    state.patient_with = loop[-1].call.key if loop and by == "person" else None
+    state.resumed = loop[-1].call.key if loop and by == "person" else None
     state.turn_id, state.scheduled, state.calls_in_turn = turn_id, by == "schedule", 0
     state.advised_of_budget, state.notes = False, {}
     state.tokens_in_turn = 0
@@ -41,7 +43,7 @@ def forget_calls(state: State) -> None:
     state.entries.clear()
     state.latest.clear()
     state.step_label = state.replies = state.stopped = state.incident = None
-    state.observed, state.wary_until = False, 0
+    state.observed = False
 
 
 def changed(state: State) -> None:
@@ -84,8 +86,6 @@ def note_loop(state: State, entry: Entry, incident: str) -> None:
 def allow(state: State, incident: str | None = None) -> bool:
     """Let the calls of a loop repeat for the rest of the conversation. By default, those of the latest loop."""
     subjects = state.loops.get(incident or next(reversed(state.loops), ""))
-    if not state.loops and state.last_refused is not None:
-        subjects = [state.last_refused]
     if not subjects:
         return False
     state.allowed = [*(key for key in state.allowed if key not in subjects), *subjects][-_MOST_ALLOWED:]
@@ -94,7 +94,7 @@ def allow(state: State, incident: str | None = None) -> bool:
 
 
 def is_allowed(state: State, entry: Entry) -> bool:
-    return bool(state.allowed) and (entry.call.key in state.allowed or subject_of(entry) in state.allowed)
+    return bool(state.allowed) and (entry.call.key in state.allowed or crc32(entry.tool.encode()) in state.allowed)
 
 
 def subject_of(entry: Entry) -> int:

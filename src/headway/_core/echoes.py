@@ -1,0 +1,70 @@
+"""Different calls that get one answer: which to compare, and the conditions of `judge.ECHOES`."""
+
+from itertools import takewhile
+from typing import NamedTuple
+
+from headway._core.answer import Answer, Substance
+from headway._core.call import word_list
+from headway._core.command import Effect
+from headway._core.evidence import came_to_nothing, most_noise_in
+from headway._core.state import Entry, State
+from headway._core.turn import REACH
+
+
+def lookalikes(state: State, entry: Entry, answer: Answer, steps: int) -> list[Entry]:
+    """The latest other calls to this tool whose answers look like this one, if they span that many earlier steps."""
+    tool, step, size, error, noise = entry.tool, entry.step, answer.size, answer.error, most_noise_in(answer)
+    near = []
+    for other in state.entries[-REACH - 1 :]:
+        if other.tool == tool and other.step != step and (theirs := other.answer) is not None:  # noqa: SIM102
+            # A failure may quote arguments of any shape.
+            if (-noise <= theirs.size - size <= noise and theirs.lines == answer.lines) or (error and theirs.error):
+                near.append(other)
+    if len(near) < steps:
+        return []
+    unlike, key = answer.marks.isdisjoint, entry.call.key
+    alike = [each for each in near if each.answer and not (unlike(each.answer.marks) or each.refused)]
+    alike = [other for other in alike if other.call.key != key]
+    return alike if len({other.step for other in alike}) >= steps else []
+
+
+class Neighbours(NamedTuple):
+    """A call, and a different one shortly before it whose answer looks alike."""
+
+    entry: Entry
+    other: Entry
+
+    def share_content(self) -> bool:
+        mine = self.entry.answer
+        if mine is None or not mine.may_say_much:
+            return False
+        only_looked = Effect.LOOK <= self.entry.call.effect <= Effect.UNKNOWN
+        return (only_looked or came_to_nothing(self.entry)) and self.have_one_answer()
+
+    def share_a_page(self) -> bool:
+        mine = self.entry.answer
+        return mine is not None and mine.may_say_much and self.entry.call.points and self.have_one_answer(Substance.PAGE)
+
+    def send_one_message(self) -> bool:
+        """The same recipient and figures, and mostly the same words, but not one form with a new word filled in."""
+        message, earlier = self.entry.call, self.other.call
+        if message.effect is not Effect.SEND or message.shape != earlier.shape:
+            return False
+        mine, theirs = word_list(message), word_list(earlier)
+        new = set(mine).difference(theirs)
+        kept_at_ends = _alike_at_first(mine, theirs) + _alike_at_first(mine[::-1], theirs[::-1])
+        replaced = min(len(mine), len(theirs)) - kept_at_ends
+        return 2 * len(new) < len(mine) and not (new and (len(mine) == len(theirs) or 0 < replaced <= len(new)))
+
+    def otherwise(self) -> bool:
+        return True
+
+    def have_one_answer(self, least: Substance = Substance.CONTENT) -> bool:
+        mine, theirs = self.entry.answer, self.other.answer
+        if mine is None or theirs is None or mine.opaque:
+            return False
+        return mine.substance >= least and (mine.digest == theirs.digest or mine.gist == theirs.gist)
+
+
+def _alike_at_first(one: list[bytes], other: list[bytes]) -> int:
+    return sum(takewhile(bool, map(bytes.__eq__, one, other)))
