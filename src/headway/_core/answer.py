@@ -150,7 +150,7 @@ class AnswerReader:
 
     @lazy
     def _ends(self) -> bytes:
-        return _lowered(_ends_of(self.text, _END_BYTES))
+        return lowered(_ends_of(self.text, _END_BYTES))
 
     @lazy
     def failed(self) -> bool:
@@ -166,7 +166,7 @@ class AnswerReader:
     def unfinished(self) -> bool:
         if lexicon.UNFINISHED.regex.search(self._ends):
             return True
-        body = _lowered(frame.set_apart(self._framed.steady)[1]) if self.size <= 3 * _SHORT_BYTES else b""
+        body = lowered(frame.set_apart(self._framed.steady)[1]) if self.size <= 3 * _SHORT_BYTES else b""
         return len(body) <= _SHORT_BYTES and bool(lexicon.UNFINISHED_IF_SHORT.regex.search(body)) and not self.failed
 
     @lazy
@@ -219,11 +219,11 @@ class AnswerReader:
 
     @lazy
     def substance(self) -> Substance:
-        body = _lowered(_ends_of(self._body, _END_BYTES))
+        body = lowered(_ends_of(self._body, _END_BYTES))
         says_no = self._call.counts and lexicon.EXIT_1.regex.search(body) and not lexicon.FAILURE.regex.search(body)
         if says_no or lexicon.PLAIN_NO.regex.match(body):
             return Substance.EMPTY
-        if len(lexicon.ELEMENT_IDS.regex.findall(_lowered(self._body))) >= 3:
+        if len(lexicon.ELEMENT_IDS.regex.findall(lowered(self._body))) >= 3:
             return Substance.PAGE
         words = len(set(lexicon.WORD.regex.findall(body)) - lexicon.ENVELOPE)
         if words >= 20 or (words and self.failed):
@@ -245,7 +245,7 @@ class AnswerReader:
         if receipt:  # Every id is new and means nothing, but for those that say where it went.
             quiet = lexicon.IDS.regex.sub(b" ", lexicon.RECEIPT_IDS.regex.sub(_address_as_word, quiet))
         elif not (opening or closing or re.search(rb"[a-z\x80-\xff]", quiet)):
-            quiet = b" " + _lowered(rest)  # With nothing else there, the time or the id is the answer.
+            quiet = b" " + lowered(rest)  # With nothing else there, the time or the id is the answer.
         if self.failed:
             quiet = lexicon.FAILURE_DETAILS.regex.sub(b" ", lexicon.IDS.regex.sub(b" ", quiet))
         # One beside a whole page counts the agent's steps. Alone, or line after line, it is a job's progress.
@@ -356,7 +356,7 @@ def _ends_of(text: bytes, size: int) -> bytes:
     return text if len(text) <= 2 * size else text[:size] + b"\n" + text[-size:]
 
 
-def _lowered(text: bytes) -> bytes:
+def lowered(text: bytes) -> bytes:
     """In lower case, and with the line ends, tabs and quotes of any text inside JSON."""
     if b"\\" in text:
         text = text.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\t", b"\t")
@@ -365,7 +365,7 @@ def _lowered(text: bytes) -> bytes:
 
 def _spaced(text: bytes) -> bytes:
     """With a space before each line, as the patterns for noise begin with a separator."""
-    return b" " + _lowered(text).replace(b"\n", b"\n ")
+    return b" " + lowered(text).replace(b"\n", b"\n ")
 
 
 def _quiet_aside(text: bytes) -> bytes:

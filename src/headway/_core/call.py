@@ -116,7 +116,7 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
         skips_remarks=skips_remarks,
         polls=role.waits >= Waits.YES,
         idles=role.effect <= Effect.NOTE,
-        is_shell=not lexicon.SHELLS.isdisjoint(words_of(_own_name(name))),
+        is_shell=not lexicon.SHELLS.isdisjoint(words_of(own_name(name))),
     )
 
 
@@ -284,7 +284,7 @@ class CallReader:
             return {piece for word in words for piece in word.lower().split("-")}
         labels = [value for value in self._args.values() if type(value) is str and len(value) <= 20]
         said = " ".join(labels) if self.points else " ".join(self._actions)
-        return {*words_of(_own_name(self.tool.name)), *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}
+        return {*words_of(own_name(self.tool.name)), *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}
 
     @lazy
     def moves_on(self) -> bool:
@@ -301,7 +301,7 @@ class CallReader:
     @lazy
     def counts(self) -> bool:
         looks = bool(self._parts) and self.effect is Effect.LOOK
-        return looks or not lexicon.COUNTING.isdisjoint(words_of(f"{_own_name(self.tool.name)} {self._code}"))
+        return looks or not lexicon.COUNTING.isdisjoint(words_of(f"{own_name(self.tool.name)} {self._code}"))
 
     @lazy
     def edits(self) -> bool:
@@ -323,7 +323,7 @@ class CallReader:
 
     @lazy
     def points(self) -> bool:
-        return not lexicon.POINTING.isdisjoint(words_of(" ".join([_own_name(self.tool.name), *self._actions])))
+        return not lexicon.POINTING.isdisjoint(words_of(" ".join([own_name(self.tool.name), *self._actions])))
 
     @lazy
     def shape(self) -> int:
@@ -386,7 +386,7 @@ def words_of(name: str) -> list[str]:
 @lru_cache(maxsize=1024)
 def role_of(name: str) -> Role:
     """What the name of a tool or of an action says."""
-    words = words_of(_own_name(name))
+    words = words_of(own_name(name))
     phrase, ends = " ".join(words), {*words[:1], *words[-1:]}
     if words == ["command", "status"]:
         return DECLARED["poll"]
@@ -418,7 +418,7 @@ def role_of(name: str) -> Role:
     )
 
 
-def _own_name(name: str) -> str:
+def own_name(name: str) -> str:
     """Without the prefix of its server, whose name says nothing about this tool."""
     name = re.split(r"__|[./:]", name)[-1]
     return name.rpartition("-")[2] if "_" in name.rpartition("-")[2] else name

@@ -43,7 +43,9 @@ class Neighbours(NamedTuple):
 
     def share_a_page(self) -> bool:
         mine = self.entry.answer
-        return mine is not None and mine.may_say_much and self.entry.call.points and self.have_one_answer(Substance.PAGE)
+        return (
+            mine is not None and mine.may_say_much and self.entry.call.points and self.have_one_answer(Substance.PAGE)
+        )
 
     def send_one_message(self) -> bool:
         """The same recipient and figures, and mostly the same words, but not one form with a new word filled in."""

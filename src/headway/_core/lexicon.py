@@ -29,43 +29,43 @@ class Words(frozenset[str]):
     but_not: list[str]
 
 
-def _words(words: str, fits: list[str], but_not: list[str]) -> Words:
-    made = Words(words.split())
+def words(text: str, fits: list[str], but_not: list[str]) -> Words:
+    made = Words(text.split())
     made.fits, made.but_not = fits, but_not
     return made
 
 
-def _bytes(source: str, fits: list[str], but_not: list[str]) -> Pattern[bytes]:
+def byte_pattern(source: str, fits: list[str], but_not: list[str]) -> Pattern[bytes]:
     return Pattern(source.encode(), fits, but_not)
 
 
 # Words in the name of a tool or of an action.
 
-CHANGING: Final = _words(
+CHANGING: Final = words(
     "write edit multiedit create update delete remove replace insert append patch apply set add move rename copy save "
     "upload install commit merge put modify archive mark assign close fix format cancel",
     ["search_replace", "findAndFix"],
     ["read_file", "editor"],
 )
-SENDING: Final = _words("send reply post notify broadcast publish forward", ["slack_post_message"], ["list_posts"])
-POINTING: Final = _words("click tap", ["browser_click"], ["type"])
-ACTING: Final = _words(
+SENDING: Final = words("send reply post notify broadcast publish forward", ["slack_post_message"], ["list_posts"])
+POINTING: Final = words("click tap", ["browser_click"], ["type"])
+ACTING: Final = words(
     "click tap press type fill select hover drag scroll swipe navigate goto act spawn start launch restart stop kill "
     "agent subagent delegate dispatch schedule generate enqueue submit toggle task transfer handoff back",
     ["sessions_spawn", "Task"],
     ["execute_code"],
 )
-LOOKING: Final = _words(
+LOOKING: Final = words(
     "read view get list ls cat search find grep glob fetch show lookup look describe explain inspect snapshot "
     "screenshot extract check count status poll wait await watch monitor output log logs",
     ["web_search", "getOrder"],
     ["deploy"],
 )
-WAITING: Final = _words("poll wait await watch monitor output sleep pause delay", ["BashOutput"], ["list_jobs"])
-IDLING: Final = _words("noop echo sleep pause delay todo todos todowrite", ["TodoWrite", "sleep"], ["write"])
-SHELLS: Final = _words("bash sh shell exec execute terminal run command cmd powershell", ["Bash"], ["tracker"])
+WAITING: Final = words("poll wait await watch monitor output sleep pause delay", ["BashOutput"], ["list_jobs"])
+IDLING: Final = words("noop echo sleep pause delay todo todos todowrite", ["TodoWrite", "sleep"], ["write"])
+SHELLS: Final = words("bash sh shell exec execute terminal run command cmd powershell", ["Bash"], ["tracker"])
 OPENCLAW_SHELLS: Final = ("exec", "bash")
-JOBS: Final = _words("job task process build run deployment pipeline agent command", ["job_status"], ["git_status"])
+JOBS: Final = words("job task process build run deployment pipeline agent command", ["job_status"], ["git_status"])
 PLANS: Final = Pattern(
     r"^(?:(?:update|write|set|manage) (?:plan|todos?(?: list)?)|todos? (?:write|update))$",
     ["update plan", "todo write"],
@@ -76,14 +76,14 @@ NOTES: Final = Pattern(
     ["think", "task update"],
     ["update task owner"],
 )
-MOVING_ON: Final = _words(
+MOVING_ON: Final = words(
     "next more scroll swipe press key keys step stepi nexti continue skip undo redo pop lpop rpop shift drop "
     "dequeue take claim consume receive drain oldest downgrade rollback increment advance roll draw",
     ["git stash drop", "claim_job", "Load more"],
     ["get_order", "pytest"],
 )
-TIMING: Final = _words("time hyperfine bench benchmark ping latency", ["time make"], ["timeout 5 make"])
-COUNTING: Final = _words("count len llen length size total wc du", ["count_rows", "redis-cli llen jobs"], ["./tick"])
+TIMING: Final = words("time hyperfine bench benchmark ping latency", ["time make"], ["timeout 5 make"])
+COUNTING: Final = words("count len llen length size total wc du", ["count_rows", "redis-cli llen jobs"], ["./tick"])
 
 # The names of arguments.
 
@@ -112,7 +112,7 @@ PROSE: Final = Pattern(
     ["Check the build again", "检查构建状态"],
     ["/srv/my app", "main"],
 )
-PAGE_NUMBER: Final = _bytes(
+PAGE_NUMBER: Final = byte_pattern(
     r"((?:page|offset|start|skip|cursor|from|line)\w{0,10}+[\\\"':= ]{1,4}|sed -n \W?|tail -n \+)\d[\d,]{0,20}+",
     ['{"page":31}', "curl 'x/orders?offset=200'", "sed -n '900,950p' a.py"],
     ['{"ticket":31}'],
@@ -120,24 +120,24 @@ PAGE_NUMBER: Final = _bytes(
 
 # Shell commands and scripts.
 
-IDLE_PROGRAMS: Final = _words(
+IDLE_PROGRAMS: Final = words(
     "echo printf true : date sleep start-sleep wait pwd whoami cd clear done fi", ["echo hi"], ["make"]
 )
-LOOKING_PROGRAMS: Final = _words(
+LOOKING_PROGRAMS: Final = words(
     "cat head tail less nl ls tree find fd grep egrep rg sed awk wc sort uniq cut tr diff stat file which du df ps "
     "pgrep jq xxd od strings view open search scroll goto",
     ["rg todo"],
     ["python a.py"],
 )
-CHANGING_PROGRAMS: Final = _words("mv cp rm rmdir mkdir touch ln chmod chown tee patch", ["rm a"], ["ls"])
-EDITOR_PROGRAMS: Final = _words("edit create insert append str_replace apply_patch", ["edit 3:5"], ["cat a"])
-GIT_LOOKS: Final = _words("status log diff show grep blame ls-files rev-parse", ["git log"], ["git push"])
-GIT_CHANGES: Final = _words(
+CHANGING_PROGRAMS: Final = words("mv cp rm rmdir mkdir touch ln chmod chown tee patch", ["rm a"], ["ls"])
+EDITOR_PROGRAMS: Final = words("edit create insert append str_replace apply_patch", ["edit 3:5"], ["cat a"])
+GIT_LOOKS: Final = words("status log diff show grep blame ls-files rev-parse", ["git log"], ["git push"])
+GIT_CHANGES: Final = words(
     "add am apply checkout cherry-pick clean commit merge mv pull rebase reset restore rm stash switch",
     ["git add a"],
     ["git log"],
 )
-SENDING_SUBCOMMANDS: Final = _words("create comment send post publish", ["gh issue create"], ["gh issue list"])
+SENDING_SUBCOMMANDS: Final = words("create comment send post publish", ["gh issue create"], ["gh issue list"])
 WRAPPERS: Final = Pattern(
     r"^(?:[\s({]++|\w{1,60}+=\S*+|(?:sudo|env|time|nice|nohup|xargs|command|exec|do|then)(?: -\S++)*+(?=\s)"
     r"|timeout(?: -\S++)*+ \d\S*+)++",
@@ -214,7 +214,7 @@ _LABELLED = "|".join(
     ]
 )
 _PLAIN_WORD = r"[a-z]++(?:[(.,/)\n]| [b-hj-z])"  # Most words are, and this one test spares them all the others.
-NOISE: Final = _bytes(
+NOISE: Final = byte_pattern(
     rf"[^a-z0-9\n](?=[a-z0-9])(?!{_PLAIN_WORD})(?:(?=\d)(?:{_CLOCKS})|(?=[a-z]{{2}})(?:{_LABELLED}))",
     [
         " 10:05:33",
@@ -228,71 +228,71 @@ NOISE: Final = _bytes(
     ],
     [" 45 files", " 1600000000 bytes", " version 1.12.30", " 10.20.30.40", " 3 sections"],
 )
-IDS: Final = _bytes(
+IDS: Final = byte_pattern(
     r"[^a-z0-9\n](?=[a-z_-]{0,40}+\d)(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<==)[\w-]{24,}+"
     r"|(?=[a-z0-9]{7,64}+(?![a-z0-9]))(?:[a-z]*+\d++[a-z]++\d[a-z0-9]*+|(?=\d*+[a-f])[0-9a-f]++(?![a-z])))",
     [" 2ce2e117de9539c0", " x7k2m9qp"],
     [" python3", " 12345678"],
 )
-RANDOM_LETTERS: Final = _bytes(
+RANDOM_LETTERS: Final = byte_pattern(
     r"\b(?=[A-Za-z0-9]{8,64}+\b)(?=[A-Z0-9]*+[a-z])(?![A-Z]{0,5}+[a-z]{2,}+(?:[A-Z][a-z]{2,}+|[A-Z]{2,5}+(?![a-z]))*+\d*+\b)"
     r"(?=\w[a-z0-9]*+[A-Z])\w++",
     ["xKqPzWmaBtRe", "kqpzWmaBtR"],
     ["LoadInvoice", "getUserName", "PERMISSION", "HTTPServer"],
 )
 """This one is for text that has not been lowered."""
-RECEIPT_IDS: Final = _bytes(
+RECEIPT_IDS: Final = byte_pattern(
     rf"([^a-z0-9](?:to|recipient|route|channel|chat|target|user|account|thread)(?:_?id)?{_ASSIGNED})"
     rf"|(?:ids?|receipt|file_?key){_ASSIGNED}|(?:#| id )[\w-]{{1,64}}+|(?<=[a-z])/\d{{1,20}}+(?!\S)",
     ['"messageid": 1001', "x.test/issues/41"],
     ["3 files changed"],
 )
 """The group is an address, which says where it went and so is no noise."""
-FAILURE_DETAILS: Final = _bytes(
+FAILURE_DETAILS: Final = byte_pattern(
     r"[^a-z0-9](?:(?:line|column|char|position|offset)[\"':=# ]{1,4}\d{1,12}+|tmp\.?\w{6,12}+"
     r"|(?:kwargs|arguments|args|input|input_value|params)\"?[:=\s]{1,6}\{(?:[^{}]++|\{[^{}]*+\})*+\})",
     [" at position 494", '"/tmp/tmpk2j4h5g6/a.py"', ' arguments: {"a": {"b": 1}}'],
     [" expected 3, got 2"],
 )
-STEP_COUNTER: Final = _bytes(r"step[\"':=# ]{1,4}\d{1,6}+", ["step 12/50"], ["two steps"])
-ELEMENT_IDS: Final = _bytes(
+STEP_COUNTER: Final = byte_pattern(r"step[\"':=# ]{1,4}\d{1,6}+", ["step 12/50"], ["two steps"])
+ELEMENT_IDS: Final = byte_pattern(
     r"(?:ref=|uid=|@e)[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
     ["[ref=e12]", "[31]<button>"],
     ["items[3] = 4"],
 )
-ITEM_BORDERS: Final = _bytes(r'(?:\}|"), ?[{"]', ['{"a":1},{"a":2}', '["a", "b"]'], ["a, b"])
-ITEM_NUMBERS: Final = _bytes(r"\n \d{1,2}\. ", ["\n 2. second hit"], ["\n 2.5 times"])
+ITEM_BORDERS: Final = byte_pattern(r'(?:\}|"), ?[{"]', ['{"a":1},{"a":2}', '["a", "b"]'], ["a, b"])
+ITEM_NUMBERS: Final = byte_pattern(r"\n \d{1,2}\. ", ["\n 2. second hit"], ["\n 2.5 times"])
 _SET_APART = r"(?:\[[^\n]{1,120}?\]++|<[^\n]{1,120}>|\([^\n()]{1,120}\)|[-=#*]{2,}+[^\n]{1,120}?[-=#*]{2,}+)"
-OPENING_ASIDE: Final = _bytes(
+OPENING_ASIDE: Final = byte_pattern(
     rf"^\s{{0,4}}+(?!\[[\"{{])(?:[\w@.-]{{0,20}}+ ?\[[^\n\]]{{1,60}}\]++(?=[:$#> ])|{_SET_APART}(?=\n))(?=\s*+\S)",
     ["out[3]: 4", "[op x7]\nok", "--- call 7 ---\nok"],
     ["[only this]", '["a", "b"]\nok'],
 )
-CLOSING_ASIDE: Final = _bytes(
+CLOSING_ASIDE: Final = byte_pattern(
     rf"\n {{0,4}}+{_SET_APART}\s{{0,4}}+\Z",
     ["ok\n<usage>1200 tokens</usage>", "ok\n(call 7)"],
     ["ok\n7 rows"],
 )
-CLOSING_TAG: Final = _bytes(r"</([\w-]{1,40}+)>\s{0,4}+\Z", ["</usage>\n"], ["</b> and more"])
-METER: Final = _bytes(
+CLOSING_TAG: Final = byte_pattern(r"</([\w-]{1,40}+)>\s{0,4}+\Z", ["</usage>\n"], ["</b> and more"])
+METER: Final = byte_pattern(
     r"\b(?:context|tokens?|credits?|cost|quota|budget)\b[^\n\d]{0,24}\d|\d[\d,.k]{0,12}+ (?:tokens|credits)"
     r"|^\s?#\d{1,9}+\s*+$|\d[\])]? ?[$>] ?$",
     ["context: 1200 of 200000", "1,200 tokens used", "#12", "me@box [12]$ "],
     ["1200 rows"],
 )
-SHARE_DONE: Final = _bytes(r"\d ?%|\d/\d", ["[ 45%]", "[120/9000]"], ["[7]"])
-DATA: Final = _bytes(
+SHARE_DONE: Final = byte_pattern(r"\d ?%|\d/\d", ["[ 45%]", "[120/9000]"], ["[7]"])
+DATA: Final = byte_pattern(
     r"(?<![A-Za-z0-9+/_=-])[A-Za-z0-9+/_-]{120,}+={0,2}|\[attachment [a-z]{8,24}\]",
     ["QUJD" * 40, "[attachment ghjkmnpqrs]"],
     ["a short word"],
 )
-PICTURE: Final = _bytes(
+PICTURE: Final = byte_pattern(
     r"(?i:image|base64|png|jpe?g|screenshot|\[attachment )|iVBOR|/9j/|UklGR|R0lGOD|JVBER",
     ['{"type": "image"', "iVBORw0K"],
     ["ACGTACGT"],
 )
-FIGURE: Final = _bytes(r"(?<![a-z\d.])-?\d[\d,]{0,15}+(?:\.\d{1,9}+)?", ["loss 0.25", "1,200 rows"], ["python3"])
-WORD: Final = _bytes(
+FIGURE: Final = byte_pattern(r"(?<![a-z\d.])-?\d[\d,]{0,15}+(?:\.\d{1,9}+)?", ["loss 0.25", "1,200 rows"], ["python3"])
+WORD: Final = byte_pattern(
     r"[a-z_]{2,}+|(?:[\xc2-\xdf][\x80-\xbf])++|[\xe0-\xf4][\x80-\xbf]++", ["ok", "да", "好"], ["1 + 2"]
 )
 """In Chinese or Japanese, each character is taken for a word."""
@@ -313,13 +313,13 @@ _FORBIDDEN = (
     r"(?:reject|denied|declin|refus|cancel|abgelehnt|n't |\bnot (?!found|exist)|said no)|is not (?:allowed|permitted)"
     r"|(?:nothing was|was not|wasn't) (?:executed|run)\b|拒绝|拒否|тклон"
 )
-FORBIDDEN: Final = _bytes(_FORBIDDEN, ["the user rejected this call"], ["user not found"])
-NOT_RUN: Final = _bytes(
+FORBIDDEN: Final = byte_pattern(_FORBIDDEN, ["the user rejected this call"], ["user not found"])
+NOT_RUN: Final = byte_pattern(
     rf"sh: .{{0,40}}(?:syntax error|unexpected eof)|{_FORBIDDEN}",
     ["the user doesn't want to proceed", "bash: syntax error near", "用户拒绝了此操作"],
     ["1 failed, 3 passed", "user not found"],
 )
-FAILURE: Final = _bytes(
+FAILURE: Final = byte_pattern(
     r"traceback \(most|error(?::(?! \(?(?:none|null|empty))| -| in | executing| occurred|\": ?[\"{]\w)"
     r"|exception:|fatal:|(?<![a-z] )usage:| failed:"
     r"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
@@ -328,17 +328,17 @@ FAILURE: Final = _bytes(
     ["error: no route", '{"ok": false}', "Ошибка: нет доступа"],
     ['{"error": null}', "0 errors", "error: (none)", "token usage: 900"],
 )
-BAD_EXIT: Final = _bytes(
+BAD_EXIT: Final = byte_pattern(
     r"(?:exit(?:ed with)?[ _](?:code|status)|return[ _]?code)[\":=> ]{1,3}-?[1-9]", ["exit code 2"], ["exit code: 0"]
 )
-EXIT_1: Final = _bytes(r"code[\\\":=> ]{1,4}1\b", ['"exit_code": 1}'], ["exit code 127"])
-PLAIN_NO: Final = _bytes(
+EXIT_1: Final = byte_pattern(r"code[\\\":=> ]{1,4}1\b", ['"exit_code": 1}'], ["exit code 127"])
+PLAIN_NO: Final = byte_pattern(
     r"^\s*+(?:command|process) failed with exit (?:code|status) 1\.?\s*+$",
     ["command failed with exit code 1"],
     ["command failed with exit code 127"],
 )
 """With no output, or from a command that only looks, this is how `grep` and `test` say no."""
-FINDING: Final = _bytes(
+FINDING: Final = byte_pattern(
     r"not found|\bno \w|not exist|not defined|unknown|assert|\bfailed [a-z]++[/.:_]|traceback|:\d{1,6}+[:)]"
     r"|nicht gefunden|introuvable|encontrad|不存在|未找到|見つかり|айден",
     ["no such file: a.py", "failed test_total", "a.py:12: error: bad type"],
@@ -349,7 +349,7 @@ _BUSY = (
     r"(?:queued|\w{0,20}in.progress|init:\d"
     r"|(?:runn|pend|process|wait|start|work|build|creat|deploy|provision|initializ|generat|load|terminat)ing)"
 )
-UNFINISHED: Final = _bytes(
+UNFINISHED: Final = byte_pattern(
     rf"(?:still |(?:status|state|phase)[\"':= ]{{1,5}}){_BUSY}|no new output|process running"
     r"|not (?:yet )?(?:ready|finished)|\"(?:done|ready|finished)\": ?false|check (?:back|again)"
     rf"|(?:\t|  )(?:container|pod)?{_BUSY}(?:\t|  | \d|/|\n|$)"
@@ -357,27 +357,29 @@ UNFINISHED: Final = _bytes(
     ['"state": "running"', "lint\tpending\t0", "task-7  running"],
     ["running the tests gave 3 failures"],
 )
-UNFINISHED_IF_SHORT: Final = _bytes(
+UNFINISHED_IF_SHORT: Final = byte_pattern(
     rf"(?:^\W{{0,4}}|\bis ){_BUSY}\W{{0,4}}$|in.progress|ing\.\.\.|\d% (?:complete|done)|\beta\b",
     ["pending", "40% complete"],
     ["3 pending reviews"],
 )
-TIMED_OUT: Final = _bytes(r"time[d_ ]{0,2}out", ["timed out waiting", '"timed_out": true'], ["no such session"])
-NO_SUCH_TOOL: Final = _bytes(
+TIMED_OUT: Final = byte_pattern(r"time[d_ ]{0,2}out", ["timed out waiting", '"timed_out": true'], ["no such session"])
+NO_SUCH_TOOL: Final = byte_pattern(
     r"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool"
     r"|no tool (?:with that name|named)"
     r"|tool (?:named )?(?:\S{1,100} )?(?:is |was )?(?:not found|not available|not registered|does not exist)",
     ["tool google not found", "no such tool available: a"],
     ["the tool could not find it"],
 )
-NOTHING_FOUND: Final = _bytes(
+NOTHING_FOUND: Final = byte_pattern(
     r"\b(?:no|0) (?:\w{1,20} ){0,4}(?:found|match|result|more)|\b(?:past|beyond) the end|\[\]",
     ["no known flaws were found", '{"orders": []}'],
     ["found 3 matches"],
 )
-RECEIPT: Final = _bytes(
+RECEIPT: Final = byte_pattern(
     r"(?<!\")success|\b(?:done|\w{2,20}ed|sent|set|written)\b",
     ["the file has been updated"],
     ['{"status": "success", "output": "prove that you are human"}'],
 )
-STAMPED: Final = _bytes(r"duration|elapsed|took|latency|wall time|request.?id", ["took 3 ms"], ["leaves at 10:05"])
+STAMPED: Final = byte_pattern(
+    r"duration|elapsed|took|latency|wall time|request.?id", ["took 3 ms"], ["leaves at 10:05"]
+)

@@ -6,8 +6,8 @@ from typing import Final
 from headway._core.policy import Wording
 from headway._core.state import Entry, Ruling, State
 from headway._core.turn import before
-from headway._core.weigh import Finding
 from headway._core.verdict import Verdict
+from headway._core.weigh import Finding
 
 MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""

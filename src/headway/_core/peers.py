@@ -65,7 +65,9 @@ def _streak(state: State, entry: Entry) -> Case:
         track = entry.track or FIRST
         longer = track.counts.get(Signal.SAME, count) if entry.call.effect is Effect.SEND else track.identical
         count = max(count, longer, key=lambda count: count.tries)
-    if entry.tool.lower() in lexicon.OPENCLAW_SHELLS and len(failing := _failing_commands(entry, history)) > len(streak):
+    if entry.tool.lower() in lexicon.OPENCLAW_SHELLS and len(failing := _failing_commands(entry, history)) > len(
+        streak
+    ):
         return Case(cases.VARIED, _calls(failing), failing[0])
     return Case(cases.UNCHANGED, count, last_try(state, entry))
 

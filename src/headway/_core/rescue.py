@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headway._core import messages, turn
 from headway._core.command import Effect
-from headway._core.compare import brought
+from headway._core.evidence import brought
 from headway._core.messages import MARK
 from headway._core.policy import Rescue
 from headway._core.state import Signal, State
