@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
-from headway._hosts.claude_code.hook import begun_by, cleaned
+from headway._hosts.claude_code.hook import cleaned
 from headway._hosts.claude_code.install import INSTALLER
 from headway._transcripts.families import FamilyReader, Member
 from headway._transcripts.interface import Format, Row, Run, Source
 from headway._wire.events import By, Responded
 from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
+from headway._wire.senders import sender_of
 
 _BOOKKEEPING: Final = ("queue-operation", "file-history-snapshot", "api-request-route")
 _ABOUT_A_SESSION: Final = ("ai-title", "custom-title", "agent-name", "last-prompt", "permission-mode")
-_NO_PROMPTS: Final = ("[Request interrupted", "<command-name>/compact", "<local-command-")
 _SUB_AGENTS: Final = "subagents/**/agent-*.jsonl"
 
 
@@ -69,10 +69,10 @@ class _Agent:
             self.add_prompt(message.get("content"), scheduled=is_new_prompt and row.get("turnOrigin") == "scheduled")
 
     def add_prompt(self, content: object, *, scheduled: bool = False) -> None:
-        text = text_of(content)
-        if not text.startswith(_NO_PROMPTS):
-            by: By = "schedule" if scheduled else begun_by(text)
-            self.timeline.start_turn(by if self._is_main or by != "person" else None)  # It is the parent's task.
+        typed_by: By | None = "person" if self._is_main else None  # A sub-agent's prompt is its parent's.
+        by = "schedule" if scheduled else sender_of(text_of(content), "claude-code") or typed_by
+        if by != "context" and by != "compaction":
+            self.timeline.start_turn(by)
 
 
 class _Session(FamilyReader):

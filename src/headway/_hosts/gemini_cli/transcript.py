@@ -8,15 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from headway._hosts.gemini_cli.hook import arguments, begun_by, cleaned
+from headway._hosts.gemini_cli.hook import arguments, cleaned
 from headway._hosts.gemini_cli.install import INSTALLER
 from headway._transcripts.families import FamilyReader, Member
 from headway._transcripts.interface import Format, Row, Run, Source
 from headway._wire.events import By
 from headway._wire.fields import first_of, keyword, label, object_at, objects, text_of, total, words_in
+from headway._wire.senders import sender_of
 
-_NO_PROMPTS: Final = ("<session_context>", "<state_snapshot>", "/compress")
-_NUDGES: Final = ("System: Potential loop detected", "[System: ", "Please continue.")
 _NO_RESPONSE: Final = "[The previous response was interrupted"
 
 
@@ -119,8 +118,8 @@ def _who_began(content: object) -> By | None:
     """None for a user message that asks nothing of the model."""
     if isinstance(content, list) and any(isinstance(part, dict) and "functionResponse" in part for part in content):
         return None
-    text = text_of(content).lstrip()
-    return None if text.startswith(_NO_PROMPTS) else "host" if text.startswith(_NUDGES) else begun_by(text)
+    by = sender_of(text_of(content), "gemini-cli") or "person"
+    return None if by == "context" or by == "compaction" else by
 
 
 def _outcome(call: Row) -> tuple[str, bool] | None:

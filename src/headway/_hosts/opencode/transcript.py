@@ -15,6 +15,7 @@ from headway._transcripts.interface import Database, Format, Reader, Row, Run, S
 from headway._transcripts.opening import rows_of, tables_in
 from headway._wire.events import By
 from headway._wire.fields import keyword, object_at, objects, total, words_in
+from headway._wire.senders import sender_of
 
 _TABLES: Final = {"session": {"message", "part"}, "session_v2": {"session_message"}}
 """Each version's table of sessions, and those that go with it."""
@@ -51,7 +52,7 @@ def _sender(role: str, info: Row, parts: list[Row]) -> By | None:
         return None
     if "text" in info or not all(part.get("synthetic") for part in sent):
         return "person"
-    return "event" if words_in(sent).startswith("<task ") else "host"
+    return "event" if sender_of(words_in(sent), "opencode") == "event" else "host"
 
 
 def _add_response(timeline: Member, info: Row, parts: list[Row]) -> None:
