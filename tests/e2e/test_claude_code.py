@@ -138,11 +138,8 @@ def test_a_script_can_tell_a_stop_by_the_result_and_its_own_last_hook_still_runs
     assert (program.home / "ended").exists()
 
 
-def test_a_stop_hook_does_not_keep_a_reply_that_chants_going(program, model):
+def test_a_finished_reply_is_not_cut_however_it_repeats_itself(program, model):
     program.install()
-    program.add_hook("Stop", """echo '{"decision": "block", "reason": "Go on."}'""")
-    script = model.script(*["Let me check that once more. " * 200] * 3)
-    done = program.turn(script)
+    done = program.turn(model.script("Let me check that once more. " * 200))
 
-    assert len(script.requests) == 1
-    assert "repeat itself" in done.stdout
+    assert not program.was_stopped(done)

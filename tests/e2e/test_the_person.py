@@ -83,20 +83,3 @@ def test_in_refuse_only_mode_the_users_stop_hook_runs_and_nothing_looks_like_a_s
     assert job.runs == 2
     assert (program.home / "notified").exists()
     assert not program.was_stopped(done)
-
-
-def test_hooks_as_the_first_release_installed_them_still_guard(program, model):
-    events = {
-        "claude-code": "UserPromptSubmit SubagentStart PreToolUse PostToolUseFailure PostToolBatch",
-        "codex": "UserPromptSubmit PreToolUse PostToolUse PreCompact",
-        "gemini-cli": "BeforeAgent BeforeTool AfterTool",
-    }
-    for event in events[program.name].split():
-        program.add_hook(event, f"{sys.executable} -m headway hook {program.name} || true")
-    if program.name == "codex":
-        program.approve()
-    job = Job(program)
-    program.turn(model.script(*[job.call] * 5))
-    assert job.runs == 2
-    program.turn(model.script(*[job.call] * 4), resume=True)
-    assert job.runs == 2 + 4

@@ -40,15 +40,15 @@ class Session:
         self.told += [reply["systemMessage"] for reply in replies if "systemMessage" in reply]
         return json.dumps([{key: each[key] for key in each.keys() - {"systemMessage"}} for each in replies])
 
-    def call(self, result="same", command="ls"):
+    def call(self, result="same", command="ls", **fields):
         """Whether it "ran", was "advised" or was "refused"."""
         call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"c{next(self._numbers)}"}
-        if '"deny"' in self.event(BEFORE[self.host], **call):
+        if '"deny"' in self.event(BEFORE[self.host], **call, **fields):
             return "refused"
         if self.host == "claude-code":
-            after = self.event("PostToolBatch", tool_calls=[call | {"tool_response": result}])
+            after = self.event("PostToolBatch", tool_calls=[call | {"tool_response": result}], **fields)
         elif self.host == "codex":
-            after = self.event("PostToolUse", **call, tool_response=result)
+            after = self.event("PostToolUse", **call, tool_response=result, **fields)
         else:
             after = self.event("AfterTool", **call, tool_response={"llmContent": result})
         return "advised" if "[headway]" in after else "ran"

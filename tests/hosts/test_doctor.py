@@ -105,6 +105,16 @@ def test_trust_is_not_assumed_when_codex_cannot_be_asked(home):
 def test_the_policy_that_applies_is_named(home):
     users = home.write(USERS_POLICY, 'preset = "redcode"')
     assert f"policy: {users} (preset redcode, mode enforce)" in doctor(home)[1]
+    projects = home.write("project/headway.toml", 'mode = "observe"')
+    status, output = doctor(home)
+    assert (status, "mode enforce" in output, f"headway trust {projects}" in output) == (0, True, True)
+    home.headway("trust", str(projects))
+    assert f"policy: {projects} over {users} (preset redcode, mode observe)\nstate" in doctor(home)[1]
+
+
+def test_a_pause_is_shown_once(home):
+    home.headway("pause")
+    assert doctor(home)[1].count("paused until") == 1
 
 
 @pytest.mark.parametrize(
@@ -133,6 +143,15 @@ def test_an_untested_major_version(home, monkeypatch, version, warned):
     home.headway("install", "claude")
     status, output = doctor(home)
     assert (status, "3.0.0 is untested" in output, "warning" in output) == (0, warned, warned)
+
+
+@pytest.mark.parametrize(("version", "status"), [("2.1.99", 1), ("2.1.117", 1), ("2.1.118", 0)])
+def test_the_oldest_claude_code_that_works(home, monkeypatch, version, status):
+    home.write("bin/claude", f"#!/bin/sh\necho '{version} (Claude Code)'\n").chmod(0o755)
+    monkeypatch.setenv("PATH", str(home.path / "bin"))
+    home.headway("install", "claude")
+    found, output = doctor(home)
+    assert (found, "too old" in output, "2.1.118 or later" in output) == (status, bool(status), True)
 
 
 @pytest.mark.parametrize(

@@ -67,6 +67,21 @@ def test_a_bad_policy(home, host):
 
 
 @each_host
+def test_a_pause_and_an_untrusted_policy_are_each_said_once_in_a_session(home, host):
+    session = installed(home, host)
+    home.write("project/headway.toml", "")
+    session.call(command="pwd")
+    home.headway("pause")
+    assert session.loop() == UNHINDERED
+    untrusted, paused = session.told
+    assert "headway trust" in untrusted and "paused until" in paused and "trust" not in paused
+
+    another = Session(home, host, "another")
+    another.event("SessionStart", source="startup")
+    assert another.told == [f"{untrusted}\n{paused}"]
+
+
+@each_host
 def test_a_damaged_database(home, host):
     session = installed(home, host)
     home.write(default_database(), "not a database" * 100)
@@ -95,6 +110,38 @@ def test_an_edit_that_a_fault_hid_leads_to_no_refusal(home, host):
         holder.execute("BEGIN EXCLUSIVE")
         session.call("", "sed -i s/a/b/ app.py")
     assert session.call() != "refused"
+
+
+def test_a_sub_agents_edit_that_a_fault_hid_is_its_parents_progress(home):
+    session = installed(home)
+    session.environment["HEADWAY_IDLE_SECONDS"] = "0"
+    assert [session.call(), session.call()] == GUARDED[:2]
+    with closing(sqlite3.connect(default_database(), isolation_level=None)) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        session.call("", "sed -i s/a/b/ app.py", agent_id="a")
+    session.event("SessionStart", source="compact")  # It has nothing of its own to store.
+    assert session.call() != "refused"
+
+
+def test_a_fault_is_noted_without_the_secret_that_it_quotes(home):
+    session = installed(home, "gemini-cli")
+    session.event("SessionStart")
+    session.event("AfterAgent", timestamp="API_KEY=swordfish")
+    session.event("BeforeAgent", prompt="Go on.")
+    assert "API_KEY=***" in fault(home)
+    notes = [content for path, content in home.files().items() if "hosts" in path.relative_to(home.path).parts]
+    assert notes and b"swordfish" not in b"".join(notes)
+
+
+@pytest.mark.parametrize("is_copilots", [True, False])
+def test_claude_codes_hook_stands_aside_when_copilot_cli_runs_it(home, monkeypatch, is_copilots):
+    installed(home)
+    monkeypatch.setenv("COPILOT_CLI", "1")
+    own = {"timestamp": "2026-01-01T00:00:00.000Z"} if is_copilots else {"tool_use_id": "c"}
+    call = {"hook_event_name": "PreToolUse", "session_id": "s", "tool_name": "Bash", "tool_input": {"command": "ls"}}
+    assert home.hook(call | own).stdout == b"{}\n"
+    doctor = home.headway("doctor")
+    assert (doctor.exit_code, "last fired: never" in doctor.output) == (0, is_copilots)
 
 
 def test_a_state_folder_that_cannot_be_made(home):

@@ -35,8 +35,8 @@ class Host:
 
 
 class ClaudeCode(Host):
-    def call(self, result="same", **fields):
-        call = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": f"c{next(self.numbers)}"}
+    def call(self, result="same", command="ls", **fields):
+        call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"c{next(self.numbers)}"}
         before = self.fire("PreToolUse", **call, **fields)
         if "continue" in before or "continue" in self.fire(
             "PostToolBatch", tool_calls=[call | {"tool_response": result}], **fields
@@ -102,6 +102,28 @@ def test_the_parents_next_prompt_leaves_a_background_agents_history_alone(claude
 
 def test_a_sub_agent_that_only_looks_excuses_no_repeat(claude):
     assert claude.loop(2) + claude.call(agent_id="a") + claude.call() == "rrrd"
+
+
+def test_a_sub_agents_one_edit_excuses_one_repeat_however_long_it_reads_on(claude):
+    claude.loop(2)
+    claude.call("", "sed -i s/a/b/ app.py", agent_id="a")
+    tries = [claude.call(f"This is {name}.", f"cat {name}", agent_id="a") and claude.call() for name in "bcdef"]
+    assert tries[0] == "r" and "d" in tries[:4]
+
+
+@pytest.mark.parametrize("module", [claude_code, codex, gemini_cli], ids=lambda module: module.__name__)
+def test_a_finished_reply_is_not_cut(tmp_path, module):
+    host, chant = Host(module, tmp_path), "Let me check that once more. " * 500
+    host.write({"id": "1", "type": "gemini", "content": chant})
+    event = "AfterAgent" if module is gemini_cli else "Stop"
+    assert host.fire(event, last_assistant_message=chant, turn_id="t") == {}
+
+
+def test_a_person_may_type_one_of_gemini_clis_own_phrases(tmp_path):
+    host = GeminiCli(gemini_cli, tmp_path)
+    host.loop(5)
+    host.fire("BeforeAgent", prompt="Please continue.")
+    assert host.call() == "r"
 
 
 def test_one_answer_to_each_of_many_reports_is_no_loop(claude):

@@ -89,16 +89,3 @@ def test_doctor_says_when_doom_loop_allow_leaves_opencode_unguarded(home, settin
     said = home.headway("install", "opencode").output
     done = home.headway("doctor")
     assert (done.exit_code, "doom_loop" in done.output, "doom_loop" in said) == (status, status, status)
-
-
-@pytest.mark.parametrize(("version", "status"), [("1.19.5", 0), ("opencode v2.2.5", 1)])
-def test_doctor_knows_that_opencode_2_rejects_the_first_plugin(home, monkeypatch, version, status):
-    home.write("bin/opencode", f"#!/bin/sh\necho {version}\n").chmod(0o755)
-    monkeypatch.setenv("PATH", str(home.path / "bin"))
-    home.headway("install", "opencode")
-    assert home.headway("doctor").exit_code == 0
-    header, launch, _ = (home.path / PLUGINS["opencode"]).read_text().split("\n", 2)
-    home.write(PLUGINS["opencode"], f"{header}\n{launch}\nexport const Headway = async () => ({{}});\n")
-    done = home.headway("doctor")
-    assert (done.exit_code, "opencode 2 rejects" in done.output) == (status, status)
-    assert "install it again" in done.output

@@ -17,12 +17,14 @@ from headway._folders import state_folder
 from headway._hosts import client, resident
 from tests.hosts.sessions import GUARDED, UNHINDERED, Session
 
+KEYS = ("SECRET_KEY", "LANGSMITH_API_KEY", "HOMEBREW_GITHUB_API_TOKEN", "LD_SDK_KEY", "LC_TOKEN", "TZ_KEY")
+
 
 @pytest.fixture
 def session(home):
     """With the resident ready."""
     home.headway("install", "claude-code")
-    session = Session(home, SECRET_KEY="hush")
+    session = Session(home, **dict.fromkeys(KEYS, "hush"))
     session.event("SessionStart", source="startup")
     wait_until(lambda: files(".socket"))
     return session

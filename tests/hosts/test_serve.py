@@ -109,6 +109,7 @@ def test_what_other_languages_write_for_no_error_and_a_whole_number(home):
         ({"op": "start_turn", "turn": 2, "by": "person"}, "allow"),
         ({"op": "start_turn", "turn": 2, "by": "host"}, "refuse"),
         ({"op": "changed"}, "allow"),
+        ({"op": "missed"}, "allow"),
         ({"op": "waited", "seconds": 30}, "allow"),
         ({"op": "end_step"}, "refuse"),
     ],
@@ -160,6 +161,11 @@ def test_the_text_of_different_responses_does_not_add_up(home, field):
     assert {reply["action"] for reply in replies} == {"allow"}
 
 
+def test_a_response_that_came_whole_is_not_cut_but_may_be_one_of_a_loop_of_replies(home):
+    replies = serve(*(request("end", 0, text=CHANT * 100, response=n) for n in range(6)))
+    assert [reply.get("rule") for reply in replies] == [None] * 5 + ["reply_repeat"]
+
+
 def test_two_agents_may_stream_at_once(home):
     replies = serve(*[said(CHANT, "r"), said("", "r", agent="helper")] * 100)
     assert [reply["action"] for reply in replies[-2:]] == ["stop", "allow"]
@@ -198,3 +204,27 @@ def test_an_agent_that_shares_its_files_hears_which_calls_changed_them(home):
     )
     replies = serve(*(each for pair in pairs for each in pair))
     assert [reply.get("changed") for reply in replies[1::2]] == [True, None, None]
+
+
+@pytest.mark.parametrize(
+    ("editor", "action"),
+    [({"agent": "a"}, "allow"), ({"conversation": "d", "parent": "c"}, "allow"), ({"conversation": "d"}, "refuse")],
+    ids=str,
+)
+def test_a_sub_agents_edit_is_its_parents_progress(home, editor, action):
+    edit = request("check", 9, tool="write_file", args={"path": "a"}), request("record", 9, result="Wrote a.")
+    assert actions(serve(*repeats(2), *(each | editor for each in edit), *repeats(3)[-2:]))[-1] == action
+
+
+def test_an_edit_in_a_request_that_failed_leads_to_no_refusal(home):
+    *_, failed, third = serve(*repeats(2), request("record", 9, call_id=None), repeats(3)[-2])
+    assert ("fault" in failed, third["action"]) == (True, "allow")
+
+
+@pytest.mark.parametrize(
+    ("text", "by", "action"), [("Stop hook feedback:\nGo on.", "host", "refuse"), ("Go on.", "person", "allow")]
+)
+def test_a_hosts_own_message_is_known_by_its_text(home, text, by, action):
+    message = request("start_turn", 0, turn=2, by="person", text=text)
+    *_, told, third = serve(*repeats(2), message, repeats(3, turn=2)[-2])
+    assert (told["by"], third["action"]) == (by, action)

@@ -13,6 +13,9 @@ const UNGUARDED = {
 };
 
 export class Child {
+  // How often something was kept from the guard. It may have been an edit.
+  faults = 0;
+
   #launch;
   #process;
   #waiting = [];
@@ -26,7 +29,10 @@ export class Child {
     return new Promise((resolve) => {
       const line = JSON.stringify({ version: 1, ...request });
       const child = this.start();
-      if (!child) return resolve(UNGUARDED);
+      if (!child) {
+        this.faults++;
+        return resolve(UNGUARDED);
+      }
       const waiter = { resolve };
       // A busy host may not have read a reply that came in time, so let it read the pipe once more.
       const overdue = () => setTimeout(() => this.#waiting.includes(waiter) && this.#fail(child, late), 50);
@@ -47,19 +53,18 @@ export class Child {
     let child;
     try {
       // In a process group of its own, so that a signal meant for the host is not taken for a fault.
-      child = this.#process = spawn(python, args, { windowsHide: true, detached: process.platform !== "win32" });
-      let said = "";
+      const options = { stdio: ["pipe", "pipe", "ignore"], windowsHide: true, detached: process.platform !== "win32" };
+      child = this.#process = spawn(python, args, options);
       child.on("error", (error) => this.#fail(child, `did not start: ${error.message}`));
       child.on("close", (code, signal) => {
         // A service manager ends all of a host's processes at once. If the host lives on, it starts another child.
         if (signal === "SIGTERM" && child === this.#process && !this.#waiting.length) this.#process = undefined;
-        this.#fail(child, `ended (${signal ?? `status ${code}`}) ${said.trim().split("\n").pop()}`);
+        this.#fail(child, `ended (${signal ?? `status ${code}`})`);
       });
-      child.stderr.on("data", (data) => (said = (said + data).slice(-1000)));
       createInterface({ input: child.stdout })
         .on("line", (line) => this.#take(child, line))
         .on("error", () => {});
-      for (const pipe of [child.stdin, child.stdout, child.stderr]) {
+      for (const pipe of [child.stdin, child.stdout]) {
         pipe.on("error", () => {}); // "close" follows.
         pipe.unref?.();
       }
@@ -81,12 +86,19 @@ export class Child {
     };
   }
 
-  noteFault(fault) {
+  // An error's message may quote a secret, which only Python could mask. So only its kind and place are kept.
+  noteFault(error) {
+    const place = String(error?.stack).match(/^\s+at .*:\d+:\d+\)?$/m)?.[0].trim() ?? "";
+    this.#note(`${error?.name ?? "an error"} ${place}`);
+  }
+
+  #note(fault) {
+    this.faults++;
     try {
       const state = process.env.XDG_STATE_HOME || join(homedir(), ".local", "state");
       const file = resolvePath(state, "headway", this.#launch.faultFile);
       mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-      writeFileSync(file, `in the plugin: ${String(fault).trim().slice(0, 2000)}\n`);
+      writeFileSync(file, `in the plugin: ${fault}\n`, { mode: 0o600 });
     } catch {} // `doctor` reports a folder that cannot be written to.
   }
 
@@ -102,7 +114,7 @@ export class Child {
     if (child !== this.#process) return;
     this.#process = undefined;
     this.#restUntil = Date.now() + this.#launch.restMs;
-    this.noteFault(`${this.#launch.command[0]} ${what}`);
+    this.#note(`${this.#launch.command[0]} ${what}`);
     for (const waiter of this.#waiting.splice(0)) settle(waiter, UNGUARDED);
     if (child?.pid) child.kill("SIGKILL");
   }

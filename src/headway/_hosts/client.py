@@ -28,6 +28,8 @@ def main(host: str) -> None:
     given = b""
     try:
         given = sys.stdin.buffer.read(MOST_BYTES + 1)
+        if len(given) > MOST_BYTES:
+            raise ValueError("a payload may be 64 MB at most")
         reply = _reply((host, sys.orig_argv, posix.environ, _working_folder(), given))
         _signal.alarm(0)
     except (Exception, Overdue) as error:
@@ -57,18 +59,14 @@ def resident_name() -> str:
     return f"{int.from_bytes(ascii(facts).encode()) % (2**61 - 1):x}"
 
 
-def is_private(folder: bytes) -> bool:
-    status = posix.stat(folder)
-    return status.st_uid == posix.geteuid() and not status.st_mode & 0o077
-
-
 def connected(folder: bytes, name: str) -> _socket.socket:
     """A socket's path may have only about 100 bytes, so it is reached from inside its folder."""
     back, connection = _working_folder(), _socket.socket(_socket.AF_UNIX)
     connection.settimeout(_GREETING_SECONDS)
     try:
         posix.chdir(folder)
-        if not is_private(b"."):
+        status = posix.stat(b".")
+        if status.st_uid != posix.geteuid() or status.st_mode & 0o077:
             raise PermissionError("other users could reach the socket")
         connection.connect(name + ".socket")
     except OSError:
@@ -85,10 +83,13 @@ def received(connection: _socket.socket) -> bytes:
 
 def _reply(request: tuple[str, list[str], dict[bytes, bytes], str, bytes]) -> bytes:
     folder = resident_folder(posix.environ) if posix.environ.get(b"HEADWAY_IDLE_SECONDS") != b"0" else None
+    connection, hung = None, False
     try:
-        connection, hung = _greeted(folder) if folder else None, False
+        connection = _greeted(folder) if folder else None
+    except PermissionError:
+        folder = None
     except OSError as error:
-        connection, hung = None, isinstance(error, TimeoutError)
+        hung = isinstance(error, TimeoutError)
     if connection:
         # From here on the request is never tried twice, which could count its call twice.
         connection.settimeout(None)
@@ -98,12 +99,14 @@ def _reply(request: tuple[str, list[str], dict[bytes, bytes], str, bytes]) -> by
             raise ConnectionError("the resident process ended before it answered")
         return bytes(marshal.loads(answer))
     _find_packages()
-    from headway._hosts import hook, resident
+    from headway._hosts import hook
 
     with hook.Hook() as alone:
         reply = alone.reply(*request)
     if folder:
-        resident.start(folder, replacing=hung)
+        from headway._hosts import launch
+
+        launch.start(folder, resident_name(), replacing=hung)
     return reply
 
 

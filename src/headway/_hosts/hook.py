@@ -9,7 +9,6 @@ import msgspec
 
 from headway._guard import Guard
 from headway._hosts import HOOKED, journal, module_of
-from headway._hosts.client import MOST_BYTES
 from headway._hosts.live import Guards
 
 _Json = dict[str, Any]
@@ -32,6 +31,8 @@ class Hook:
         """What to print. `command` is the client's whole command line."""
         self._faults.clear()
         try:
+            if _is_lent_to_copilot(host, environ, given):
+                return b"{}\n"
             payload = _payload(given)
             if journal.is_answered(host, command, given):
                 return b"{}\n"
@@ -40,8 +41,10 @@ class Hook:
             adapter = module_of(host, "hook")
             live = self._guards.get(adapter.project_folder(payload, env) or cwd, env)
             session, agent = _whose(host, payload)
-            if journal.take_missed(session, agent):  # It may have been an edit, so no refusal may rest on its absence.
-                live.guard.conversation(session, agent=agent).changed()
+            if journal.take_missed(session, agent):
+                chat = live.guard.conversation(session, agent=agent)
+                chat.missed()
+                chat.start_turn(by="host")  # It only has the store write that now, as this process may not last.
             reply = adapter.respond(live.guard, payload, f"{host}:", env)
             if live.fault:
                 journal.note_fault(host, live.fault)
@@ -70,9 +73,15 @@ def load() -> None:
         chat.record(f"1 test failed at 10:00:0{step}", call_id=verdict.call_id)
 
 
+def _is_lent_to_copilot(host: str, environ: dict[bytes, bytes], given: bytes) -> bool:
+    """Copilot CLI also runs the hooks in a project's `.claude` folder, with payloads of its own.
+
+    A Claude Code that it started inherits the variable, but puts no time in its payloads.
+    """
+    return host == "claude-code" and b"COPILOT_CLI" in environ and "timestamp" in json.loads(given)
+
+
 def _payload(given: bytes) -> _Json:
-    if len(given) > MOST_BYTES:
-        raise ValueError("a payload may be 64 MB at most")
     try:
         payload = msgspec.json.decode(given)
     except ValueError:  # JavaScript cuts text between the halves of a surrogate pair, which only `json` accepts.
@@ -90,7 +99,8 @@ def _printed(host: str, payload: _Json, reply: _Json, notice: str | None, fault:
     session, agent = _whose(host, payload)
     if fault:
         journal.note_fault(host, fault)
-        journal.note_missed(session, agent)
+        for each in {agent, None}:  # A sub-agent's edit is its parent's progress too.
+            journal.note_missed(session, each)
     # What is said in a sub-agent may never reach the screen, so it waits for the main agent.
     if (notice or fault) and not agent:
         lines = [reply.get("systemMessage"), journal.news(session, notice, fault)]

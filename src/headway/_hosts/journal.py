@@ -32,7 +32,7 @@ def note_fired(host: str) -> None:
 
 
 def note_fault(host: str, text: str) -> None:
-    _write(fault_file(host), text[:2000] + "\n")
+    _write(fault_file(host), masked(text, 2000) + "\n")
 
 
 def forget_fault(host: str) -> None:
@@ -45,8 +45,8 @@ def described(error: BaseException, where: str | None = None) -> str:
 
 
 def news(session: str, notice: str | None, fault: str | None) -> str | None:
-    """What the person has yet to hear in this session: each notice about the policy, and the first fault."""
-    lines = [notice] if notice and _is_untold(session, notice) else []
+    """What the person has yet to hear in this session: each line about the policy or a pause, and the first fault."""
+    lines = [line for line in (notice or "").splitlines() if _is_untold(session, line)]
     if fault and _is_untold(session, "a fault"):
         cause = "".join(each if each.isprintable() else " " for each in masked(fault, 300))
         lines.append(f"Headway has a fault, so calls may run unguarded ({cause}). See `headway doctor`.")
@@ -54,7 +54,7 @@ def news(session: str, notice: str | None, fault: str | None) -> str | None:
 
 
 def note_missed(session: str, agent: object) -> None:
-    """The guard did not hear of one of this agent's events."""
+    """The guard did not hear of one of this agent's events. The process that gets the next one tells it so."""
     _write(_missed_file(session, agent), "")
 
 

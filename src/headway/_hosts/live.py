@@ -18,7 +18,7 @@ _MOST_GUARDS: Final = 16
 class Live(NamedTuple):
     guard: Guard
     notice: str | None
-    """One line for the person. It is the same at every call, so show it once in a session."""
+    """Lines for the person. They come again at every call, so show each once in a session."""
     fault: str | None
     """Why every call will be allowed."""
 

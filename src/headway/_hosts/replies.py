@@ -5,8 +5,9 @@ from types import MappingProxyType
 from typing import Any, Final
 
 from headway._core.verdict import Verdict
-from headway._guard import Conversation
+from headway._guard import Conversation, Guard
 from headway._wire.events import By
+from headway._wire.senders import sender_of
 
 Payload = dict[str, Any]
 Reply = dict[str, Any]
@@ -24,10 +25,16 @@ def begin_turn(chat: Conversation, turn_id: str | None, by: By | None) -> None:
         chat.start_turn(turn_id, by="host")
 
 
-def pass_on_changes(sub_agent: Conversation, main: Conversation) -> None:
-    """They share their files, so the main agent's next test is no repeat once a sub-agent has changed something."""
-    if sub_agent.status().changes:
-        main.changed()
+def begun_by(message: str, host: str | None, otherwise: By | None = "person") -> By | None:
+    """Who began a turn, as far as the text of its message shows."""
+    sender = sender_of(message, host)
+    return sender if sender in ("host", "event", "schedule") else otherwise
+
+
+def chat_of(guard: Guard, session: str, agent: str | None, project: str | None) -> Conversation:
+    """A sub-agent's history, or else the main agent's."""
+    main = guard.conversation(session, project=project)
+    return guard.conversation(session, agent=agent, project=project, parent=main) if agent else main
 
 
 def is_held_stop(chat: Conversation, verdict: Verdict) -> bool:
@@ -37,10 +44,10 @@ def is_held_stop(chat: Conversation, verdict: Verdict) -> bool:
 
 
 def judge_reply(chat: Conversation, text: str | None) -> Verdict:
-    """Judge a whole response that made no call."""
-    response = chat.response()
-    verdict = response.feed(text or "")
-    return verdict if verdict.action == "stop" else response.end()
+    """Judge a response that made no call, and that the model has ended by itself."""
+    response = chat.response(finished=True)
+    response.feed(text or "")
+    return response.end()
 
 
 def denial(message: str | None) -> Reply:

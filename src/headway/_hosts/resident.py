@@ -2,8 +2,6 @@
 
 It only accepts connections, and passes each to a worker: a fork of itself that answers one request at a time. A request
 that finds no worker free gets a new one, so one that is slow, or stuck in a pattern, holds up no other.
-
-Its folder has NAME.socket and NAME.lock. It holds that lock for as long as it lives, and ends if the file goes.
 """
 
 import fcntl
@@ -18,44 +16,10 @@ import time
 from contextlib import closing, suppress
 from typing import Final, NoReturn
 
-from headway._hosts import client, hook
+from headway._hosts import client, hook, launch
 
-IDLE_SECONDS: Final = 900
 _LOOK_SECONDS: Final = 5
 _MOST_IDLE_WORKERS: Final = 3
-_INHERITED: Final = ("HOME", "XDG_STATE_HOME", "TMPDIR", "TZ", "LANG", "LC_", "LD_", "DYLD_", "PYTHONUSERBASE")
-"""Prefixes of the variables that it keeps. It outlives the session that started it, so it must hold no API key."""
-
-
-def start(folder: bytes, *, replacing: bool = False) -> None:
-    """Unless it is running or starting. Where it cannot be started, each client answers by itself."""
-    import subprocess
-
-    name = client.resident_name()
-    path = os.path.join(os.fsdecode(folder), f"{name}.lock")
-    idle = os.environ.get("HEADWAY_IDLE_SECONDS", "")
-    with suppress(OSError):
-        for each in (os.path.dirname(folder), folder):
-            os.makedirs(each, 0o700, exist_ok=True)
-        if not client.is_private(folder):
-            return
-        if replacing:
-            _kill(path)
-        with open(path, "a") as lock:
-            if not _is_held(lock.fileno()):
-                lock.truncate(0)
-                arguments = [name, str(lock.fileno()), idle if idle.isdecimal() else str(IDLE_SECONDS)]
-                process = subprocess.Popen(
-                    [sys.executable, "-EP", "-m", __name__, *arguments],
-                    cwd=folder,
-                    env={key: value for key, value in os.environ.items() if key.startswith(_INHERITED)},
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    pass_fds=[lock.fileno()],
-                    start_new_session=True,
-                )
-                lock.write(str(process.pid))
 
 
 def stop(environ: dict[str, str] | None = None) -> None:
@@ -70,28 +34,11 @@ def stop(environ: dict[str, str] | None = None) -> None:
         with suppress(OSError), open(f"{path}.lock") as lock:
             os.remove(f"{path}.lock")
             deadline = time.monotonic() + client.DEADLINE_SECONDS
-            while _is_held(lock.fileno()) and time.monotonic() < deadline:
+            while launch.is_held(lock.fileno()) and time.monotonic() < deadline:
                 with suppress(OSError):
                     client.connected(folder, name).close()  # Wakes it.
                 time.sleep(0.01)
             os.remove(f"{path}.socket")
-
-
-def _is_held(lock: int) -> bool:
-    """If it is not, the caller now holds it."""
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    return False
-
-
-def _kill(lock_path: str) -> None:
-    """Only while the lock is held is the number in it still the resident's."""
-    with suppress(OSError, ValueError), open(lock_path) as lock:
-        if _is_held(lock.fileno()):
-            os.remove(lock_path)
-            os.kill(int(lock.read()), signal.SIGKILL)
 
 
 class _Resident:

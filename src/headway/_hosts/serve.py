@@ -9,9 +9,10 @@ from typing import Any, BinaryIO, Final, Literal, TypeVar
 import msgspec
 
 from headway._core.verdict import Verdict
-from headway._guard import Conversation, Response
+from headway._guard import Conversation, Guard, Response
 from headway._hosts import HOOKED, NAMES, journal, module_of, screen
 from headway._hosts.live import Guards
+from headway._hosts.replies import begun_by, judge_reply
 from headway._hosts.tails import only_seen
 
 VERSION: Final = 1
@@ -26,9 +27,10 @@ _ALLOW: Final[_Reply] = {"action": "allow"}
 
 
 class _Request(msgspec.Struct):
-    op: Literal["check", "record", "cancel", "start_turn", "end_step", "changed", "waited", "feed", "end"]
+    op: Literal["check", "record", "cancel", "start_turn", "end_step", "changed", "missed", "waited", "feed", "end"]
     conversation: str
     agent: str | None = None
+    parent: str | None = None
     turn: _Id = None
     by: Literal["person", "schedule", "event", "host"] | None = None
     step: _Id = None
@@ -61,17 +63,20 @@ class Server:
 
     def reply(self, line: bytes) -> _Reply:
         self._faults.clear()
-        conversation = notice = bad_policy = fault = None
+        conversation = chat = notice = bad_policy = fault = None
         try:
             fields = _parsed(line)
             conversation = fields.get("conversation")
             request = msgspec.convert(fields, _Request)
             folder = request.folder or os.getcwd()
             guard, notice, bad_policy = self._guards.get(folder)
-            reply = self._done(guard.conversation(request.conversation, agent=request.agent, project=folder), request)
+            chat = _chat_of(guard, request, folder)
+            reply = self._done(chat, request)
             self._raise_any_fault()
         except Exception as error:
             reply, fault = _ALLOW, journal.described(error)
+            if chat:
+                chat.missed()
         told = journal.news(conversation, notice, fault) if isinstance(conversation, str) else None
         if bad_policy:
             reply, fault = _ALLOW, bad_policy
@@ -85,8 +90,10 @@ class Server:
         self._guards.close()
 
     def _done(self, chat: Conversation, request: _Request) -> _Reply:
+        message = request.text if request.op == "start_turn" else None
+        by = begun_by(message, self._host, request.by) if message else request.by
         if request.turn is not None or request.op == "start_turn":
-            chat.start_turn(_label(request.turn), by=request.by)
+            chat.start_turn(_label(request.turn), by=by)
             self._raise_any_fault()  # The last turn's history must not judge this one's calls.
         match request.op:
             case "check" | "record":
@@ -99,9 +106,11 @@ class Server:
                 chat.end_step()
             case "changed":
                 chat.changed()
+            case "missed":
+                chat.missed()
             case "waited":
                 chat.waited(_needed(request.seconds, "seconds"))
-        return _ALLOW
+        return _ALLOW | {"by": message and by}
 
     def _on_call(self, chat: Conversation, request: _Request) -> _Reply:
         tool, args, result, error = request.tool, request.args, request.result, request.error
@@ -123,8 +132,10 @@ class Server:
         agent, name = (request.conversation, request.agent), (_label(request.turn), _label(request.response))
         found = self._responses.pop(agent, None)
         response = found[1] if found and found[0] == name else chat.response()
+        if request.op == "end" and request.called:
+            return Verdict("allow", "")
         if request.op == "end":
-            return Verdict("allow", "") if request.called else response.end()
+            return response.end() if request.text is None else judge_reply(chat, request.text)
         self._responses[agent] = name, response
         if len(self._responses) > _MOST_RESPONSES:  # A host may drop a response without a word.
             del self._responses[next(iter(self._responses))]
@@ -166,6 +177,12 @@ def _parsed(line: bytes) -> dict[str, Any]:
     if not isinstance(fields, dict) or fields.get("version") != VERSION:
         raise ValueError(f'expected an object with "version": {VERSION}')
     return fields
+
+
+def _chat_of(guard: Guard, request: _Request, folder: str) -> Conversation:
+    parent_id = request.parent or (request.agent and request.conversation)
+    parent = guard.conversation(parent_id) if parent_id else None
+    return guard.conversation(request.conversation, agent=request.agent, project=folder, parent=parent)
 
 
 def _reply_with(verdict: Verdict, request: _Request, tool: str | None = None, args: object = None) -> _Reply:

@@ -5,6 +5,8 @@ import { Child } from "./child.js";
 const MOST_REMEMBERED = 1000;
 // Streamed text goes to the child in pieces of at least this many characters.
 const PIECE = 256;
+// Each piece waits this long. A response that ends meanwhile was ended by the model, and must not be cut.
+const SETTLE_MS = 200;
 // A response is cut within about this many characters of where it began to repeat itself.
 const JUNK = 4000;
 
@@ -36,8 +38,6 @@ export class Session {
   turn;
   step;
   parent;
-  // An agent and its sub-agents share a count of edits, as each may change what the others see.
-  family = { edits: 0, isShared: false };
   // The verdict that ended the turn, for as long as it holds.
   stop;
   // Another plugin changed a result after it was recorded, so no refusal may quote one.
@@ -46,77 +46,71 @@ export class Session {
   #child;
   #tell;
   #told = new Set();
-  #editsKnown = 0;
-  #lastEdit;
-  #missedSomething = false;
+  #faultsKnown;
   #response;
 
   // `tell(line)` shows a line to the person.
   constructor(child, tell) {
     this.#child = child;
+    this.#faultsKnown = child.faults;
     this.#tell = child.safely(tell);
   }
 
-  // The two may come from different copies of this class, so neither can touch the other's private fields.
-  joinParent(parent) {
-    this.parent = parent;
-    this.family = parent.family;
-    this.family.isShared = true;
-    this.#editsKnown = this.family.edits;
-  }
-
   // `by` is "person", "schedule", "event" or "host". Without it, history starts afresh and nothing more is claimed.
-  startTurn(turn, by) {
+  // Given the message's `text`, the child knows better who sent it.
+  async startTurn(turn, by, text) {
     this.turn = turn;
     if (by !== "host") this.stop = undefined;
-    return this.#ask({ op: "start_turn", by });
+    const reply = await this.#ask({ op: "start_turn", by, text });
+    if (text && reply.by !== "host") this.stop = undefined;
   }
 
   startStep() {
     this.step = randomUUID();
   }
 
-  async check(call) {
-    if (this.#missedSomething || this.#editsKnown !== this.family.edits) {
-      this.#missedSomething = false;
-      this.#editsKnown = this.family.edits;
-      this.#ask({ op: "changed" }); // The child takes requests in order.
+  check(call) {
+    if (this.#faultsKnown !== this.#child.faults) {
+      this.#faultsKnown = this.#child.faults;
+      this.#ask({ op: "missed" }); // The child takes requests in order.
     }
+    if (this.#response) this.#response.isOver = true;
     return this.#ask({ op: "check", step: this.step, ...call });
   }
 
-  async record(call) {
-    const verdict = await this.#ask({ op: "record", step: this.step, shares: this.family.isShared, ...call });
-    // The same edit again changes nothing. If it counted, two agents that each repeat one would excuse each other.
-    const edit = verdict.changed && JSON.stringify([call.tool, call.args]);
-    if (edit && edit !== this.#lastEdit) {
-      this.#lastEdit = edit;
-      this.family.edits++;
-      this.#editsKnown++;
-    }
-    return verdict;
+  record(call) {
+    return this.#ask({ op: "record", step: this.step, ...call });
   }
 
   waited(seconds) {
     return this.#ask({ op: "waited", seconds });
   }
 
-  // Takes a piece of the response with this id. Resolves to the verdict, once only, if the response should be cut.
-  async feed(id, kind, text) {
-    if (this.#response?.id !== id) this.#response = { id, unsent: { reasoning: "", text: "" } };
+  // Takes a piece of the response with this id. If the response should be cut, `cut(verdict)` is called, once only.
+  feed(id, kind, text, cut) {
+    if (this.#response?.id !== id) this.#response = { id, said: "", unsent: { reasoning: "", text: "" } };
     const response = this.#response;
-    if (response.cut || (response.unsent[kind] += text).length < PIECE) return;
-    const verdict = await this.#send(response, kind);
-    if (verdict.action !== "stop" || response.cut || !this.stop) return; // Without `stop`, a new turn has begun.
-    response.cut = true;
-    return verdict;
+    response.isOver = false;
+    if (response.isCut) return;
+    if (kind === "text") response.said += text;
+    const wasDue = response.unsent[kind].length >= PIECE;
+    if ((response.unsent[kind] += text).length < PIECE || wasDue) return;
+    const send = this.#child.safely(async () => {
+      const piece = response.unsent[kind];
+      response.unsent[kind] = "";
+      if (response.isOver || response !== this.#response) return;
+      const verdict = await this.#ask({ op: "feed", response: id, kind, text: piece });
+      if (verdict.action !== "stop" || response.isCut || !this.stop) return; // Without `stop`, a new turn has begun.
+      response.isCut = true;
+      await cut(verdict);
+    });
+    setTimeout(send, SETTLE_MS);
   }
 
-  // Ends a response that made no call. If such replies have become a loop, `stop` is set.
-  endReply(id) {
-    const response = this.#response?.id === id ? this.#response : { id, unsent: {} };
-    for (const [kind, text] of Object.entries(response.unsent)) if (text) this.#send(response, kind);
-    return this.#ask({ op: "end", response: id });
+  // Judges a response that has ended with no call. If such replies have become a loop, `stop` is set.
+  endReply(id, text = this.#response?.id === id ? this.#response.said : "") {
+    if (this.#response) this.#response.isOver = true;
+    return this.#ask({ op: "end", response: id, text });
   }
 
   // Shows the line unless it has been shown already.
@@ -126,20 +120,11 @@ export class Session {
     return this.#tell(line);
   }
 
-  #send(response, kind) {
-    const text = response.unsent[kind];
-    response.unsent[kind] = "";
-    return this.#ask({ op: "feed", response: response.id, kind, text });
-  }
-
   async #ask(request) {
     const { conversation, folder, turn, unseen } = this;
-    const verdict = await this.#child.ask({ conversation, folder, turn, unseen, ...request });
-    // The guard may have missed an edit, which must not lead to a refusal later.
-    if (verdict.fault) this.#missedSomething = true;
+    const parent = this.parent?.conversation;
+    const verdict = await this.#child.ask({ conversation, parent, folder, turn, unseen, ...request });
     if (verdict.notice) this.tellOnce(verdict.notice);
-    // A shared plugin may meet an older Headway, which words no line.
-    if (verdict.action !== "allow") verdict.line ??= `[headway] ${verdict.reason}.`;
     if (verdict.action === "stop" && turn === this.turn) this.stop ??= verdict;
     return verdict;
   }

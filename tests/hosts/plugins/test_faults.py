@@ -1,6 +1,7 @@
 """Whatever is wrong with Headway, every call runs, the person is told once, and `doctor` names the cause."""
 
 import os
+import signal
 import sqlite3
 import sys
 from contextlib import closing
@@ -34,6 +35,11 @@ def test_a_dead_or_hung_child(host, body, cause):
     assert cause in doctor_after_an_unhindered_loop(host)
 
 
+def test_the_note_of_a_fault_holds_nothing_that_the_child_said(host):
+    host.relaunch(command=["/bin/sh", "-c", "echo the password is swordfish >&2; exit 3"])
+    assert "swordfish" not in doctor_after_an_unhindered_loop(host)
+
+
 def test_a_bad_policy(host):
     host.home.write(USERS_POLICY, "refuse_after = 3\n")
     assert "refuse_after" in doctor_after_an_unhindered_loop(host)
@@ -57,6 +63,20 @@ def test_an_edit_that_a_fault_hid_causes_no_refusal(host):
     host.call("write", {"path": "a", "content": "b"}, "Wrote a.")
     policy.unlink()
     assert REFUSAL not in host.call()
+
+
+def test_an_edit_that_a_dead_child_hid_causes_no_refusal(host, tmp_path):
+    pid, broken = tmp_path / "pid", tmp_path / "broken"
+    script = f'[ -e "{broken}" ] && exit 3; echo $$ >"{pid}"; exec "$@"'
+    serve = [sys.executable, "-m", "headway", "serve", host.name]
+    host.relaunch(command=["/bin/sh", "-c", script, "sh", *serve], restMs=0)
+    host.say()
+    host.loop(2)
+    broken.touch()
+    os.kill(int(pid.read_text()), signal.SIGKILL)
+    host.call("write", {"path": "a", "content": "b"}, "Wrote a.")
+    broken.unlink()
+    assert [REFUSAL in result for result in host.loop(4)][::3] == [False, True]
 
 
 def test_a_child_that_died_is_replaced_after_a_rest(host, tmp_path):

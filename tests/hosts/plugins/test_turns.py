@@ -67,6 +67,9 @@ def test_a_pause_reaches_a_running_plugin(host):
     host.loop(2)
     host.home.headway("pause")
     assert host.loop(4) == [ANSWER] * 4
+    host.finish()
+    (line,) = host.shown
+    assert "paused until" in line
 
 
 def test_the_mode_variable_reaches_the_child(host, monkeypatch):
@@ -100,6 +103,17 @@ def test_only_a_sub_agents_edit_lets_its_parent_test_again(host, tool, failed, r
     assert sum(result.startswith(ANSWER) for result in results) == runs
 
 
+def test_an_edit_by_a_parent_or_a_sibling_lets_a_sub_agent_test_again(host):
+    host.say()
+    host.spawn("a")
+    host.spawn("b")
+    for editor in ("main", "b"):
+        host.loop(2, session="a")
+        host.call("write", {"path": editor}, f"Wrote {editor}.", session=editor)
+    assert REFUSAL not in host.call(session="a")
+    assert host.runs == 7
+
+
 def test_a_sub_agent_that_repeats_one_edit_excuses_nothing(host):
     host.home.write(USERS_POLICY, "[tools.write]\nunlimited = true\n")
     host.say()
@@ -126,10 +140,19 @@ def test_a_chant_is_cut_once(host):
     assert [what for what, _ in host.asked].count("abort") == len(host.shown) == 1
 
 
+def test_a_response_that_the_model_ended_by_itself_is_not_cut(host):
+    host.say()
+    host.reply(CHANT * 150)
+    host.finish()
+    host.say("host")
+    assert (host.call(), host.ended, host.shown) == (ANSWER, False, [])
+
+
 def test_long_honest_text_is_left_alone(host):
     host.say()
     for number in range(300):
         host.stream(f"| item {number} | {number * 37 % 101} | {'yes' if number % 3 else 'no'} |\n")
+    host.hook("pause", 0.5)
     assert (host.call(), host.ended) == (ANSWER, False)
 
 

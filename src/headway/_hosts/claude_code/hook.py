@@ -18,26 +18,31 @@ from headway._hosts.replies import (
     Payload,
     Reply,
     begin_turn,
+    begun_by,
+    chat_of,
     denial,
     ending,
     is_held_stop,
     judge_reply,
-    pass_on_changes,
     with_context,
 )
 from headway._hosts.tails import Tail
-from headway._wire.events import By
 from headway._wire.fields import text_of
 
-NEEDED_EVENTS: Final = ("UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUseFailure", "PostToolBatch")
-"""Calls are guarded with these alone. The others are for replies that make no call."""
-EVENTS: Final = (*NEEDED_EVENTS, "Stop", "SubagentStop")
+EVENTS: Final = (
+    "UserPromptSubmit",
+    "SubagentStart",
+    "PreToolUse",
+    "PostToolUseFailure",
+    "PostToolBatch",
+    "Stop",
+    "SubagentStop",
+)
 
 _STEP: Final = "under way"
 """No payload names a step, so all have this label, and the batch ends each."""
 _SIGNATURE: Final = "\nagentId: "
 _INVALID: Final = "<tool_use_error>"
-_FROM_A_PEER: Final = ("<teammate-message", "<cross-session-message", "<agent-message", "Another Claude session sent")
 _DENIALS: Final = (
     r"Claude requested permissions ",
     r"Permission .* denied",
@@ -77,14 +82,6 @@ def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str |
     return env.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
 
 
-def begun_by(prompt: str) -> By:
-    """Who sent a prompt, as far as its text shows. A scheduled one reads like a person's."""
-    prompt = prompt.lstrip()
-    if prompt.startswith("<task-notification>"):
-        return "event"
-    return "host" if prompt.startswith(_FROM_A_PEER) else "person"
-
-
 def failed(result: str) -> bool:
     """Whether a result says that its call was invalid or denied, and so never ran."""
     return result.startswith(_INVALID) or bool(re.match("|".join(_DENIALS), result[:2000]))
@@ -121,7 +118,7 @@ class _Hook:
 
     def on_prompt(self) -> Reply:
         prompt = self._payload["prompt"]
-        by: By = "schedule" if self._is_scheduled(prompt) else begun_by(prompt)
+        by = "schedule" if self._is_scheduled(prompt) else begun_by(prompt, "claude-code")
         begin_turn(self.chat, self._payload.get("prompt_id"), by)
         self.chat.end_step()  # No batch follows a stop, and the history may go on.
         tasks = re.findall(r"<task-id>([\w-]+)</task-id>", prompt) if by == "event" else ()
@@ -146,8 +143,6 @@ class _Hook:
         stops = [self._stop_of(_sub_agent_of(text_of(call.get("tool_response")))) for call in calls]
         verdicts = [self._record(call, gave_up=bool(stop)) for call, stop in zip(calls, stops, strict=True)]
         self.chat.end_step()
-        if self._agent:
-            pass_on_changes(self.chat, self._chat_of(None))
         # A stop from an earlier turn, or for an invalid call, which no hook could refuse.
         reply = self._told(stop) if (stop := self.chat.stopped) else {}
         return self._with_sub_agent_stops(reply, [verdict.message for verdict in verdicts], stops)
@@ -191,4 +186,4 @@ class _Hook:
         return self._chat_of(sub_agent).stopped if sub_agent else None
 
     def _chat_of(self, agent: str | None) -> Conversation:
-        return self._guard.conversation(self._session, agent=agent, project=self._project)
+        return chat_of(self._guard, self._session, agent, self._project)

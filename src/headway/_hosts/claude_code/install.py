@@ -12,6 +12,7 @@ _SHARED, _LOCAL = "settings.json", "settings.local.json"
 
 class _ClaudeCode(CommandHooks):
     host, program, tested_majors = "claude-code", "claude", (2,)
+    oldest = "2.1.118"  # Results come from PostToolBatch, which 2.1.117 lacks.
     tools = frozenset(
         "Agent AskUserQuestion Bash CronCreate CronDelete CronList Edit EnterPlanMode EnterWorktree ExitPlanMode "
         "ExitWorktree Glob Grep ListAgents ListMcpResourcesTool LSP Monitor NotebookEdit PowerShell Read "

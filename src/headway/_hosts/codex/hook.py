@@ -18,18 +18,16 @@ from headway._hosts.replies import (
     Payload,
     Reply,
     begin_turn,
+    chat_of,
     denial,
     ending,
     is_held_stop,
     judge_reply,
-    pass_on_changes,
     with_context,
 )
 from headway._hosts.tails import only_seen
 
-NEEDED_EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact")
-"""Calls are guarded with these alone. The others are for replies that make no call."""
-EVENTS: Final = (*NEEDED_EVENTS, "Stop", "SubagentStop")
+EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact", "Stop", "SubagentStop")
 
 _UNHOOKED: Final = ("write_stdin", "wait")
 """The tools that wait for a running command or script. No hook fires for them."""
@@ -70,9 +68,8 @@ class _Hook:
         self._payload, self._env = payload, env
         self._rollout = Rollout(payload.get("transcript_path"))
         self._folder = _session_folder(payload, self._rollout)
-        session, project = prefix + payload["session_id"], self._folder or payload.get("cwd")
-        self.chat = guard.conversation(session, agent=payload.get("agent_id"), project=project)
-        self._parent = guard.conversation(session, project=project) if payload.get("agent_id") else None
+        self._agent = payload.get("agent_id")
+        self.chat = chat_of(guard, prefix + payload["session_id"], self._agent, self._folder or payload.get("cwd"))
 
     def before_call(self) -> Reply:
         tool, call_id = self._payload["tool_name"], self._payload["tool_use_id"]
@@ -107,8 +104,6 @@ class _Hook:
         # Of a command that had to be polled, the payload has only what came after the last poll.
         result = self._rollout.whole_output(call_id) or self._payload["tool_response"]
         verdict = self.chat.record(cleaned(result), call_id=call_id)
-        if self._parent:
-            pass_on_changes(self.chat, self._parent)
         return with_context({}, "PostToolUse", [self._message(verdict)])
 
     def after_reply(self) -> Reply:
@@ -188,7 +183,7 @@ class _Hook:
 
     def _pause_goal(self) -> list[str]:
         """Else Codex would begin one turn after another, whatever its hooks say. Returns what to tell the person."""
-        if self._parent or not self._rollout.pursues_goal(self._payload["turn_id"]):
+        if self._agent or not self._rollout.pursues_goal(self._payload["turn_id"]):
             return []
         from headway._hosts.codex.app_server import ask  # It is slow to import.
 

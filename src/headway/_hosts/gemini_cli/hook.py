@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Final
 
+from msgspec import Struct
+
 from headway._core.canonical import printable
 from headway._core.messages import MARK
 from headway._guard import Conversation, Guard
@@ -16,11 +18,11 @@ from headway._hosts.replies import (
     Environment,
     Payload,
     Reply,
-    begin_turn,
+    begun_by,
+    chat_of,
     ending,
     is_held_stop,
     judge_reply,
-    pass_on_changes,
     with_context,
 )
 from headway._hosts.tails import only_seen, was_seen
@@ -28,49 +30,38 @@ from headway._wire.events import By
 from headway._wire.fields import text_of
 from headway._wire.marks import without_advice
 
-NEEDED_EVENTS: Final = ("BeforeAgent", "BeforeTool", "AfterTool")
-"""Calls are guarded with these alone. The others are for retries, and for replies that make no call."""
-EVENTS: Final = (*NEEDED_EVENTS, "SessionStart", "AfterAgent")
+EVENTS: Final = ("BeforeAgent", "BeforeTool", "AfterTool", "SessionStart", "AfterAgent")
 
-# Another hook's retry fires BeforeAgent just as a person's message does. To tell them apart, the turn's id says how
-# far the session has got. Without SessionStart it has no id: that is an editor's session, where every prompt is a
-# person's as far as can be known.
-_AT_WORK: Final = "at work"
-_ANSWERED: Final = "answered at "
 _RETRY_SECONDS: Final = 60
 """How long Gemini CLI waits for the hook that asks for the retry, unless that has a timeout of its own."""
 _OVERRULE: Final = "`!headway allow`."
 """With a full stop, as the screen adds the hook's name to the line."""
 
 
+class _Terminal(Struct):
+    """A session that began with SessionStart. Any other is an editor's, where a retry cannot be told from a prompt."""
+
+    answered_at: str | None = None
+    """When the last reply came. Another hook's retry then fires BeforeAgent, just as a person's message does."""
+
+
 def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
     event, session, project = payload["hook_event_name"], prefix + payload["session_id"], project_folder(payload)
     main = guard.conversation(session, project=project)
     if event == "SessionStart":
-        main.start_turn(_AT_WORK, by="host")
+        main.note(_Terminal())
     elif event == "BeforeAgent":
         _before_turn(main, payload)
     elif event == "AfterAgent":
         return _after_reply(main, payload)
     elif event in ("BeforeTool", "AfterTool") and (caller := caller_of(payload)):
-        chat = guard.conversation(session, agent=caller.agent, project=project)
-        if event == "BeforeTool":
-            return _before_call(chat, payload, caller)
-        reply = _after_call(chat, payload, caller)
-        if caller.agent:
-            pass_on_changes(chat, main)
-        return reply
+        chat = chat_of(guard, session, caller.agent, project)
+        return _before_call(chat, payload, caller) if event == "BeforeTool" else _after_call(chat, payload, caller)
     return {}
 
 
 def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
     return payload.get("cwd")
-
-
-def begun_by(prompt: str) -> By:
-    """Who sent a prompt, as far as its text shows. Another hook's retry reads like a person's."""
-    finished = prompt.startswith("User steering update:") and "[Background command completed " in prompt[:200]
-    return "event" if finished else "person"
 
 
 def arguments(args: object) -> object:
@@ -95,10 +86,16 @@ def cleaned(result: object) -> str:
 
 
 def _before_turn(chat: Conversation, payload: Payload) -> None:
-    turn, by = chat.status().turn, begun_by(payload["prompt"])
-    if by == "person" and turn and turn.startswith(_ANSWERED) and _is_retry(payload, turn.removeprefix(_ANSWERED)):
-        by = "host"
-    begin_turn(chat, turn and _AT_WORK, by)
+    # With no host named, as this hook fires for none of Gemini CLI's own phrases, and a person may type them.
+    by, terminal = begun_by(payload["prompt"], None), chat.status().noted(_Terminal)
+    is_retry = by == "person" and terminal and terminal.answered_at and _is_retry(payload, terminal.answered_at)
+    _begin_turn(chat, "host" if is_retry else by, terminal)
+
+
+def _begin_turn(chat: Conversation, by: By | None, terminal: _Terminal | None) -> None:
+    chat.start_turn(by=by)
+    if terminal:
+        chat.note(_Terminal())
 
 
 def _is_retry(payload: Payload, answered_at: str) -> bool:
@@ -113,8 +110,8 @@ def _after_reply(chat: Conversation, payload: Payload) -> Reply:
     text = Transcript(payload.get("transcript_path")).last_reply()
     if text is not None and (verdict := judge_reply(chat, text)).action == "stop":
         return ending(screen.line(verdict))
-    if chat.status().turn:
-        chat.start_turn(_ANSWERED + payload["timestamp"], by="host")
+    if chat.status().noted(_Terminal):
+        chat.note(_Terminal(payload["timestamp"]))
     return {}
 
 
@@ -123,7 +120,7 @@ def _before_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
     step, status = caller.step["id"] if caller.step else None, chat.status()
     if step and step != status.step:
         if status.stopped and not caller.agent:  # A stop ends the turn with its step, so the next prompt's hook failed.
-            begin_turn(chat, status.turn, None)
+            _begin_turn(chat, None, status.noted(_Terminal))
         elif status.pending:
             _record_denials(chat, caller, status.step, status.pending)
     verdict = chat.check(tool, args, step=step)

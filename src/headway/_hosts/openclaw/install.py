@@ -67,7 +67,7 @@ class _OpenClaw(Installer):
             path=self._plugin(),
             python=plugin_file.python_of(self._plugin()),
             problems=tuple(problems),
-            warnings=plugin_file.warnings_for(self._plugin()),
+            warnings=plugin_file.warnings_for(self._plugin(), "openclaw"),
         )
 
     def next_steps(self, project: Path | None) -> list[str]:

@@ -188,7 +188,7 @@ function register(api) {
   api.on(
     "subagent_spawned",
     child.safely((_, ctx) => {
-      sessionOf({ sessionKey: ctx.childSessionKey }).joinParent(sessionOf({ sessionKey: ctx.requesterSessionKey }));
+      sessionOf({ sessionKey: ctx.childSessionKey }).parent = sessionOf({ sessionKey: ctx.requesterSessionKey });
     }),
   );
 
@@ -220,10 +220,9 @@ function register(api) {
     if (run.wasCut)
       return { message: { ...message, content: [{ type: "text", text: withoutJunk(wordsOf(message)) }] } };
     if (message.stopReason !== "stop" || message.content.some((part) => part.type === "toolCall")) return;
-    // The stream that plugins see may be held back or filtered, so the reply is given again, whole.
-    const id = `${session.step} whole`;
-    session.feed(id, "text", wordsOf(message));
-    session.endReply(id).then(({ action }) => action === "stop" && prepareEnd(session, { now: () => false }));
+    // The stream that plugins see may be held back or filtered, so the reply is given whole.
+    const judged = session.endReply(session.step, wordsOf(message));
+    judged.then(({ action }) => action === "stop" && prepareEnd(session, { now: () => false }));
   }
 
   // The plugin is registered several times in one process. Only the registration that got the latest run listens.
@@ -243,9 +242,11 @@ function register(api) {
       if (run.refusal) tell(session, run.refusal);
       run.refusal = undefined;
       await writeLines(run);
-    } else if (stream in STREAMS && step && data.delta && (await session.feed(step, STREAMS[stream], data.delta))) {
-      run.wasCut = step === session.step;
-      await prepareEnd(session, { now: () => true });
+    } else if (stream in STREAMS && step && data.delta) {
+      session.feed(step, STREAMS[stream], data.delta, () => {
+        run.wasCut = step === session.step;
+        return prepareEnd(session, { now: () => true });
+      });
     }
   });
 }

@@ -1,7 +1,5 @@
 """Both versions of opencode load every file in their `plugins` folders, so no settings change."""
 
-import re
-import subprocess
 from pathlib import Path
 from typing import Final
 
@@ -38,11 +36,8 @@ class _Opencode(Installer):
         path = self._plugin(project)
         if not plugin_file.is_ours(path):
             return None
-        python = plugin_file.python_of(path)
-        if plugin_file.is_first_release(path) and self._is_past_version_1():
-            problem = f"opencode 2 rejects {path}, which was written for opencode 1; install it again"
-            return Installed(path=path, python=python, problems=(problem,))
-        return Installed(path=path, python=python, warnings=plugin_file.warnings_for(path))
+        warnings = plugin_file.warnings_for(path, "opencode")
+        return Installed(path=path, python=plugin_file.python_of(path), warnings=warnings)
 
     def obstacles(self, projects: list[Path]) -> list[str]:
         folders = [*(each for project in projects for each in (project / ".opencode", project)), self.folder()]
@@ -60,16 +55,6 @@ class _Opencode(Installer):
 
     def _plugin(self, project: Path | None) -> Path:
         return (project / ".opencode" if project else self.folder()) / "plugins" / "headway.js"
-
-    def _is_past_version_1(self) -> bool:
-        try:
-            done = subprocess.run(
-                [self.program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-            )
-        except (OSError, subprocess.TimeoutExpired):
-            return False
-        major = re.search(rb"(\d+)\.\d", done.stdout)
-        return major is not None and int(major[1]) > 1
 
 
 def _doom_loop_in(path: Path) -> object:

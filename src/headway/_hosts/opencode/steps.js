@@ -30,8 +30,8 @@ class OpencodeSession extends Session {
   #wasChangedSince;
 
   // A message may be queued for a long time, so its turn starts when the model first sees it.
-  arrived(messageID, by) {
-    this.#arrivals.set(messageID, by === "person" && this.parent ? undefined : by);
+  arrived(messageID, by, text) {
+    this.#arrivals.set(messageID, { by: by === "person" && this.parent ? undefined : by, text });
   }
 
   isRunning(callID, tool) {
@@ -90,10 +90,10 @@ class OpencodeSession extends Session {
   async beforeRequest(messageIDs) {
     for (const id of messageIDs) {
       if (!this.#arrivals.has(id)) continue;
-      const by = this.#arrivals.get(id);
+      const { by, text } = this.#arrivals.get(id);
       this.#arrivals.delete(id);
       this.#refusedLast = false;
-      await this.startTurn(id, by);
+      await this.startTurn(id, by, text);
     }
     this.#calls.clear();
     this.startStep();

@@ -72,9 +72,8 @@ export async function server({ client, directory }) {
     "chat.message": child.safely(({ sessionID }, { message, parts }) => {
       child.start();
       if (parts.every((part) => part.ignored)) return;
-      const isTyped = !parts.every((part) => part.synthetic);
-      const isReport = parts.some((part) => part.text?.startsWith("<task "));
-      sessionOf(sessionID).arrived(message.id, isTyped ? "person" : isReport ? "event" : "host");
+      if (parts.some((part) => !part.synthetic)) sessionOf(sessionID).arrived(message.id, "person");
+      else sessionOf(sessionID).arrived(message.id, "host", parts.find((part) => part.text)?.text);
     }),
 
     "experimental.session.compacting": child.safely(({ sessionID }) => {
@@ -104,13 +103,14 @@ export async function server({ client, directory }) {
 
     event: child.safely(async ({ event: { type, properties } }) => {
       if (type === "session.created" && properties.info.parentID) {
-        sessionOf(properties.info.id).joinParent(sessionOf(properties.info.parentID));
+        sessionOf(properties.info.id).parent = sessionOf(properties.info.parentID);
       } else if (type === "message.part.delta" && kinds.has(properties.partID)) {
         const { sessionID, messageID, partID, delta } = properties;
         const session = sessionOf(sessionID);
-        if (!(await session.feed(messageID, kinds.get(partID), delta))) return;
-        await showStop(sessionID, session, "cut");
-        await client.session.abort({ path: { id: sessionID } });
+        session.feed(messageID, kinds.get(partID), delta, async () => {
+          await showStop(sessionID, session, "cut");
+          await client.session.abort({ path: { id: sessionID } });
+        });
       } else if (type === "message.part.updated") {
         const { part } = properties;
         const session = sessionOf(part.sessionID);

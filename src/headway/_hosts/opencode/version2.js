@@ -42,17 +42,17 @@ export async function setup(host) {
     if ((location?.directory ?? sessions.get(data?.sessionID)?.folder) !== directory) return;
     const { sessionID, assistantMessageID: response } = data;
     if (type in STREAMS) {
-      const cut = await sessionOf(sessionID).feed(response, STREAMS[type], data.delta);
-      if (!cut) return;
-      await tell(sessionID, cut.line, CUT_NOTICE);
-      await host.session.interrupt({ sessionID });
+      sessionOf(sessionID).feed(response, STREAMS[type], data.delta, async ({ line }) => {
+        await tell(sessionID, line, CUT_NOTICE);
+        await host.session.interrupt({ sessionID });
+      });
     } else if (type === "session.tool.input.started") {
       sessionOf(sessionID).calledIn = response;
     } else if (type === "session.step.ended") {
       const session = sessionOf(sessionID);
       if (session.calledIn !== response && !session.exempt) await session.endReply(response);
     } else if (type === "session.created" && data.parentID) {
-      sessionOf(sessionID).joinParent(sessionOf(data.parentID));
+      sessionOf(sessionID).parent = sessionOf(data.parentID);
     } else if (type === "session.inbox.enqueued" && data.item.type === "synthetic") {
       const by = sender(data.item.payload);
       if (by) sessionOf(sessionID).arrived(data.inboxID, by);

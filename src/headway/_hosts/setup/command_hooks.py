@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from headway._hosts import module_of
-from headway._hosts.setup.interface import Files, Installed, Installer, SetupError, headway_command
+from headway._hosts.setup.interface import OUTDATED, Files, Installed, Installer, SetupError, headway_command
 from headway._hosts.setup.settings_files import read_settings, settings_text
 
 Settings = dict[str, Any]
@@ -86,14 +86,11 @@ class CommandHooks(Installer):
             python = shlex.split(ours[0]["command"])[0]
         except ValueError as error:
             raise SetupError(f"{path}: the hook's command is damaged ({error}); install it again") from None
-        missing = [event for event in self._events() if not any(self._ours(table, event))]
-        if needed := [event for event in missing if event in module_of(self.host, "hook").NEEDED_EVENTS]:
-            problem = f"there is no hook for {', '.join(needed)}; install it again"
+        if missing := [event for event in self._events() if not any(self._ours(table, event))]:
+            problem = f"there is no hook for {', '.join(missing)}; install it again"
             return Installed(path=path, python=python, problems=(problem,))
-        if missing or (python == sys.executable and shlex.quote(str(_CLIENT)) not in ours[0]["command"]):
-            warning = "another version wrote it; install it again, and it will be quicker and see more"
-            return Installed(path=path, python=python, warnings=(warning,))
-        return Installed(path=path, python=python)
+        has_moved = python == sys.executable and shlex.quote(str(_CLIENT)) not in ours[0]["command"]
+        return Installed(path=path, python=python, warnings=(OUTDATED,) if has_moved else ())
 
     def read(self, path: Path) -> Settings:
         return read_settings(path, comments=self.reads_comments)

@@ -6,14 +6,13 @@ import shutil
 import subprocess
 import sys
 import time
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from headway._control.policies import applying, content_of
+from headway._control.policies import applying
 from headway._folders import default_database, state_folder
 from headway._hosts import NAMES, journal
 from headway._hosts.setup.interface import Installed, Installer, SetupError, installer_of
@@ -40,6 +39,8 @@ class _Report:
         for found in self.installed:
             trust = {None: "", True: " (trusted)", False: " (not trusted)"}[found.trusted]
             yield f"  installed: {found.path}{trust}"
+        if self.installer.oldest:
+            yield f"  needs: version {self.installer.oldest} or later"
         if self.installed or self.fired_at:
             yield f"  last fired: {_when(self.fired_at) if self.fired_at else 'never'}"
         if self.fault_at is not None:
@@ -76,13 +77,13 @@ def _policy_lines(folder: Path, guarded: list[_Report]) -> tuple[list[str], bool
     found = applying(str(folder))
     if found.problem:
         return ["policy: unusable, so no call is guarded here", f"  problem: {found.problem}"], False
-    text = content_of(found.path).decode("utf-8-sig") if found.path and found.policy.mode != "off" else ""
-    keys = tomllib.loads(text)
+    keys = found.keys
     names = [*keys.get("tools", ()), *(match["tool"] for match in keys.get("match", ()) if "tool" in match)]
-    warnings = [found.notice, *(_unmatched(name, guarded) for name in dict.fromkeys(names) if guarded)]
+    notices = [line for line in (found.notice or "").splitlines() if not (found.override and found.override in line)]
+    warnings = [*notices, *(_unmatched(name, guarded) for name in dict.fromkeys(names) if guarded)]
     summary = f"preset {keys.get('preset', 'default')}, mode {found.policy.mode}"
     return [
-        f"policy: {found.path or 'no headway.toml'} ({summary})",
+        f"policy: {' over '.join(reversed(found.paths)) or 'the defaults'} ({summary})",
         *([f"  overruled: {found.override}"] if found.override else []),
         *(f"  warning: {warning}" for warning in warnings if warning),
     ], True
@@ -130,7 +131,7 @@ def _report(host: str, folder: Path) -> _Report:
             report.problems += [*found.problems, *_python_problems(found.python, may_run=project is None)]
             report.warnings += found.warnings
     if report.installed:
-        report.warnings += _version_warnings(own)
+        _check_version(report)
         try:
             report.problems += own.obstacles(projects)
         except SetupError as error:
@@ -155,15 +156,22 @@ def _python_problems(python: str, *, may_run: bool) -> list[str]:
     return []
 
 
-def _version_warnings(installer: Installer) -> list[str]:
+def _check_version(report: _Report) -> None:
+    installer = report.installer
     try:
-        version = installer.tested_majors and re.search(r"(\d+)(\.\d+)+", _run(installer.program, "--version").stdout)
+        version = re.search(r"(\d+)(\.\d+)+", _run(installer.program, "--version").stdout)
     except (OSError, subprocess.TimeoutExpired):  # It may be part of an editor, and not on the PATH.
-        return []
-    if not version or int(version[1]) in installer.tested_majors:
-        return []
-    tested = " and ".join(f"{major}.x" for major in installer.tested_majors)
-    return [f"version {version[0]} is untested: Headway was tested with {tested}; check that it still fires"]
+        return
+    if version and installer.oldest and _numbers(version[0]) < _numbers(installer.oldest):
+        report.problems.append(f"version {version[0]} is too old to be guarded; update it")
+    elif version and int(version[1]) not in installer.tested_majors:
+        tested = " and ".join(f"{major}.x" for major in installer.tested_majors)
+        untested = f"version {version[0]} is untested: Headway was tested with {tested}; check that it still fires"
+        report.warnings.append(untested)
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in version.split(".")]
 
 
 def _run(*command: str) -> subprocess.CompletedProcess[str]:

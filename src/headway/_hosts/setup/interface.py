@@ -12,6 +12,7 @@ from headway._hosts import module_of
 
 Files = dict[Path, str | None]
 """The text that each file should have, in the order to write them. None means that it should not exist."""
+OUTDATED = "another version of Headway wrote it, so it may guard nothing; install it again"
 
 
 class SetupError(Exception):
@@ -39,6 +40,8 @@ class Installer:
     scopes: tuple[str, ...] = ("user", "project")
     """With "shared" too if it can write a project's set-up that holds no path of this machine."""
     tested_majors: tuple[int, ...] = ()
+    oldest: str | None = None
+    """The first version that has what the hook needs."""
     tools: frozenset[str] = frozenset()
     """The host's own tools, as a policy must spell them."""
     added_tools: tuple[str, ...] = ("",)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from headway._hosts import journal
-from headway._hosts.setup.interface import SetupError, headway_command
+from headway._hosts.setup.interface import OUTDATED, SetupError, headway_command
 from headway._hosts.setup.settings_files import read_text
 
 _HEADER: Final = "// Written by `headway install`, which replaces any edits."
@@ -49,13 +49,9 @@ def claim(path: Path) -> None:
         raise SetupError(f"{path}: this is not Headway's plugin; move it away first")
 
 
-def is_first_release(path: Path) -> bool:
-    """Whether it is the plugin of Headway's first release, which still works, but tells the guard less."""
-    return "class Session" not in (read_text(path) or "")
-
-
-def warnings_for(path: Path) -> tuple[str, ...]:
-    return (f"{path} is from an earlier Headway, and sees less; install it again",) if is_first_release(path) else ()
+def warnings_for(path: Path, host: str) -> tuple[str, ...]:
+    is_current = (read_text(path) or "").replace("\r\n", "\n").endswith(_joined(f"{host}/plugin.js", set()))
+    return () if is_current else (OUTDATED,)
 
 
 def python_of(path: Path) -> str:
