@@ -25,7 +25,10 @@ class Reply:
     input_tokens: int = 100
     output_tokens: int = 10
     error: str | None = None
-    """Turns the request down with this message."""
+    """Turns the request down with this message, and `status`."""
+    status: int = 400
+    cut_off: bool = False
+    """Whether it ran into the token limit."""
     reasoning: str = ""
     """Only OpenAI chat has it."""
     pace: float = 0
@@ -45,6 +48,11 @@ class Request:
     """Calls that have no result where the provider demands one."""
 
     @property
+    def forbids_calls(self):
+        choice = self.body.get("tool_choice") or self.body.get("toolConfig", {}).get("functionCallingConfig")
+        return not self.tools or choice in ("none", {"type": "none"}, {"mode": "NONE"})
+
+    @property
     def text(self):
         """The whole request, for text that a host may put anywhere."""
         return json.dumps(self.body, ensure_ascii=False)
@@ -53,11 +61,14 @@ class Request:
 class Script:
     """The replies of one turn. A step is text, a Call, a list of Calls, a Reply, or a function of the Request."""
 
-    def __init__(self, number, steps):
+    def __init__(self, number, steps, account=None):
         self.mark = f"(script {number})"
         self.prompt = f"Do the job. {self.mark}"
         self.requests = []
         """Those that offered tools, so not the requests for a title or a summary."""
+        self.account = account
+        """If given, the step that answers each request that forbids calls. Those are kept in `asked_for_account`."""
+        self.asked_for_account = []
         self._number = number
         self._steps = iter(steps)
         self._calls = 0
@@ -68,14 +79,15 @@ class Script:
         return self.requests[-1].results
 
     def answer(self, request):
-        self.requests.append(request)
-        step = next(self._steps, "Done.")
+        is_account = self.account is not None and request.forbids_calls
+        (self.asked_for_account if is_account else self.requests).append(request)
+        step = self.account if is_account else next(self._steps, "Done.")
         reply = _as_reply(step(request) if callable(step) else step)
         return replace(reply, calls=tuple(map(self._with_id, reply.calls)))
 
     def _with_id(self, call):
         self._calls += 1
-        return call if call.id else replace(call, id=f"call{self._number}n{self._calls}")
+        return call if call.id is not None else replace(call, id=f"call{self._number}n{self._calls}")
 
 
 def _as_reply(step):

@@ -45,10 +45,10 @@ class ScriptedModel:
         self._server.shutdown()
         self._server.server_close()
 
-    def script(self, *steps):
+    def script(self, *steps, account=None):
         """A script for the conversation whose latest prompt holds its `mark`. After its steps it says "Done."."""
         with self._lock:
-            script = Script(len(self._scripts) + 1, steps)
+            script = Script(len(self._scripts) + 1, steps, account)
             self._scripts[script.mark] = script
         return script
 
@@ -68,7 +68,8 @@ class ScriptedModel:
             script = self._scripts.get(marks[-1]) if marks else None
         if script is None:
             return Reply(text="No script is named.")
-        if not request.tools:  # A title or a summary. With the mark in it, the script outlives compaction.
+        # A title or a summary. With the mark in it, the script outlives compaction.
+        if not request.tools and script.account is None:
             return Reply(text=f"The job is under way. {script.mark}")
         return script.answer(request)
 
@@ -87,7 +88,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is None:
             return self._send_error(400, f"These tool calls have no result: {', '.join(request.unanswered)}.")
         if reply.error:
-            return self._send_error(400, reply.error)
+            return self._send_error(reply.status, reply.error)
         streams = body.get("stream") or path.endswith(":streamGenerateContent")
         if streams and reply.pace:
             return self._send_slowly(request, map(_event, api.stream(reply, body)), reply.pace)

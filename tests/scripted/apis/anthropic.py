@@ -30,7 +30,7 @@ def whole(reply, body):
         "role": "assistant",
         "model": body["model"],
         "content": text + calls,
-        "stop_reason": "tool_use" if calls else "end_turn",
+        "stop_reason": "max_tokens" if reply.cut_off else "tool_use" if calls else "end_turn",
         "stop_sequence": None,
         "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
     }

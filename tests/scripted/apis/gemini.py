@@ -25,9 +25,10 @@ def read(body):
 def whole(reply, _body):
     parts = [{"text": reply.text}] if reply.text else []
     parts += [{"functionCall": {"name": call.tool, "args": call.args}} for call in reply.calls]
+    reason = "MAX_TOKENS" if reply.cut_off else "STOP"
     return {
         "responseId": new_id(""),
-        "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": reason}],
         "usageMetadata": {
             "promptTokenCount": reply.input_tokens,
             "candidatesTokenCount": reply.output_tokens,

@@ -27,12 +27,13 @@ def whole(reply, body):
             {"id": call.id, "type": "function", "function": {"name": call.tool, "arguments": call.raw_args}}
             for call in reply.calls
         ]
+    reason = "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
     return {
         "id": new_id("chatcmpl-"),
         "object": "chat.completion",
         "created": 1,
         "model": body["model"],
-        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if reply.calls else "stop"}],
+        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
         "usage": {
             "prompt_tokens": reply.input_tokens,
             "completion_tokens": reply.output_tokens,

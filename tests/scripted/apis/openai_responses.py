@@ -30,7 +30,8 @@ def whole(reply, body):
         "id": new_id("resp_"),
         "object": "response",
         "created_at": 1,
-        "status": "completed",
+        "status": "incomplete" if reply.cut_off else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if reply.cut_off else None,
         "model": body["model"],
         "output": output + [_call(call) for call in reply.calls],
         "parallel_tool_calls": True,
@@ -66,7 +67,7 @@ def _events(response, reply):
             for piece in pieces(item["arguments"], reply):
                 yield {"type": "response.function_call_arguments.delta", "delta": piece} | place
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
-    yield {"type": "response.completed", "response": response}
+    yield {"type": f"response.{response['status']}", "response": response}
 
 
 def _message(text):
