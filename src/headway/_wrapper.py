@@ -3,19 +3,17 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from headway._core.canonical import text_bytes
 from headway._core.verdict import Verdict
-
-if TYPE_CHECKING:
-    from headway._guard import Conversation
+from headway._wire import marks
 
 _BLOCK_TYPES: Final = tuple(
-    "text image audio document file resource resource_link search_result image_url input_audio".split()
+    """text image audio document file resource resource_link search_result tool_reference image_url
+    input_audio input_text input_image input_file""".split()
 )
-"""Those of MCP, Anthropic and OpenAI chat. The Responses API has its own."""
-_RESPONSES_BLOCK_TYPES: Final = ("input_text", "input_image", "input_file")
+"""Those of MCP, Anthropic and OpenAI. A list of anything else is data."""
 
 
 def with_advice(result: object, advice: str | None) -> object:
@@ -25,18 +23,18 @@ def with_advice(result: object, advice: str | None) -> object:
     if isinstance(result, dict):
         return {**result, "headway": advice}
     blocks = list(result) if isinstance(result, list | tuple) else [result]
-    kinds = [block.get("type") if isinstance(block, dict) else getattr(block, "type", None) for block in blocks]
-    if any(kind in _RESPONSES_BLOCK_TYPES for kind in kinds):
-        return [*blocks, {"type": "input_text", "text": advice}]
+    kinds = (block.get("type") if isinstance(block, dict) else getattr(block, "type", None) for block in blocks)
     if any(kind in _BLOCK_TYPES for kind in kinds):
-        return [*blocks, {"type": "text", "text": advice}]
+        advised = marks.with_advice(blocks, advice)
+        return result if advised is blocks else advised
     try:
         return f"{result if isinstance(result, str) else text_bytes(result).decode()}\n\n{advice}"
     except UnicodeDecodeError:  # Binary data has no room for advice.
         return result
 
 
-def guarded(chat: "Conversation", function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
+def guarded(chat: Any, function: Callable[..., Any], name: str | None) -> Callable[..., Any]:
+    """`chat` is a Conversation, whose module imports this one."""
     tool = name or getattr(function, "__name__", type(function).__name__)
 
     def arguments(args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, object]:

@@ -65,9 +65,10 @@ def guard(heard):
 
 @pytest.fixture(params=drivers.FRAMEWORKS)
 def build(request, model):
-    """Each framework's driver, for a test that `shows` a row of the docs' table."""
+    """Each framework's driver, which must pass the test unless it `shows` a row of the docs' table that says "no"."""
     framework = drivers.load(request.param)
-    if TABLE[request.function.capability][request.param] != "yes":
+    row = getattr(request.function, "capability", None)
+    if row and TABLE[row][request.param] != "yes":
         request.applymarker(pytest.mark.xfail(strict=True, reason="the docs admit this gap"))
     return framework
 
@@ -102,7 +103,7 @@ def faults(monkeypatch):
     found = []
     handler = logging.Handler(logging.ERROR)
     handler.emit = lambda record: found.append(handler.format(record))
-    monkeypatch.setattr(_adapter, "_faults", type(_adapter._faults)())
+    monkeypatch.setattr(_adapter, "_default_guard", Guard())  # A guard logs each kind of fault once a minute.
     logging.getLogger("headway").addHandler(handler)
     yield found
     logging.getLogger("headway").removeHandler(handler)

@@ -1,6 +1,6 @@
 """Every adapter, in its real framework, against the scripted model.
 
-Where the docs' table says "yes", the row's tests must pass. Where it says "no", they must fail.
+Each test must pass, but where it `shows` a row of the docs' table that says "no". There it must fail.
 """
 
 import asyncio
@@ -14,7 +14,7 @@ from string import ascii_lowercase
 
 import pytest
 
-from headway import Guard, Policy
+from headway import Conversation, Guard, Policy
 from headway.frameworks import TurnStopped
 from tests.frameworks import drivers
 from tests.frameworks.capabilities import DOCS, TABLE, TESTED, shows
@@ -39,7 +39,6 @@ def test_the_table_has_a_row_for_each_capability_a_column_for_each_framework_and
     assert gaps == {f"no ({number})" for number in re.findall(r"^(\d+)\. ", DOCS.read_text("utf-8"), re.MULTILINE)}
 
 
-@shows("Advise, refuse and stop")
 def test_a_loop_is_advised_refused_and_stopped(model, agent, heard):
     script = loop(model, read(agent))
     ending = agent.say(script)
@@ -48,7 +47,6 @@ def test_a_loop_is_advised_refused_and_stopped(model, agent, heard):
     assert all("The text of a.txt" in result for result in script.results)
 
 
-@shows("Advise, refuse and stop")
 def test_with_no_guard_given_a_model_that_changes_course_goes_on(model, build):
     agent = build()
     script = model.script(*[read(agent)] * 3, read(agent, "b.txt"), "Found it.")
@@ -56,7 +54,6 @@ def test_with_no_guard_given_a_model_that_changes_course_goes_on(model, build):
     assert agent.tools.ran == ["a.txt", "a.txt", "b.txt"]
 
 
-@shows("Advise, refuse and stop")
 def test_observing_changes_nothing(model, build, heard):
     agent = build(Guard(Policy(mode="observe"), listeners=[heard.append]))
     script = model.script(*[read(agent)] * 6)
@@ -66,7 +63,6 @@ def test_observing_changes_nothing(model, build, heard):
     assert "stop" in kinds(heard)
 
 
-@shows("Advice inside the tool's result")
 def test_advice_is_added_to_a_structured_result(model, agent):
     script = model.script(*[agent.call("read_record", {"key": 7})] * 2)
     agent.say(script)
@@ -75,7 +71,6 @@ def test_advice_is_added_to_a_structured_result(model, agent):
     assert all(line in advised for line in plain.splitlines())
 
 
-@shows("System prompt and earlier messages untouched")
 def test_each_request_only_adds_to_the_one_before(model, agent):
     script = loop(model, read(agent))
     agent.say(script)
@@ -93,7 +88,6 @@ def test_each_request_only_adds_to_the_one_before(model, agent):
         assert messages == last_messages[: len(messages)]
 
 
-@shows("Resume after a stop")
 def test_the_next_turn_has_the_whole_history_and_starts_afresh(model, agent, heard):
     chat = agent.new_chat()
     assert agent.say(loop(model, read(agent)), chat).stop
@@ -105,7 +99,6 @@ def test_the_next_turn_has_the_whole_history_and_starts_afresh(model, agent, hea
     assert (len(agent.tools.ran), heard) == (3, [])
 
 
-@shows("Stop as an exception")
 def test_the_exception_carries_the_verdict_and_a_history_to_resume_from(model, build):
     agent = build(on_stop="raise")
     script, chat = loop(model, read(agent)), agent.new_chat()
@@ -132,14 +125,12 @@ def test_typed_output_is_returned_or_else_the_stop_is_raised(model, build):
     assert agent.say(resumed, agent.adopt(caught.value.history)) == drivers.Ending(drivers.Answer(total=3), None)
 
 
-@shows("Failing tools")
 def test_a_tool_that_keeps_failing(model, agent, heard):
     script = loop(model, agent.call("fetch", {"url": "/a"}))
     assert_stopped_at_five(script, agent.say(script), heard)
     assert len(agent.tools.ran) == 2
 
 
-@shows("Failing tools")
 def test_one_failure_for_varied_arguments(model, agent, heard):
     script = model.script(*(agent.call("fetch", {"url": f"/{page}"}) for page in ascii_lowercase))
     assert agent.say(script).stop.rule == "same_outcome"
@@ -148,7 +139,6 @@ def test_one_failure_for_varied_arguments(model, agent, heard):
     assert len(agent.tools.ran) == refused.count(False)
 
 
-@shows("Unknown tools: advised and stopped")
 def test_an_unknown_tool_with_varied_arguments(model, agent, heard):
     script = model.script(*(agent.call("teleport", {"to": place}) for place in "abcdefghijklmn"))
     try:
@@ -174,7 +164,6 @@ def assert_bad_call_is_stopped(model, agent, heard, args):
     assert agent.say(model.script("Better."), chat).output == "Better."
 
 
-@shows("Invalid arguments")
 def test_arguments_that_miss_the_schema(model, agent, heard):
     assert_bad_call_is_stopped(model, agent, heard, {"colour": "red"})
 
@@ -184,7 +173,6 @@ def test_arguments_that_do_not_parse(model, agent, heard):
     assert_bad_call_is_stopped(model, agent, heard, '{"key": seven oops')
 
 
-@shows("Parallel calls")
 def test_of_copies_in_one_step_four_run(model, agent, heard):
     script = model.script([read(agent)] * 6)
     assert agent.say(script) == drivers.Ending("Done.", None)
@@ -192,7 +180,6 @@ def test_of_copies_in_one_step_four_run(model, agent, heard):
     assert sum("did not run" in result for result in script.results) == 2
 
 
-@shows("Parallel calls")
 def test_a_stop_answers_every_call_of_its_step(model, agent):
     batch = [read(agent, path) for path in ("a.txt", "b.txt", "c.txt")]
     script, chat = loop(model, batch), agent.new_chat()
@@ -210,14 +197,12 @@ def test_sync(model, agent, heard):
     assert_stopped_at_five(script, agent.say(script, how="sync"), heard)
 
 
-@shows("Streaming")
 def test_streaming(model, agent, heard):
     script, chat = loop(model, read(agent)), agent.new_chat()
     assert_stopped_at_five(script, agent.say(script, chat, "streaming"), heard)
     assert agent.say(model.script(read(agent), "Better."), chat, "streaming") == drivers.Ending("Better.", None)
 
 
-@shows("Streaming")
 def test_streaming_raises_when_asked_to(model, build):
     agent = build(on_stop="raise")
     script = loop(model, read(agent))
@@ -228,14 +213,12 @@ def test_streaming_raises_when_asked_to(model, build):
     assert (len(script.requests), len(resumed.results)) == (5, 5)
 
 
-@shows("An advancing poll is left alone")
 def test_an_advancing_poll(model, agent, heard):
     script = model.script(*[agent.call("job_status", {"job": "build"})] * 25)
     assert agent.say(script) == drivers.Ending("Done.", None)
     assert (len(agent.tools.ran), heard) == (25, [])
 
 
-@shows("Sub-agents kept apart")
 @pytest.mark.parametrize("on_stop", ["end", "raise"])
 def test_a_sub_agent_is_stopped_and_its_parent_goes_on(model, build, guard, heard, on_stop):
     helper = build(guard, name="helper", on_stop=on_stop)
@@ -248,7 +231,6 @@ def test_a_sub_agent_is_stopped_and_its_parent_goes_on(model, build, guard, hear
     assert heard[0].agent not in (None, "main")
 
 
-@shows("A parent is told why its sub-agent stopped")
 def test_the_parent_learns_of_the_stop(model, build, guard, heard):
     agent = build(guard, helper=build(guard, name="helper"))
     outer = model.script(agent.delegation(loop(model, read(agent)).prompt))
@@ -256,20 +238,17 @@ def test_the_parent_learns_of_the_stop(model, build, guard, heard):
     assert told(outer, heard[-1])
 
 
-@shows("Listeners hear the conversation's id")
 def test_the_conversation_is_named(model, agent, heard):
     chat = agent.new_chat()
     agent.say(model.script(read(agent), read(agent)), chat)
     assert [event.conversation for event in heard] == [chat]
 
 
-@shows("Your own hooks still run")
 def test_the_users_own_hook_sees_the_results(model, agent):
     assert agent.say(loop(model, read(agent))).stop
     assert ["The text of a.txt" in result for result in agent.hooked[:2]] == [True, True]
 
 
-@shows("Many conversations at once")
 def test_many_conversations_share_one_guard_and_nothing_else(model, agent, heard):
     all_have_read = threading.Barrier(agent.at_once, timeout=240)
 
@@ -297,7 +276,6 @@ def broken(*_args, **_kwargs):
     raise RuntimeError("broken on purpose")
 
 
-@shows("A guard fault does not reach the run")
 @pytest.mark.parametrize("part", ["store", "conversation"])
 def test_a_fault_is_logged_and_the_calls_run(model, agent, guard, faults, monkeypatch, part):
     """The guard itself catches the first. The second is for the adapter to catch."""
@@ -313,7 +291,25 @@ def test_a_fault_is_logged_and_the_calls_run(model, agent, guard, faults, monkey
     faults.clear()
 
 
-@shows("A SQLite store")
+def test_an_adapters_fault_reaches_on_fault_and_leads_to_no_refusal(model, build, heard, monkeypatch):
+    """Here every edit is kept from the guard."""
+    found, check = [], Conversation.check
+
+    def blind(chat, tool, *args, **kwargs):
+        return broken() if tool.endswith("edit_file") else check(chat, tool, *args, **kwargs)
+
+    async def ablind(*args, **kwargs):
+        return blind(*args, **kwargs)
+
+    monkeypatch.setattr(Conversation, "check", blind)
+    monkeypatch.setattr(Conversation, "acheck", ablind)
+    agent = build(Guard(listeners=[heard.append], on_fault=lambda where, error: found.append(str(error))))
+    edits = (agent.call("edit_file", {"path": "a.txt", "text": text}) for text in "abcd")
+    script = model.script(*(step for edit in edits for step in (read(agent), edit)))
+    assert agent.say(script) == drivers.Ending("Done.", None)
+    assert (len(agent.tools.ran), heard, set(found)) == (8, [], {"broken on purpose"})
+
+
 def test_with_a_database_as_the_store(model, build, heard, tmp_path):
     agent = build(Guard(store=f"sqlite:///{tmp_path}/state.db", listeners=[heard.append]))
     script = loop(model, read(agent))

@@ -12,6 +12,7 @@ from langchain.agents.middleware import (
     ModelRetryMiddleware,
     SummarizationMiddleware,
     ToolRetryMiddleware,
+    wrap_tool_call,
 )
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import HumanMessage, ToolMessage
@@ -113,6 +114,32 @@ def test_advice_reaches_a_result_of_any_form(model, guard, heard, form):
     create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
     assert kinds(heard) == LADDER
     assert script.results[1].split() == ["The", "text", *heard[0].message.split()]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"content": [{"type": "tool_reference", "tool_name": "read_file"}]},
+        {"content": [{"type": "search_result", "source": "a", "title": "A", "content": []}]},
+        {"content": "data:image/png;base64,cGl4ZWxz", "additional_kwargs": {"type": "computer_call_output"}},
+    ],
+)
+def test_a_result_that_has_no_room_for_text_is_left_as_it_is(model, guard, heard, fields):
+    @wrap_tool_call
+    def answer(request, handler):
+        return ToolMessage(**fields, tool_call_id=request.tool_call["id"])
+
+    options = {"interrupt_after": ["tools"], "checkpointer": InMemorySaver()}
+    agent = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard), answer], **options)
+    agent.invoke(ask(model.script(READ, READ)), thread("t"))
+    assert agent.invoke(None, thread("t"))["messages"][-1].content == fields["content"]
+    assert kinds(heard) == ["advice"]
+
+
+def test_the_message_that_replaces_a_response_keeps_its_usage(model, guard):
+    script = model.script(Reply(text="Let me see. " * 2000, cut_off=True, output_tokens=6000))
+    result = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
+    assert stop_verdict(result) and result["messages"][-1].usage_metadata["output_tokens"] == 6000
 
 
 def test_langchain_itself_ends_the_run_at_arguments_that_are_not_json(model, guard, heard):

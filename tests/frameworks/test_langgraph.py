@@ -4,8 +4,12 @@ from tests.frameworks import drivers
 drivers.require("LangGraph")
 
 import asyncio
-from typing import Annotated
+import operator
+from functools import partial
+from typing import Annotated, TypedDict
 
+import pytest
+from langchain_core.messages import ChatMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.types import Command, Send, interrupt
@@ -68,6 +72,20 @@ def test_text_between_the_calls_resets_nothing(model, guard, heard):
 
     graph(read_file, guard, route=until_done).invoke(ask(model.script(*[READ, "Let me look again."] * 6)))
     assert kinds(heard) == LADDER
+
+
+@pytest.mark.parametrize(
+    "said",
+    [lambda text: ("user", text), lambda text: {"role": "user", "content": text}, partial(ChatMessage, role="user")],
+)
+def test_a_persons_message_starts_a_turn_in_any_form(model, guard, heard, said):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    compiled, messages = graph(read_file, guard, state=State), []
+    for _ in range(3):
+        messages = compiled.invoke({"messages": [*messages, said(model.script(READ).prompt)]})["messages"]
+    assert (len(messages), heard) == (12, [])
 
 
 def test_the_count_outlasts_interrupts(model, guard, heard):

@@ -4,7 +4,7 @@ import pytest
 
 from headway import Guard
 from tests.frameworks.capabilities import shows
-from tests.frameworks.drivers import Ending
+from tests.frameworks.drivers import FRAMEWORKS, Ending
 from tests.frameworks.loops import LADDER, kinds, loop, read, told
 
 TASKS = (
@@ -41,7 +41,6 @@ def edit(agent, text):
     return agent.call("edit_file", {"path": "a.txt", "text": text})
 
 
-@shows("Approvals: judged before asking, on any worker")
 @pytest.mark.parametrize("approves", [True, False])
 def test_a_person_is_asked_twice_and_then_the_loop_is_refused(model, agent, heard, new_guard, approves):
     script, questions = loop(model, refund(agent)), []
@@ -53,7 +52,6 @@ def test_a_person_is_asked_twice_and_then_the_loop_is_refused(model, agent, hear
     assert "headway_" not in script.requests[-1].text
 
 
-@shows("Approvals: judged before asking, on any worker")
 def test_an_edit_in_the_step_of_a_pause_still_counts_as_progress(model, agent, heard, new_guard):
     script = model.script(*([edit(agent, text), refund(agent)] for text in TASKS[:5]))
     assert agent.play("with_approvals", script, lambda: True, new_guard) == Ending("Done.", None)
@@ -94,7 +92,6 @@ def test_handing_off_again_and_again_with_work_between_is_left_alone(model, agen
     assert (agent.tools.ran, heard) == (list(TASKS), [])
 
 
-@shows("A parent whose sub-agent keeps being stopped")
 def test_reworded_tasks_for_a_sub_agent_that_is_always_stopped(model, build, guard, heard):
     agent = build(guard, helper=build(guard, name="helper"))
     inner = model.script(*[read(agent)] * 40)
@@ -105,10 +102,16 @@ def test_reworded_tasks_for_a_sub_agent_that_is_always_stopped(model, build, gua
     assert told(outer, parents[0])
 
 
-@shows("A sub-agent's change is progress for its parent")
 @pytest.mark.parametrize("edits", [True, False])
 def test_a_parent_may_look_again_only_after_its_sub_agent_changed_something(model, build, guard, heard, edits):
     agent = build(guard, helper=build(guard, name="helper"))
     inner = model.script(*(step for text in TASKS for step in (edit(agent, text) if edits else read(agent), "Ready.")))
     ending = agent.say(model.script(*(read(agent), agent.delegation(inner.prompt)) * 6))
     assert (ending.stop is None, heard == []) == (edits, edits)
+
+
+@pytest.mark.parametrize("build", list(FRAMEWORKS)[:-1], indirect=True)
+def test_sub_agents_that_each_make_the_same_edit_are_progress_once(model, build, guard, heard):
+    agent = build(guard, helper=build(guard, name="helper"))
+    inner = model.script(*[edit(agent, "red"), "Ready."] * 12)
+    assert agent.say(model.script(*(read(agent), agent.delegation(inner.prompt)) * 12)).stop

@@ -22,10 +22,10 @@ from agents import (
     OpenAIProvider,
     RunConfig,
     RunContextWrapper,
+    RunHooks,
     Runner,
     RunState,
     ShellTool,
-    SQLiteSession,
     ToolGuardrailFunctionOutput,
     function_tool,
     handoff,
@@ -239,20 +239,35 @@ def test_a_standing_approval_is_no_way_round_a_refusal(model, guard):
     assert stop_verdict(run(agent, state)) and len(ran) < len(script.requests) - 1
 
 
-@pytest.mark.parametrize(("group", "named"), [(None, "chat-7"), ("group-1", "group-1")])
-@pytest.mark.parametrize("streamed", [False, True])
-def test_the_conversation_is_the_group_or_else_the_session(model, guard, heard, group, named, streamed):
-    async def go():
-        options = {"session": SQLiteSession("chat-7"), "run_config": RunConfig(group_id=group)}
-        if not streamed:
-            return await Runner.run(agent_with(guard), loop(model).prompt, **options)
-        return [
-            event
-            async for event in Runner.run_streamed(agent_with(guard), loop(model).prompt, **options).stream_events()
-        ]
+def test_the_conversation_is_the_runs_group(model, guard, heard):
+    run(agent_with(guard), loop(model), run_config=RunConfig(group_id="group-1"))
+    assert {event.conversation for event in heard} == {"group-1"}
 
-    asyncio.run(go())
-    assert {event.conversation for event in heard} == {named}
+
+def test_advice_that_the_session_lacks_outlasts_a_pause(model, guard):
+    tool, call = local_tool("custom", [])
+    agent = agent_with(guard, tools=[tool, function_tool(read_file, needs_approval=True)])
+    script = model.script(call("red"), call("red"), READ)
+    state = asyncio.run(RunState.from_string(agent, run(agent, script).to_state().to_string()))
+    state.approve(state.get_interruptions()[0])
+    run(agent, state)
+    assert "[headway]" in script.results[1]
+
+
+def test_the_stream_of_a_model_given_by_name_is_cut_once_a_function_has_been_called(model, guard):
+    class Seeing(RunHooks):
+        async def on_llm_start(self, context, agent, *_):
+            seen.append(agent.model)
+
+    async def go():
+        result = Runner.run_streamed(agent, script.prompt, hooks=Seeing())
+        assert [event async for event in result.stream_events()]
+        return result
+
+    agent, seen = HeadwayAgent(name="main", model="gpt-5", tools=[function_tool(read_file)], guard=guard), []
+    script = model.script(READ, Reply(text="Let me see. " * 2000, pace=1e-6))
+    assert stop_verdict(asyncio.run(go())).rule == "text_repeat"
+    assert seen == ["gpt-5"] * 2
 
 
 def test_a_model_given_by_name_is_asked_exactly_as_without_the_guard(model):
@@ -261,20 +276,16 @@ def test_a_model_given_by_name_is_asked_exactly_as_without_the_guard(model):
         script = model.script(READ)
         agent = kind(name="main", model="gpt-5", tools=[function_tool(read_file)])
         run(agent, script, run_config=RunConfig(model_provider=OpenAIProvider()))
-        bodies.append(script.requests[0].body | {"input": None})
+        bodies.append(script.requests[1].body | {"input": None})
         assert agent.model == "gpt-5"
     assert bodies[0] == bodies[1] and bodies[0]["reasoning"]
 
 
-def test_with_the_runs_own_model_a_response_that_repeats_itself_raises(model, guard):
+def test_with_the_runs_own_model_replies_that_say_nothing_raise(model, guard):
+    agent, config = agent_with(guard, output_type=drivers.Answer), RunConfig(model=responses_model())
     with pytest.raises(TurnStopped) as caught:
-        run(
-            agent_with(guard),
-            model.script(Reply(text="Let me see. " * 2000)),
-            run_config=RunConfig(model=responses_model()),
-        )
-    assert caught.value.verdict.rule == "text_repeat"
-    assert "Let me see" not in str(caught.value.history)
+        run(agent, model.script(*[""] * 9), run_config=config)
+    assert caught.value.verdict.rule == "reply_repeat"
 
 
 def test_handoffs_are_counted_with_no_guard_given_and_the_tools_filtered_out(model):

@@ -23,14 +23,12 @@ def png(seed):
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
 
 
-@shows("Pictures")
 def test_a_tool_that_shows_a_new_picture_each_time_keeps_running(model, agent):
     agent.tools.pictures = map(png, range(12))
     assert agent.say(model.script(*[agent.call("show_page", {})] * 12)) == Ending("Done.", None)
     assert len(agent.tools.ran) == 12
 
 
-@shows("Pictures")
 def test_the_same_picture_is_a_repeat_and_advice_leaves_it_a_picture(model, agent, heard):
     agent.tools.pictures = repeat(png(7))
     script = loop(model, agent.call("show_page", {}))

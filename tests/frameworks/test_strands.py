@@ -5,7 +5,13 @@ drivers.require("Strands")
 
 import pytest
 from strands import tool
-from strands.hooks import AfterInvocationEvent, AfterModelCallEvent, BeforeToolCallEvent, BeforeToolsEvent
+from strands.hooks import (
+    AfterInvocationEvent,
+    AfterModelCallEvent,
+    AfterToolCallEvent,
+    BeforeToolCallEvent,
+    BeforeToolsEvent,
+)
 from strands.session import FileSessionManager
 
 from headway.frameworks import TurnStopped
@@ -68,6 +74,14 @@ def test_a_refusal_outlasts_a_pause_before_its_step(model, guard, heard):
     assert (kinds(heard), stop_verdict(result).count) == (LADDER, 5)
     assert ["did not run" in result for result in script.results] == [False, False, True, True]
     assert agent.state.get() == {}
+
+
+def test_search_results_are_not_mixed_with_advice(model, guard, heard):
+    found = [{"searchResult": {"source": "a", "title": "A", "content": [{"text": "The text"}]}}]
+    agent = agent_with(guard)
+    agent.hooks.add_callback(AfterToolCallEvent, lambda event: event.result.update(content=list(found)))
+    agent(model.script(READ, READ).prompt)
+    assert (agent.messages[-2]["content"][0]["toolResult"]["content"], kinds(heard)) == (found, ["advice"])
 
 
 def test_a_hook_that_retries_every_reply_is_stopped(model, guard):

@@ -3,6 +3,7 @@
 import ast
 import copy
 import importlib
+import json
 import subprocess
 import sys
 import tomllib
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from headway import Guard, Policy, Verdict, frameworks
+from headway import Guard, Policy, frameworks
 from headway.frameworks._adapter import Options
 from headway.frameworks._stop import mark_in, metadata
 from tests.frameworks.capabilities import DOCS
@@ -40,12 +41,13 @@ def test_a_copied_agent_shares_the_guard():
     assert copy.deepcopy(Options(guard, "end")).guard is guard
 
 
-def test_metadata_of_version_1_stays_readable():
-    """Frameworks keep it in checkpoints and sessions."""
-    fields = {"action": "stop", "call_id": "c", "message": "m", "rule": "r", "count": 5, "reason": "why", "would": None}
-    stored = {"headway": {"version": 1, "stop": fields, "turn": "t"}}
-    assert (mark_in(stored).stop, mark_in(stored).turn) == (Verdict(**fields), "t")
-    assert mark_in(metadata(stop=Verdict(**fields))).stop == Verdict(**fields)
+def test_marks_of_version_1_stay_readable():
+    """Frameworks keep them in checkpoints and sessions. Commit 7ae9d0b wrote the file: never remake or edit it."""
+    stop, turn, both = map(mark_in, json.loads(Path(__file__).with_name("marks_version_1.json").read_text("utf-8")))
+    assert (stop.stop.action, stop.stop.rule, stop.stop.count, stop.turn) == ("stop", "generic_repeat", 5, None)
+    assert "read_file" in stop.stop.reason and "did not run" in stop.stop.message
+    assert (turn.stop, turn.turn, both.stop, both.turn) == (None, "turn-1", stop.stop, "turn-1")
+    assert mark_in(metadata(stop=both.stop, turn=both.turn)) == both
 
 
 def test_an_adapter_imports_only_what_its_framework_exports_or_the_docs_admit_it():

@@ -7,8 +7,8 @@ import pytest
 from headway import Guard, Policy
 from headway.frameworks import TurnStopped
 from tests.frameworks.capabilities import shows
-from tests.frameworks.drivers import Ending
-from tests.frameworks.loops import kinds
+from tests.frameworks.drivers import FRAMEWORKS, Ending
+from tests.frameworks.loops import kinds, read
 from tests.scripted import Reply
 
 SENTENCE = "I will now check the file again. "
@@ -21,29 +21,38 @@ def assert_cut(ending, heard):
     assert ending.output.endswith(f"[headway] This turn was stopped: {ending.stop.reason}.")
 
 
-@shows("A response that repeats itself ends the turn")
 def test_a_chant_is_stopped_and_the_next_turn_starts_afresh(model, agent, heard):
     chat = agent.new_chat()
-    assert_cut(agent.say(model.script(CHANT), chat), heard)
+    assert_cut(agent.say(model.script(Reply(text=CHANT, pace=1e-6)), chat, "streaming"), heard)
     assert agent.say(model.script("Better."), chat) == Ending("Better.", None)
 
 
-@shows("A response that repeats itself ends the turn")
+@shows("A whole response that repeats itself to its token limit is cut")
+def test_a_chant_that_hit_the_token_limit(model, agent, heard):
+    assert_cut(agent.say(model.script(Reply(text=CHANT, cut_off=True))), heard)
+
+
+@pytest.mark.parametrize("how", ["async", "streaming"])
+@pytest.mark.parametrize("build", list(FRAMEWORKS)[:-1], indirect=True)
+def test_what_the_model_finished_and_sent_whole_is_never_cut(model, agent, heard, how):
+    writes = tuple(agent.call("edit_file", {"path": path, "text": CHANT}) for path in "ab")
+    assert agent.say(model.script(Reply(writes), CHANT + "End."), how=how) == Ending(CHANT + "End.", None)
+    assert (agent.tools.ran, heard) == ([CHANT] * 2, [])
+
+
 @pytest.mark.parametrize("typed", [False, True])
 def test_a_chant_raises_where_a_stop_does(model, build, typed):
     agent = build(typed=typed, on_stop="end" if typed and build.knows_typed_output else "raise")
     with pytest.raises(TurnStopped) as caught:
-        agent.say(model.script(CHANT))
+        agent.say(model.script(Reply(text=CHANT, pace=1e-6)), how="streaming")
     assert caught.value.verdict.rule == "text_repeat"
 
 
-@shows("A response that repeats itself ends the turn")
 @pytest.mark.parametrize("how", ["async", "streaming"])
 def test_a_long_table_passes_whole(model, agent, heard, how):
     assert (agent.say(model.script(Reply(text=TABLE, pace=1e-6)), how=how), heard) == (Ending(TABLE, None), [])
 
 
-@shows("A response that repeats itself ends the turn")
 def test_observing_cuts_nothing(model, build, heard):
     agent = build(Guard(Policy(mode="observe"), listeners=[heard.append]))
     assert agent.say(model.script(Reply(text=CHANT + "End.", pace=1e-6)), how="streaming") == Ending(
@@ -52,7 +61,6 @@ def test_observing_cuts_nothing(model, build, heard):
     assert kinds(heard) == ["stop"]
 
 
-@shows("A stream is cut")
 def test_the_models_stream_is_closed_early(model, agent, heard):
     assert_cut(agent.say(model.script(Reply(text=CHANT * 20, pace=0.005)), how="streaming"), heard)
     deadline = time.monotonic() + 10
@@ -62,19 +70,21 @@ def test_the_models_stream_is_closed_early(model, agent, heard):
 
 
 @shows("What was cut stays out of the history")
-@pytest.mark.parametrize("how", ["async", "streaming"])
-def test_the_next_turn_does_not_see_it_and_no_call_in_it_runs(model, agent, heard, how):
-    blank = agent.call("edit_file", {"path": "a.txt", "text": SENTENCE + " " * 20_000})
-    for reply in (Reply(text=CHANT, pace=1e-6), Reply(calls=(blank,), pace=1e-6)):
-        heard.clear()
-        chat, script = agent.new_chat(), model.script("Better.")
-        assert_cut(agent.say(model.script(reply), chat, how), heard)
-        assert agent.say(script, chat) == Ending("Better.", None)
-        assert SENTENCE not in script.requests[-1].text
-        assert agent.tools.ran == []
+def test_the_next_turn_does_not_see_it_and_no_call_in_it_runs(model, agent, heard):
+    chat, script = agent.new_chat(), model.script("Better.")
+    assert_cut(agent.say(model.script(Reply((read(agent),), CHANT, pace=1e-6)), chat, "streaming"), heard)
+    assert agent.say(script, chat) == Ending("Better.", None)
+    assert SENTENCE not in script.requests[-1].text
+    assert agent.tools.ran == []
 
 
-@shows("Replies with no call")
+@shows("A call's arguments are cut as they stream")
+def test_arguments_that_run_away(model, agent, heard):
+    blank = agent.call("edit_file", {"path": "a.txt", "text": SENTENCE + " " * 200_000})
+    assert_cut(agent.say(model.script(Reply((blank,), pace=1e-3)), how="streaming"), heard)
+    assert agent.tools.ran == []
+
+
 def test_a_model_that_is_nudged_and_says_nothing_is_stopped(model, agent, heard):
     script = model.script(*[agent.idle_reply] * 40)
     try:
@@ -85,7 +95,6 @@ def test_a_model_that_is_nudged_and_says_nothing_is_stopped(model, agent, heard)
     assert len(script.requests) <= 6
 
 
-@shows("Replies with no call")
 def test_a_model_that_is_nudged_and_works_is_left_alone(model, agent, heard):
     edits = (agent.call("edit_file", {"path": f"{name}.txt", "text": name}) for name in "abcdefgh")
     script = model.script(*(step for edit in edits for step in (edit, agent.idle_reply)), agent.last_reply)

@@ -5,12 +5,10 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Literal, get_args
 
-from headway._faults import FaultLog
-from headway._guard import Guard
+from headway._guard import Conversation, Guard
 
 OnStop = Literal["end", "raise"]
 
-_faults = FaultLog()
 _default_guard = Guard()
 """Shared, so that a count survives a handoff, or a pause after which the program builds its agent again."""
 
@@ -33,6 +31,8 @@ class Options:
             raise ValueError(f"on_stop must be 'end' or 'raise', not {on_stop!r}")
         self.guard = guard or _default_guard
         self.raises = on_stop == "raise"
+        self.shield = Shield(Conversation(self.guard, "headway-adapter", None))
+        """For a fault that comes before its turn is known."""
 
     def __deepcopy__(self, memo: object) -> "Options":
         """A framework that copies an agent must not copy the guard, which is there to be shared."""
@@ -40,16 +40,15 @@ class Options:
 
 
 class Shield:
-    """Logs and drops an exception. The user's code and the framework's never run inside one."""
+    """Hands an exception to the guard as a fault. The user's code and the framework's never run inside one."""
 
-    def __init__(self, where: str) -> None:
-        self._where = where
+    def __init__(self, chat: Conversation) -> None:
+        self._chat = chat
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
-        if not isinstance(error, Exception):
-            return False
-        _faults.report(self._where, error)
-        return True
+        if isinstance(error, Exception):
+            self._chat.faulted("a framework adapter", error)
+        return isinstance(error, Exception)

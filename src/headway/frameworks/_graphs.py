@@ -3,7 +3,6 @@
 A turn's id and its stop travel in the messages' metadata, so they outlast an interrupt and reach a parent graph.
 """
 
-import json
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import replace
@@ -20,11 +19,12 @@ from langgraph.types import Command, GraphOutput
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway.frameworks._adapter import Shield
+from headway._wire.marks import with_advice
 from headway.frameworks._stop import Mark, TurnStopped, final_text, mark_in, metadata
-from headway.frameworks._turn import TRANSFER, Call, Piece, Turn, Watch, handoff, hints_of, run_blocking
+from headway.frameworks._turn import TRANSFER, Call, Piece, Turn, Watch, arguments, handoff, hints_of, run_blocking
 
-_shield = Shield("a graph's adapter")
+_TOKEN_LIMITS: Final = ("length", "max_tokens", "incomplete")
+"""What providers' `finish_reason`, `stop_reason` or `status` says of a response that the model did not end."""
 _REPLIES_READ_BACK: Final = 24
 """Twice as many as it takes to stop a run of replies that say nothing new."""
 
@@ -41,6 +41,10 @@ class GraphTurn(Turn):
         """`first_agent` is None until there has been a handoff."""
         stored_as = conversation, (agent if first_agent is None else first_agent or None)
         super().__init__(guard, conversation, agent, id, stored_as=stored_as, blocking=blocking)
+
+    def take_step(self, response: AIMessage, step: str | None) -> None:
+        self.start_step(step)
+        self.calls = [call_of(call, None) for call in response.tool_calls]
 
     def metadata(self, *, stop: Verdict | None = None, hands_off: bool = False) -> dict[str, Any]:
         if hands_off:
@@ -80,8 +84,10 @@ def first_stop(answers: Iterable[ToolMessage]) -> Verdict | None:
     return next(filter(None, (mark_of(answer).stop for answer in answers)), None)
 
 
-def final_message(stop: Verdict, turn: str | None = None) -> AIMessage:
-    return AIMessage(final_text(stop), response_metadata=metadata(stop=stop, turn=turn))
+def final_message(stop: Verdict, turn: str | None = None, replaces: Iterable[Any] = ()) -> AIMessage:
+    """It keeps the usage of a response that it replaces."""
+    usage = next(filter(None, (getattr(message, "usage_metadata", None) for message in replaces)), None)
+    return AIMessage(final_text(stop), response_metadata=metadata(stop=stop, turn=turn), usage_metadata=usage)
 
 
 def stop_verdict(result: Any, *, messages_key: str = "messages") -> Verdict | None:
@@ -105,7 +111,7 @@ def failure(turn: GraphTurn, call: Call, text: str | None, verdict: Verdict | No
 
 async def run_tool(turn: GraphTurn, call: Call, run: Callable[[], Awaitable[Any]], *, always_mark: bool) -> Any:
     """Run a call that was let through, and record its result. With `always_mark`, the result carries the turn's id."""
-    turn.enter(call.id)
+    turn.enter(id := turn.id_of(call))
     try:
         result = await run()
     except TurnStopped as stopped:  # A sub-agent's stop ends its own turn, not this one.
@@ -113,19 +119,19 @@ async def run_tool(turn: GraphTurn, call: Call, run: Callable[[], Awaitable[Any]
     except GraphBubbleUp:  # An interrupt is no outcome: the call will be made again.
         raise
     except Exception as error:
-        await turn.record(call.id, error, error=True)
+        await turn.record(id, error, error=True)
         raise
-    with _shield:
+    with turn.shield:
         answer = next(_answers_in(result, call.id), None)
         if answer is None:
-            await turn.record(call.id, result, unchecked=call)
+            await turn.record(id, result, unchecked=call)
             return result
         # A list of destinations is a fan-out, whose branches must not share a history.
         hands_off = isinstance(result, Command) and result.graph == Command.PARENT and isinstance(result.goto, str)
         if hands_off and not call.tool.startswith(TRANSFER):
-            await turn.cancel(call.id)
+            await turn.chat.acancel(id)
             call = handoff(call, result.goto)
-        advice = await turn.record(call.id, outcome_of(answer), error=answer.status == "error", unchecked=call)
+        advice = await turn.record(id, outcome_of(answer), error=answer.status == "error", unchecked=call)
         if advice or always_mark or hands_off:
             noted = turn.metadata(hands_off=hands_off) if always_mark or hands_off else {}
             return _replaced(result, answer, amended(answer, advice, noted))
@@ -141,9 +147,8 @@ def outcome_of(answer: ToolMessage) -> object:
 
 def amended(answer: ToolMessage, advice: str | None, noted: dict[str, Any]) -> ToolMessage:
     """A copy, since a cache may hand out the same message again."""
-    content = answer.content
-    if advice:
-        content = f"{content}\n\n{advice}" if isinstance(content, str) else [*content, {"type": "text", "text": advice}]
+    is_screenshot = answer.additional_kwargs.get("type") == "computer_call_output"  # Its text is the picture's URL.
+    content = with_advice(answer.content, advice) if advice and not is_screenshot else answer.content
     return answer.model_copy(update={"content": content, "response_metadata": answer.response_metadata | noted})
 
 
@@ -185,14 +190,14 @@ def _is_reply(message: Any) -> bool:
     return isinstance(message, AIMessage) and not message.tool_calls and not mark_of(message).stop
 
 
-def raise_if_asked_again(messages: list[Any], turn: str | None = None) -> None:
+def raise_if_asked_again(messages: list[Any], turn: Turn) -> None:
     """Only an exception ends a run that goes back to the model after our final message."""
     stop = None
-    with _shield:
+    with turn.shield:
         response, _ = last_step(messages)
         mark = mark_of(response)
         for_replies = mark.stop and mark.stop.rule == "reply_repeat" and response is messages[-1]
-        stop = mark.stop if for_replies or (turn and mark.turn == turn) else None
+        stop = mark.stop if for_replies or mark.turn == turn.id else None
     if stop:
         raise TurnStopped(stop, messages)
 
@@ -208,11 +213,17 @@ async def run_model(turn: Turn, run: Callable[[], Awaitable[Any]], messages_of: 
         return None
     finally:
         _stream_watcher.reset(token)
-    with _shield:
+    with turn.shield:
         for message in messages_of(result):
             if isinstance(message, AIMessage) and turn.stop is None:
-                await turn.read(_pieces(message), calls=bool(message.tool_calls or message.invalid_tool_calls))
+                calls = bool(message.tool_calls or message.invalid_tool_calls)
+                await turn.read(_pieces(message), calls=calls, finished=_is_finished(message))
     return result
+
+
+def _is_finished(message: AIMessage) -> bool:
+    keys = "finish_reason", "stop_reason", "stopReason", "done_reason", "status"
+    return not any(str(message.response_metadata.get(key)).lower() in _TOKEN_LIMITS for key in keys)
 
 
 def _pieces(message: Any) -> Iterator[Piece]:
@@ -224,8 +235,7 @@ def _pieces(message: Any) -> Iterator[Piece]:
             yield block.get("reasoning", ""), "reasoning"
     chunks = getattr(message, "tool_call_chunks", None)
     for call in [*message.tool_calls, *message.invalid_tool_calls] if chunks is None else chunks:
-        args = call["args"] or ""
-        yield (args if isinstance(args, str) else json.dumps(args, ensure_ascii=False, default=str)), "arguments"
+        yield arguments(call["args"] or "")
 
 
 class _Cut(Exception):
@@ -249,7 +259,7 @@ class _StreamWatcher(BaseCallbackHandler):
             raise _Cut(final_text(self._turn.stop))
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
-        with _shield:
+        with self._turn.shield:
             if run_id not in self._watches:
                 self._watches[run_id] = self._turn.watch(blocking=True)
             if hasattr(chunk, "message"):

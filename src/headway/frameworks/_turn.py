@@ -5,19 +5,18 @@ where the framework gives them one conversation id, as it does to forks and sub-
 turn to each other share its state, and a worker that knows the turn's id can take it up after a pause.
 """
 
+import json
 import re
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, Final, Literal, NamedTuple, TypeVar, cast
 from uuid import uuid4
 
-from headway._core.verdict import Verdict
-from headway._guard import Conversation, Guard
+from headway._core.verdict import Status, Verdict
+from headway._guard import Conversation, Guard, Response
 from headway.frameworks._adapter import Shield
 
 _T = TypeVar("_T")
-_shield = Shield("a framework adapter")
 
 Piece = tuple[str, Literal["text", "reasoning", "arguments"]]
 """Some of a response's text, and its kind."""
@@ -32,20 +31,16 @@ class Call(NamedTuple):
     hints: Mapping[str, Any] | None = None
 
 
-@dataclass
-class _Delegation:
-    """What became of the sub-agents that ran inside one tool call."""
-
-    changed: bool = False
-    stopped: bool = False
-
-
-_delegation: ContextVar[_Delegation | None] = ContextVar("headway_delegation", default=None)
-"""Set while a tool runs. A sub-agent finds it there, even one built with another framework."""
+_caller: ContextVar["tuple[Turn, str] | None"] = ContextVar("headway_caller", default=None)
+"""The turn and the id of the call whose tool is running. A sub-agent finds them, even one of another framework."""
 
 
 def new_id() -> str:
     return uuid4().hex
+
+
+def arguments(args: object) -> Piece:
+    return args if isinstance(args, str) else json.dumps(args, ensure_ascii=False, default=str), "arguments"
 
 
 def handoff(call: Call, agent: str) -> Call:
@@ -61,7 +56,7 @@ def hints_of(annotations: Any) -> dict[str, Any] | None:
 
 
 class Turn:
-    """No method raises. If the guard cannot be reached at all, every call is let through."""
+    """The guard's faults stay inside its methods. An adapter puts its own translating inside `shield`."""
 
     def __init__(
         self,
@@ -78,68 +73,80 @@ class Turn:
         With `blocking`, no method suspends, so that sync code can run it with `run_blocking`.
         """
         self.id = id or new_id()
-        self.step = new_id()
+        self.start_step()
         self.stop: Verdict | None = None
-        self.refusals: dict[str, Verdict] = {}
-        """Those of the current step, by call id."""
-        self._unanswered: set[str] = set()
-        self._delegations: dict[str, _Delegation] = {}
-        self._parent = _delegation.get()
+        self.over = False
         self._blocking = blocking
-        with _shield:
-            self._chat = guard.conversation(stored_as[0] or self.id, agent=stored_as[1], scope=self.id)
-            self.name(conversation, agent)
+        caller = _caller.get()
+        self._caller = caller if caller and not caller[0].over else None
+        parent = self._caller[0]._chat if self._caller else None
+        self._chat: Conversation = guard.conversation(
+            stored_as[0] or self.id, agent=stored_as[1], scope=self.id, parent=parent
+        )
+        self.shield = Shield(self._chat)
+        self.name(conversation, agent)
 
     def name(self, conversation: str | None, agent: str | None) -> None:
         """Set the names that listeners hear."""
-        with _shield:
-            chat = self._chat.named(conversation or self.id, agent=agent)
-            self._chat = cast(Conversation, _Blocking(chat)) if self._blocking else chat
+        self._chat = self._chat.named(conversation or self.id, agent=agent)
+        self.chat = cast(Conversation, _Blocking(self._chat)) if self._blocking else self._chat
 
-    async def resume(self, refusals: Mapping[str, Verdict] | None = None) -> None:
+    async def resume(self, refusals: Mapping[str, Verdict] | None = None) -> Status:
         """Learn from the store which calls await their results, and of any stop. It does not tell `refusals`."""
+        status = await self.chat.astatus()
         self.refusals.update(refusals or {})
-        self._unanswered.update(self.refusals)
-        with _shield:
-            status = await self._chat.astatus()
-            self._unanswered.update(status.pending)
-            self.step = status.step or self.step
-            self.stop = self.stop or status.stopped
+        self._unanswered.update(self.refusals, status.pending)
+        self.step = status.step or self.step
+        self.stop = self.stop or status.stopped
+        return status
 
     async def take_over(self, *last_steps: str | None) -> None:
         """Go on after a handoff. If this guard's last step is none of these, it has missed another agent's work."""
         await self.resume()
         if self.step not in last_steps:
-            await self.changed()
-
-    async def changed(self) -> None:
-        with _shield:
-            await self._chat.achanged()
+            await self.chat.achanged()
 
     async def end(self) -> None:
-        with _shield:
-            await self._chat.aforget()
+        if not self.over:
+            self.over = True
+            await self.chat.aforget()
 
     # Calls.
 
     def start_step(self, step: str | None = None) -> None:
-        self.step = step or new_id()
-        self.refusals = {}
-        self._unanswered.clear()
-        self._delegations.clear()
+        self.step: str = step or new_id()
+        self.calls: list[Call] = []
+        """The step's, as the model made them. All else here knows a call by `id_of` it."""
+        self.refusals: dict[str, Verdict] = {}
+        self._unanswered: set[str] = set()
+        self._stopped_inside: set[str] = set()
+
+    def id_of(self, call: Call) -> str:
+        """Some providers give a step's calls one id, or an empty one. Those are told apart by their place."""
+        namesakes = [each[:3] for each in self.calls if each.id == call.id]
+        place = namesakes.index(call[:3]) if call[:3] in namesakes else 0
+        return call.id if call.id and not place else f"{call.id}#{place}"
+
+    def answered_by(self, result_ids: Iterable[str]) -> Iterator[str]:
+        """The call that each result answers. Those that share an id come in the order of their calls."""
+        left = list(self.calls)
+        for id in result_ids:
+            place = next((place for place, call in enumerate(left) if call.id == id), None)
+            yield id if place is None else self.id_of(left.pop(place))
 
     async def check(self, call: Call) -> None:
-        with _shield:
-            verdict = await self._chat.acheck(call.tool, call.args, call_id=call.id, step=self.step, hints=call.hints)
-            self._unanswered.add(call.id)
-            if verdict.action != "allow":
-                self.refusals[call.id] = verdict
-            self._heed(verdict)
+        id = self.id_of(call)
+        verdict = await self.chat.acheck(call.tool, call.args, call_id=id, step=self.step, hints=call.hints)
+        self._unanswered.add(id)
+        if verdict.action != "allow":
+            self.refusals[id] = verdict
+        self._heed(verdict)
 
     async def check_step(self, calls: Iterable[Call], step: str | None = None) -> None:
         """Judge a response's calls in the model's order, whatever order they will run in."""
         self.start_step(step)
-        for call in calls:
+        self.calls = list(calls)
+        for call in self.calls:
             await self.check(call)
 
     def refusal(self, call_id: str) -> str | None:
@@ -149,78 +156,64 @@ class Turn:
         return call_id in self._unanswered
 
     def enter(self, call_id: str) -> None:
-        """Call this in the task that is about to run the tool, so that a sub-agent in it can report back."""
-        _delegation.set(self._delegations.setdefault(call_id, _Delegation()))
+        """Call this in the task that is about to run the tool, so that a sub-agent in it knows its parent."""
+        _caller.set((self, call_id))
 
     async def record(
         self, call_id: str, result: object, *, error: bool = False, unchecked: Call | None = None
     ) -> str | None:
         """Report a call's result, and return any advice to add to it. Pass the call if it may not have been checked."""
-        with _shield:
-            self._unanswered.discard(call_id)
-            inside = self._delegations.pop(call_id, _Delegation())
-            if inside.changed and not inside.stopped:
-                await self._chat.achanged()
-            _, tool, args, hints = unchecked or (None, None, None, None)
-            verdict = await self._chat.arecord(
-                result,
-                call_id=call_id,
-                error=error or inside.stopped,
-                tool=tool,
-                args=args,
-                step=self.step if unchecked else None,
-                hints=hints,
-            )
-            self._heed(verdict)
-            if self._parent and not self._parent.changed:
-                self._parent.changed = (await self._chat.astatus()).changes > 0
-            return verdict.message
-        return None
-
-    async def cancel(self, call_id: str) -> None:
-        with _shield:
-            self._unanswered.discard(call_id)
-            await self._chat.acancel(call_id)
+        self._unanswered.discard(call_id)
+        _, tool, args, hints = unchecked or (None, None, None, None)
+        failed, step = error or call_id in self._stopped_inside, self.step if unchecked else None
+        verdict = await self.chat.arecord(
+            result, call_id=call_id, error=failed, tool=tool, args=args, step=step, hints=hints
+        )
+        self._heed(verdict)
+        return verdict.message
 
     # Text.
 
     def watch(self, *, blocking: bool = False) -> "Watch":
-        """Start on a response. Its pieces touch no store before a cut, so async code can afford `blocking`."""
-        return Watch(lambda: self._chat.response(), self._heed, blocking or self._blocking)
+        """Start on a stream. Its pieces touch no store before a cut, so async code can afford `blocking`."""
+        return Watch(self._response(blocking=blocking), self.shield, self._heed)
 
-    async def read(self, pieces: Iterable[Piece], *, calls: bool) -> bool:
-        """Judge a whole response, and say whether it ends the turn."""
-        watch = self.watch()
-        return await watch.cuts(pieces) or (not calls and await watch.ends_turn())
+    def _response(self, *, finished: bool = False, blocking: bool = False) -> Response:
+        response = self._chat.response(finished=finished)
+        return cast(Response, _Blocking(response)) if blocking or self._blocking else response
 
-    def _heed(self, verdict: Verdict) -> bool:
-        if verdict.action != "stop":
-            return False
-        self.stop = self.stop or verdict
-        if self._parent:
-            self._parent.stopped = True
-        return True
+    async def read(self, pieces: Iterable[Piece], *, calls: bool, finished: bool = True) -> None:
+        """Judge a whole response. Only one that ran into its token limit, and so is not `finished`, can be cut."""
+        with self.shield:
+            response = self._response(finished=finished)
+            for text, kind in pieces:
+                self._heed(await response.afeed(text, kind))
+            if not calls:
+                self._heed(await response.aend())
+
+    def _heed(self, verdict: Verdict) -> None:
+        if verdict.action == "stop":
+            self.stop = self.stop or verdict
+            if self._caller:
+                self._caller[0]._stopped_inside.add(self._caller[1])
 
 
 class Watch:
-    """Follows the text of one response."""
+    """Follows the text of one stream."""
 
-    def __init__(self, start: Callable[[], object], is_stop: Callable[[Verdict], bool], blocking: bool) -> None:
-        self._is_stop = is_stop
-        with _shield:
-            self._response: Any = _Blocking(start()) if blocking else start()
+    def __init__(self, response: Response, shield: Shield, on_cut: Callable[[Verdict], None]) -> None:
+        self._response, self._shield, self._on_cut = response, shield, on_cut
+        self._held: Piece = "", "text"
 
     async def cuts(self, pieces: Iterable[Piece]) -> bool:
-        with _shield:
-            for text, kind in pieces:
-                if text and self._is_stop(await self._response.afeed(text, kind)):
+        """A text or a call that comes in one piece is finished. So a piece is judged only once more of it follows."""
+        with self._shield:
+            for piece in (piece for piece in pieces if piece[0]):
+                (text, kind), self._held = self._held, piece
+                goes_on = kind == piece[1] and (kind, text[:1], text[-1:]) != ("arguments", "{", "}")
+                if goes_on and (verdict := await self._response.afeed(text, kind)).action == "stop":
+                    self._on_cut(verdict)
                     return True
-        return False
-
-    async def ends_turn(self) -> bool:
-        """For a response that is over, and made no call."""
-        with _shield:
-            return self._is_stop(await self._response.aend())
         return False
 
 

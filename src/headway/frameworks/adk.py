@@ -1,6 +1,5 @@
 """Google ADK: `App(name=..., root_agent=..., plugins=[HeadwayPlugin()])`."""
 
-import json
 import weakref
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -10,7 +9,7 @@ from headway._core.verdict import Verdict
 from headway._guard import Guard
 from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
 from headway.frameworks._stop import KEY, TurnStopped, final_text, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn, Watch, hints_of
+from headway.frameworks._turn import Call, Piece, Turn, Watch, arguments, hints_of
 
 with needs_extra("adk"):
     from google.adk.agents import Context, InvocationContext, LlmAgent
@@ -22,7 +21,6 @@ with needs_extra("adk"):
 
 __all__ = ["HeadwayPlugin", "stop_verdict"]
 
-_shield = Shield("the ADK adapter")
 _to_raise: ContextVar[tuple[object, TurnStopped] | None] = ContextVar("headway_stop", default=None)
 
 
@@ -61,7 +59,7 @@ class _Invocation:
             if self._resumed:
                 await turn.resume()
         elif agent.name not in self._started:  # It may need what the others have already looked at.
-            await turn.changed()
+            await turn.chat.achanged()
         self._started.add(agent.name)
         turn.name(self._session, agent.name)
         self.turn_of[agent.name, branch] = turn
@@ -92,16 +90,16 @@ class HeadwayPlugin(BasePlugin):
         self._invocations: weakref.WeakValueDictionary[str, _Invocation] = weakref.WeakValueDictionary()
 
     async def before_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        with _shield:
+        with self._options.shield:
             self._invocations[invocation_context.invocation_id] = _Invocation(self._options.guard, invocation_context)
 
     async def before_agent_callback(self, *, agent: object, callback_context: Context) -> None:
-        with _shield:
+        with self._shield(callback_context, _who(callback_context)):
             if isinstance(agent, LlmAgent):
                 await self._invocations[callback_context.invocation_id].start(agent, callback_context.branch)
 
     async def before_model_callback(self, *, callback_context: Context, llm_request: LlmRequest) -> LlmResponse | None:
-        with _shield:
+        with self._shield(callback_context, _who(callback_context)):
             invocation, who = self._invocations[callback_context.invocation_id], _who(callback_context)
             if who not in invocation.turn_of:  # ADK skips the agent's callbacks when it resumes one.
                 await invocation.start(_agent_of(callback_context), callback_context.branch)
@@ -115,7 +113,7 @@ class HeadwayPlugin(BasePlugin):
         return None
 
     async def after_model_callback(self, *, callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
-        with _shield:
+        with self._shield(callback_context, _who(callback_context)):
             invocation, who = self._invocations[callback_context.invocation_id], _who(callback_context)
             turn, parts = invocation.turn_of.get(who), (llm_response.content and llm_response.content.parts) or []
             # A live session is one invocation for many turns, and most of its responses are not replies.
@@ -124,13 +122,14 @@ class HeadwayPlugin(BasePlugin):
             if llm_response.partial:
                 if who not in invocation.streams:
                     invocation.streams[who] = turn.watch()
-                ends = await invocation.streams[who].cuts(_pieces(parts))
+                await invocation.streams[who].cuts(_pieces(parts))
             else:
                 # An agent that is asked something new each time may well give the same answer.
                 agent, (before, now) = _agent_of(callback_context), invocation.instructions.get(who, (None, None))
                 asked_anew = _works_alone(agent) or agent.include_contents == "none" or before != now
-                ends = await turn.read(_pieces(parts), calls=asked_anew or any(map(_acts, parts)))
-            if ends and turn.stop:
+                finished = llm_response.finish_reason != types.FinishReason.MAX_TOKENS
+                await turn.read(_pieces(parts), calls=asked_anew or any(map(_acts, parts)), finished=finished)
+            if turn.stop:
                 final = self._ending(callback_context, turn.stop, "after_model_callback", llm_response)
                 if final and llm_response.partial:
                     invocation.ending = final
@@ -142,18 +141,19 @@ class HeadwayPlugin(BasePlugin):
     async def before_tool_callback(
         self, *, tool: Any, tool_args: dict[str, Any], tool_context: Context
     ) -> dict[str, Any] | None:
-        with _shield:
+        with self._shield(tool_context, _who(tool_context)):
             invocation = self._invocations[tool_context.invocation_id]
             # A workflow's tool node is the program's call, not a model's.
             turn = invocation.turn_of.get(_who(tool_context))
-            if turn is None or (call_id := tool_context.function_call_id) is None:
+            if turn is None or tool_context.function_call_id is None:
                 return None
             if tool_context.agent_name in invocation.behind:
                 invocation.behind.remove(tool_context.agent_name)
-                await turn.changed()
-            if not turn.awaits(call_id):  # After a confirmation the call comes again.
-                annotations = getattr(getattr(tool, "raw_mcp_tool", None), "annotations", None)
-                await turn.check(Call(call_id, tool.name, tool_args, hints_of(annotations)))
+                await turn.chat.achanged()
+            annotations = getattr(getattr(tool, "raw_mcp_tool", None), "annotations", None)
+            turn.calls.append(call := Call(tool_context.function_call_id, tool.name, tool_args, hints_of(annotations)))
+            if not turn.awaits(call_id := turn.id_of(call)):  # After a confirmation the call comes again.
+                await turn.check(call)
             if refusal := turn.refusal(call_id):
                 return {"error": refusal}
             turn.enter(call_id)
@@ -164,26 +164,30 @@ class HeadwayPlugin(BasePlugin):
         return {"error": str(error)} if isinstance(error, TurnStopped) else None
 
     async def on_event_callback(self, *, invocation_context: InvocationContext, event: Event) -> None:
-        with _shield:
+        with self._shield(invocation_context, (event.author, event.branch)):
             invocation = self._invocations.get(invocation_context.invocation_id)
             if invocation is None or event.partial:
                 return
             invocation.note(event, invocation_context.session.state)
             if turn := invocation.turn_of.get((event.author, event.branch)):
-                for response in event.get_function_responses():
-                    await _settle(turn, response, event)
+                responses = event.get_function_responses()
+                for response, id in zip(responses, turn.answered_by(each.id or "" for each in responses), strict=True):
+                    await _settle(turn, id, response, event)
             if invocation.ending and event.error_code:  # ADK's report of our abort.
                 event.error_code = event.error_message = None
                 event.content = event.content or invocation.ending.content
                 event.custom_metadata = (event.custom_metadata or {}) | (invocation.ending.custom_metadata or {})
 
     async def after_run_callback(self, *, invocation_context: InvocationContext) -> None:
-        with _shield:
-            if invocation := self._invocations.pop(invocation_context.invocation_id, None):
-                await invocation.end()
+        if invocation := self._invocations.pop(invocation_context.invocation_id, None):
+            await invocation.end()
 
     async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
         await self.after_run_callback(invocation_context=invocation_context)
+
+    def _shield(self, context: Context | InvocationContext, who: tuple[str, str | None]) -> Shield:
+        invocation = self._invocations.get(context.invocation_id)
+        return ((invocation and invocation.turn_of.get(who)) or self._options).shield
 
     def _ending(self, context: Context, stop: Verdict, callback: str, subject: object) -> LlmResponse | None:
         """The final message, or None if the agent's own `callback` is to raise when it is shown `subject`."""
@@ -199,7 +203,8 @@ class HeadwayPlugin(BasePlugin):
             return None
         context.actions.escalate = True  # Or a LoopAgent would send the agent round again.
         content = types.Content(role="model", parts=[types.Part(text=final_text(stop))])
-        return LlmResponse(content=content, custom_metadata=metadata(stop=stop))
+        usage = getattr(subject, "usage_metadata", None)
+        return LlmResponse(content=content, custom_metadata=metadata(stop=stop), usage_metadata=usage)
 
 
 def stop_verdict(events: Iterable[Event]) -> Verdict | None:
@@ -231,15 +236,15 @@ def _acts(part: types.Part) -> bool:
 def _pieces(parts: list[types.Part]) -> Iterator[Piece]:
     for part in parts:
         if part.function_call:
-            yield json.dumps(part.function_call.args or {}, ensure_ascii=False, default=str), "arguments"
+            yield arguments(part.function_call.args or {})
         yield part.text or "", "reasoning" if part.thought else "text"
 
 
-async def _settle(turn: Turn, response: types.FunctionResponse, event: Event) -> None:
-    call_id, result = response.id or "", response.response or {}
+async def _settle(turn: Turn, call_id: str, response: types.FunctionResponse, event: Event) -> None:
+    result = response.response or {}
     if not turn.awaits(call_id) or turn.refusal(call_id):
         return
-    if call_id in event.actions.requested_tool_confirmations or call_id in event.actions.requested_auth_configs:
+    if response.id in (*event.actions.requested_tool_confirmations, *event.actions.requested_auth_configs):
         return
     outcome = result["result"] if result.keys() == {"result"} else result  # ADK's wrapping of a plain value.
     if response.parts:

@@ -17,7 +17,6 @@ with needs_extra("claude-agent-sdk"):
 
 __all__ = ["HeadwayClient", "query", "stop_verdict"]
 
-_shield = Shield("the Claude Agent SDK adapter")
 _ENDED_BY_A_HOOK: Final = ("hook_stopped", "stop_hook_prevented")
 
 
@@ -70,7 +69,7 @@ class HeadwayClient(sdk.ClaudeSDKClient):
     async def _passed_on(self, message: sdk.Message) -> sdk.Message:
         if await self._headway.cuts(message):
             # The answer may be queued behind messages that only this loop can read, so it is not waited for.
-            with _shield, anyio.move_on_after(1):
+            with self._headway.shield, anyio.move_on_after(1):
                 await self.interrupt()
         return self._headway.passed_on(message)
 
@@ -90,7 +89,7 @@ class _Session:
 
     def __init__(self, ours: Options, theirs: sdk.ClaudeAgentOptions | None) -> None:
         theirs = theirs or sdk.ClaudeAgentOptions()
-        self._guard = ours.guard
+        self._guard, self.shield = ours.guard, ours.shield
         self._raises = ours.raises or theirs.output_format is not None
         self._stops: dict[object, Verdict] = {}
         """By prompt, oldest first: the caller may read a turn's result after the next turn has begun."""
@@ -110,19 +109,17 @@ class _Session:
         """Whether to interrupt the response that is being streamed. Never if a later prompt may be under way."""
         if not isinstance(message, sdk.StreamEvent) or message is self._latest or message.parent_tool_use_id:
             return False
-        with _shield:
+        with self.shield:
             if self._open_prompts > 1 or self._cut:
                 return False
             if self._watch is None or message.event["type"] == "message_start":
-                self._watch = Watch(self._guard.conversation(message.session_id).response, self._heed, blocking=False)
+                self._watch = Watch(self._guard.conversation(message.session_id).response(), self.shield, self._heed)
             return await self._watch.cuts(_pieces(message.event.get("delta", {})))
         return False
 
-    def _heed(self, verdict: Verdict) -> bool:
-        if verdict.action == "stop":
-            self._cut = True
-            self._stops.setdefault(self._prompt, verdict)
-        return self._cut
+    def _heed(self, stop: Verdict) -> None:
+        self._cut = True
+        self._stops.setdefault(self._prompt, stop)
 
     def passed_on(self, message: sdk.Message) -> sdk.Message:
         """The message as the caller gets it. One that has just come through here is not handled again."""
@@ -147,7 +144,7 @@ class _Session:
         return result
 
     async def _hook(self, payload: Any, _call_id: str | None, _context: sdk.HookContext) -> Any:
-        with _shield:
+        with self.shield, Shield(self._guard.conversation(payload["session_id"])):
             if payload["hook_event_name"] == "UserPromptSubmit":
                 self._open_prompts, self._prompt = self._open_prompts + 1, payload.get("prompt_id")
             return await anyio.to_thread.run_sync(self._respond, payload)

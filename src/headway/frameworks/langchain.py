@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Final, NotRequired
 
 from headway._guard import Guard
-from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._stop import TurnStopped, metadata
 from headway.frameworks._turn import as_coroutine, new_id, run_blocking
 
@@ -31,7 +31,6 @@ with needs_extra("langchain"):
 
 __all__ = ["HeadwayMiddleware", "stop_verdict"]
 
-_shield = Shield("the LangChain adapter")
 _REVIEWED: Final = "hitl_edited_tool_calls"
 """In the state once HumanInTheLoopMiddleware has had a batch of calls reviewed."""
 _WITHHELD: Final = "headway_refused"
@@ -79,7 +78,7 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
             await turn.end()
 
     def _turn(self, state: Any, blocking: bool) -> GraphTurn | None:
-        with _shield:
+        with self._options.shield:
             # Ours is missing if the run was interrupted before the middleware was added, or another one jumped past it.
             humans = ({"id": str(message.id)} for message in reversed(state["messages"]) if message.type == "human")
             noted = state.get("headway_turn") or next(humans)
@@ -89,7 +88,7 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
 
     async def _start(self, state: Any, blocking: bool) -> dict[str, Any]:
         update: dict[str, Any] = {"headway_turn": {"version": 1, "id": new_id()}}
-        with _shield:
+        with self._options.shield:
             messages = state["messages"]
             mark = mark_of(messages[-1] if messages else None)
             if mark.handoff_step:
@@ -103,56 +102,60 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
     async def _call_model(self, request: Any, handler: Callable[..., Awaitable[Any]], blocking: bool) -> Any:
         if (turn := self._turn(request.state, blocking)) is None:
             return await handler(request)
-        _graphs.raise_if_asked_again(request.state["messages"], turn.id)
+        _graphs.raise_if_asked_again(request.state["messages"], turn)
         advised: dict[str | None, ToolMessage] = {}
-        with _shield:
+        with turn.shield:
             advised = await _settle_step(turn, request.state["messages"])
             if advised:
                 request = request.override(messages=[advised.get(each.id, each) for each in request.messages])
+        response: Any = None
         if not turn.stop:
             response = await _graphs.run_model(turn, lambda: handler(request), lambda response: response.result)
         if not turn.stop:
-            with _shield:
+            with turn.shield:
                 response = await _judged(turn, request, response)
         elif self._options.raises or request.response_format is not None:
             await turn.end()
             raise TurnStopped(turn.stop, request.messages)
         else:
-            response = ModelResponse([_graphs.final_message(turn.stop, turn.id)])
+            response = ModelResponse([_graphs.final_message(turn.stop, turn.id, response.result if response else ())])
         if advised:
             return ExtendedModelResponse(response, Command(update={"messages": list(advised.values())}))
         return response
 
     async def _call_tool(self, request: Any, handler: Callable[..., Awaitable[Any]], blocking: bool) -> Any:
-        turn, call = self._turn(request.state, blocking), None
-        with _shield:
+        if (turn := self._turn(request.state, blocking)) is None:
+            return await handler(request)
+        call = None
+        with turn.shield:
             response, _ = last_step(request.state["messages"])
-            call = _graphs.call_of(request.tool_call, request.tool)
-            mark = mark_of(response)
-            if turn and (verdict := mark.refusals.get(call.id)):
-                tool = mark.withheld.get(call.id, call.tool)
-                refusal = _graphs.failure(turn, call._replace(tool=tool), verdict.message, verdict)
+            turn.take_step(response, response.id)
+            call, mark = _graphs.call_of(request.tool_call, request.tool), mark_of(response)
+            if verdict := mark.refusals.get(id := turn.id_of(call)):
+                refusal = _graphs.failure(
+                    turn, call._replace(tool=mark.withheld.get(id, call.tool)), verdict.message, verdict
+                )
                 if not mark.withheld:
                     return refusal
-                return Command(update={"messages": [_renamed(response, mark.withheld), refusal]})
-        if turn is None or call is None:
+                return Command(update={"messages": [_renamed(turn, response, mark.withheld), refusal]})
+        if call is None:
             return await handler(request)
-        turn.step = response.id or turn.step
         return await _graphs.run_tool(turn, call, lambda: handler(request), always_mark=False)
 
 
 async def _settle_step(turn: GraphTurn, messages: list[Any]) -> dict[str | None, ToolMessage]:
     """Record the results that no tool gave, such as a person's rejection. Return those that gained advice, by id."""
-    _, answers = last_step(messages)
+    response, answers = last_step(messages)
+    turn.take_step(response, response.id)
     turn.stop = _graphs.first_stop(answer for answer in answers if mark_of(answer).turn == turn.id)
     await turn.resume()
     advised = {}
-    for answer in answers:
-        if turn.awaits(call_id := answer.tool_call_id):
+    for answer, id in zip(answers, turn.answered_by(answer.tool_call_id for answer in answers), strict=True):
+        if turn.awaits(id):
             outcome = _graphs.outcome_of(answer)
             if isinstance(outcome, str):
-                outcome = outcome.replace(f" with id {call_id}.", ".")  # A rejection with no reason names the call.
-            if advice := await turn.record(call_id, outcome, error=answer.status == "error"):
+                outcome = outcome.replace(f" with id {answer.tool_call_id}.", ".")  # A rejection names its call.
+            if advice := await turn.record(id, outcome, error=answer.status == "error"):
                 advised[answer.id] = _graphs.amended(answer, advice, {})
     return advised
 
@@ -169,14 +172,17 @@ async def _judged(turn: GraphTurn, request: Any, response: ModelResponse[Any]) -
     await turn.check_step(calls, message.id)
     if not turn.refusals:
         return response
-    withheld = {call.id: call.tool for call in calls if call.id in turn.refusals and _REVIEWED in request.state}
-    marked = _renamed(message, dict.fromkeys(withheld, _WITHHELD))
+    withheld = {
+        id: call.tool for call in calls if (id := turn.id_of(call)) in turn.refusals and _REVIEWED in request.state
+    }
+    marked = _renamed(turn, message, dict.fromkeys(withheld, _WITHHELD))
     marked.response_metadata = message.response_metadata | metadata(refusals=turn.refusals, withheld=withheld)
     return ModelResponse(
         [marked if each is message else each for each in response.result], response.structured_response
     )
 
 
-def _renamed(response: AIMessage, names: dict[str, str]) -> AIMessage:
-    calls = [{**call, "name": names.get(call["id"] or "", call["name"])} for call in response.tool_calls]
+def _renamed(turn: GraphTurn, response: AIMessage, names: dict[str, str]) -> AIMessage:
+    ids = (turn.id_of(_graphs.call_of(call, None)) for call in response.tool_calls)
+    calls = [{**call, "name": names.get(id, call["name"])} for call, id in zip(response.tool_calls, ids, strict=True)]
     return response.model_copy(update={"tool_calls": calls})

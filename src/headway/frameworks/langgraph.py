@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 from headway._guard import Guard
-from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._stop import Mark, TurnStopped
 from headway.frameworks._turn import as_coroutine, run_blocking
 
 with needs_extra("langgraph"):
-    from langchain_core.messages import HumanMessage, ToolMessage
+    from langchain_core.messages import ToolMessage, convert_to_messages
     from langchain_core.runnables import Runnable, RunnableLambda
     from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp
@@ -21,8 +21,6 @@ with needs_extra("langgraph"):
     from headway.frameworks._graphs import GraphTurn, first_stop, last_step, mark_of, messages_in, stop_verdict
 
 __all__ = ["add_guarded_tools", "guard_model", "stop_verdict"]
-
-_shield = Shield("the LangGraph adapter")
 
 
 def add_guarded_tools(
@@ -67,12 +65,12 @@ def guard_model(
 
     async def ask(given: Any, run: Callable[[], Awaitable[Any]], blocking: bool) -> Any:
         turn = None
-        with _shield:
+        with options.shield:
             messages = given.to_messages() if hasattr(given, "to_messages") else messages_in(given)
             turn = GraphTurn(options.guard, None, _agent(), None, blocking)
         if turn is None:
             return await run()
-        _graphs.raise_if_asked_again(messages)
+        _graphs.raise_if_asked_again(messages, turn)
         try:
             await _graphs.read_back(turn, messages, None)
             response = None if turn.stop else await _graphs.run_model(turn, run, lambda response: [response])
@@ -80,7 +78,7 @@ def guard_model(
             await turn.end()
         if turn.stop and options.raises:
             raise TurnStopped(turn.stop, messages)
-        return _graphs.final_message(turn.stop) if turn.stop else response
+        return _graphs.final_message(turn.stop, None, [response]) if turn.stop else response
 
     def invoke(given: Any, **kwargs: Any) -> Any:
         return run_blocking(ask(given, as_coroutine(lambda: model.invoke(given, **kwargs)), blocking=True))
@@ -106,27 +104,30 @@ class _Wiring:
 
     async def call_tool(self, request: Any, run: Callable[[], Awaitable[Any]], blocking: bool = False) -> Any:
         turn = None
-        with _shield:
+        with self._options.shield:
             call, mark = _graphs.call_of(request.tool_call, request.tool), self._latest_mark(request.state)
             # The calls of one response run in one superstep, whether as one task or many.
             step = request.runtime.execution_info.checkpoint_id
             # A message's id will not do for a new turn: runs that are given one input object share it.
+            response, _ = last_step(messages_in(request.state, self._key))
             turn = self._turn(mark, step, blocking)
         if turn is None:
             return await run()
         if mark.handoff_step:
             await turn.take_over(mark.handoff_step, step)  # A parallel call may have opened this step already.
-        await turn.check_step([call], step)
-        if verdict := turn.refusals.get(call.id):
+        with turn.shield:
+            turn.take_step(response, step)
+            await turn.check(call)
+        if verdict := turn.refusals.get(turn.id_of(call)):
             return _graphs.failure(turn, call, verdict.message, verdict)
         try:
             return await _graphs.run_tool(turn, call, run, always_mark=True)
         except GraphBubbleUp:  # After the interrupt the call is checked again.
-            await turn.cancel(call.id)
+            await turn.chat.acancel(turn.id_of(call))
             raise
 
     def after_tools(self, state: Any) -> str:
-        with _shield:
+        with self._options.shield:
             response, answers = last_step(messages_in(state, self._key))
             # Calls sent as separate tasks each see only their own result here. The gate sees them all.
             if len(answers) < len(response.tool_calls) or first_stop(answers):
@@ -135,7 +136,7 @@ class _Wiring:
 
     def end_if_stopped(self, state: Any) -> Any:
         stop = None
-        with _shield:
+        with self._options.shield:
             if stop := first_stop(last_step(messages_in(state, self._key))[1]):
                 # A graph has no hook for its end, so the state of a turn that is not stopped is left to expire.
                 run_blocking(self._turn(self._latest_mark(state), None, blocking=True).end())
@@ -159,6 +160,8 @@ class _Wiring:
     def _this_turn(self, state: Any) -> Iterator[Any]:
         """The messages since a person last wrote, latest first. A summary is not a person's."""
         for message in reversed(messages_in(state, self._key)):
-            if isinstance(message, HumanMessage) and message.additional_kwargs.get("lc_source") != "summarization":
+            (message,) = convert_to_messages([message])  # Only `add_messages` does this for a state.
+            is_persons = getattr(message, "role", message.type) in ("human", "user")
+            if is_persons and message.additional_kwargs.get("lc_source") != "summarization":
                 return
             yield message

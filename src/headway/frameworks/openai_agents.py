@@ -8,19 +8,19 @@ The SDK has no one place for a guard, so the agent takes several:
 - its model is watched, so that a response can be cut.
 """
 
-import sys
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any, Final
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct
+
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._stop import TurnStopped, final_text
 from headway.frameworks._turn import Call, Turn, handoff, hints_of
 
@@ -58,9 +58,9 @@ with needs_extra("openai-agents"):
 
 __all__ = ["HeadwayAgent", "answer_unknown_tool", "stop_verdict"]
 
-_shield = Shield("the OpenAI Agents adapter")
 _FAILURE: Final = default_tool_error_function(RunContextWrapper(None), Exception())
 """A guardrail gets no error flag, only this text in place of the result."""
+_SHOWN_TO_A_RUN: Final = ("model", "model_settings", "tool_use_behavior")
 _TURN_NOTE: Final = "headway_turn_v1"
 """A paused run has no id, but it saves its approvals. So the turn's id is kept as this made-up call's rejection."""
 
@@ -73,7 +73,8 @@ class HeadwayAgent(Agent[TContext]):
     on_stop: OnStop = field(default="end", kw_only=True)
 
     def __post_init__(self) -> None:
-        self.guard = Options(self.guard, self.on_stop).guard
+        self._options = Options(self.guard, self.on_stop)
+        self.guard = self._options.guard
         super().__post_init__()  # type: ignore[no-untyped-call]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -84,23 +85,32 @@ class HeadwayAgent(Agent[TContext]):
 
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
-        if name not in ("tool_use_behavior", "model") or (run := _current_run.get()) is None or run.agent is not self:
+        if name not in _SHOWN_TO_A_RUN or (run := _current_run.get()) is None or run.agent is not self:
             return value
-        if name == "model":  # Ours shows only where the SDK picks the model. Its default settings go by the user's.
-            return run.watched(value) if sys._getframe(1).f_code.co_name == "get_model" else value
+        if name == "model":
+            return run.watched(value) if run.picks_model else value
+        if name == "model_settings":  # The SDK has picked the model. Its default settings must go by the user's.
+            run.picks_model = False
+            return value
         # Ours shows only to a run that must end. Any callable here makes the SDK handle approvals differently.
         return run.end_plainly if run.ends_plainly else value
 
     async def get_all_tools(self, run_context: RunContextWrapper[TContext]) -> list[Tool]:
         tools = await super().get_all_tools(run_context)  # Unlike `self.tools`, these include MCP servers' tools.
-        with _shield:
+        with self._options.shield:
             run = _runs.get(run_context)
-            if run is None or run.over or run.turn.id != (_noted_turn(run_context) or run.turn.id):
+            if run is None or run.turn.over or run.turn.id != (_noted_turn(run_context) or run.turn.id):
                 run = _runs[run_context] = await _Run.start(self, run_context)
             await run.begin_step(self, tools)
             _current_run.set(run)
             return [run.guarded(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
         return tools
+
+    async def get_system_prompt(self, run_context: RunContextWrapper[TContext]) -> str | None:
+        prompt = await super().get_system_prompt(run_context)
+        if run := _runs.get(run_context):
+            run.picks_model = True  # That is the SDK's next step.
+        return prompt
 
 
 def stop_verdict(result: RunResult | RunResultStreaming) -> Verdict | None:
@@ -111,12 +121,11 @@ def stop_verdict(result: RunResult | RunResultStreaming) -> Verdict | None:
 
 async def answer_unknown_tool(args: ToolErrorFormatterArgs[Any]) -> str | None:
     """A `RunConfig.tool_error_formatter`, which is the only way to word the result of an unknown tool."""
-    with _shield:
-        if args.kind == "tool_not_found" and (run := _runs.get(args.run_context)):
-            if refusal := run.turn.refusal(args.call_id):
-                return refusal
-            if advice := await run.turn.record(args.call_id, args.default_message, error=True):
-                return f"{args.default_message}\n\n{advice}"
+    if args.kind == "tool_not_found" and (run := _runs.get(args.run_context)):
+        if refusal := run.turn.refusal(args.call_id):
+            return refusal
+        if advice := await run.turn.record(args.call_id, args.default_message, error=True):
+            return f"{args.default_message}\n\n{advice}"
     return None
 
 
@@ -124,28 +133,34 @@ class _Stopped(TurnStopped, AgentsException):
     """The SDK fills in `run_data` for exceptions of its own kind."""
 
 
+class _LateAdvice(Struct):
+    """For results that the SDK had already stored. It is added to each request, after a pause too."""
+
+    by_call: dict[str, str] = {}
+
+
 class _Run:
     """One call of the Runner. Its turn passes from agent to agent, and outlasts it if it pauses."""
 
     def __init__(self, agent: HeadwayAgent[Any], turn_id: str | None) -> None:
         self.agent = agent
-        self.turn = Turn(Options(agent.guard, agent.on_stop).guard, None, agent.name, turn_id)
+        self.turn = Turn(agent._options.guard, None, agent.name, turn_id)
         self.handed_to: object = None
-        self.over = False
+        self.picks_model = False
         self.request: list[Any] = []
         self.model: _WatchedModel | None = None
         self._config: RunConfig | None = None
+        """The SDK first shows it at a call of a function."""
         self._functions: dict[str, FunctionTool] = {}
         self._function_calls: set[str] = set()
         self._unrefusable: dict[str, Call] = {}
-        self._late_advice: dict[str, str] = {}
-        """For results that the SDK has already stored, by call id. It is added to each request."""
+        self._late_advice = _LateAdvice()
 
     @classmethod
     async def start(cls, agent: HeadwayAgent[Any], context: RunContextWrapper[Any]) -> "_Run":
         run = cls(agent, noted := _noted_turn(context))
         if noted:
-            await run.turn.resume()
+            run._late_advice = (await run.turn.resume()).noted(_LateAdvice) or run._late_advice
         else:
             note = {"type": "custom_tool_call", "call_id": _note_id(context), "name": _TURN_NOTE, "input": ""}
             context.reject_tool(ToolApprovalItem(agent, note, _TURN_NOTE), rejection_message=run.turn.id)
@@ -153,17 +168,18 @@ class _Run:
 
     async def begin_step(self, agent: HeadwayAgent[Any], tools: list[Tool]) -> None:
         if self.handed_to is not None:
-            before, self.turn = self.turn, Turn(Options(agent.guard, agent.on_stop).guard, None, None, self.turn.id)
+            before, self.turn = self.turn, Turn(agent._options.guard, None, None, self.turn.id)
             # An agent with no guard has worked in between, unless the handoff was to this one.
             await self.turn.take_over(before.step if self.handed_to is agent else None)
             if self.handed_to is agent:
                 self.turn.stop = before.stop
         self.agent, self.handed_to, self.model = agent, None, None
         self._functions = {tool.qualified_name: tool for tool in tools if isinstance(tool, FunctionTool)}
-        given = _runner_arguments()
-        self._config = given.get("run_config")
+        self._name()
+
+    def _name(self) -> None:
         group = getattr(self._config, "group_id", None) or getattr(get_current_trace(), "group_id", None)
-        self.turn.name(group or _session_id(given.get("session")), agent.name)
+        self.turn.name(group, self.agent.name)
 
     def watched(self, model: str | Model | None) -> object:
         if self.model is None and (isinstance(model, Model) or self._config):
@@ -176,24 +192,19 @@ class _Run:
     @property
     def ends_plainly(self) -> bool:
         plain = self.agent.on_stop == "end" and self.agent.output_type in (None, str)
-        return plain and self.turn.stop is not None and not self.over
+        return plain and self.turn.stop is not None and not self.turn.over
 
     async def end_plainly(self, _context: object, _results: object) -> ToolsToFinalOutputResult:
         assert self.turn.stop is not None
-        await self.end()
+        await self.turn.end()
         return ToolsToFinalOutputResult(True, final_text(self.turn.stop))
 
     async def raise_if_stopped(self) -> None:
         """Unless our model is to give the final message. After a function call, that was for `end_plainly` to do."""
         stop = self.turn.stop
         if stop and not (self.ends_plainly and self.model and stop.call_id not in self._function_calls):
-            await self.end()
-            raise _Stopped(stop, self.request)
-
-    async def end(self) -> None:
-        if not self.over:
-            self.over = True
             await self.turn.end()
+            raise _Stopped(stop, self.request)
 
     # Calls.
 
@@ -211,7 +222,6 @@ class _Run:
         for item, each in zip(output, fields, strict=True):
             if (call := items.call_in(each)) is None or call.id in hosted:
                 continue
-            self._late_advice.pop(call.id, None)  # Some providers use an id again.
             if call.tool in handoffs:  # It cannot be refused, and the history may be filtered before its result shows.
                 await self._record(call.id, "Handed off.", unchecked=handoff(call, handoffs[call.tool]))
             elif each["type"] in ("computer_call", "local_shell_call"):
@@ -239,18 +249,19 @@ class _Run:
                 # A function's result gets here if the call was rejected, or there is no such tool.
                 failed = failed or item["type"] == "function_call_output"
                 await self._record(call_id, outcome, error=failed, unchecked=call)
-        if self._late_advice:
-            advice = [items.is_result(item) and self._late_advice.get(item["call_id"]) for item in request]
-            sent = (items.advised(item, text) if text else [item] for item, text in zip(request, advice, strict=True))
+        if advice := self._late_advice.by_call:
+            texts = [items.is_result(item) and advice.get(item["call_id"]) for item in request]
+            sent = (items.advised(item, text) if text else [item] for item, text in zip(request, texts, strict=True))
             request[:] = [item for each in sent for item in each]
 
     async def _record(self, call_id: str, outcome: object, **more: Any) -> None:
         if advice := await self.turn.record(call_id, outcome, **more):
-            self._late_advice[call_id] = advice
+            self._late_advice.by_call[call_id] = advice
+            await self.turn.chat.anote(self._late_advice)
 
     def guarded(self, tool: FunctionTool) -> FunctionTool:
         async def advise(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
-            with _shield:
+            with self.turn.shield:
                 if (advised := await self._advised(tool, data)) is not None:
                     return ToolGuardrailFunctionOutput.reject_content(advised)
             return ToolGuardrailFunctionOutput.allow()
@@ -265,6 +276,8 @@ class _Run:
         return guarded
 
     def _refuse(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
+        self._config = data.context.run_config
+        self._name()
         self.turn.enter(data.context.tool_call_id)
         refusal = self.turn.refusal(data.context.tool_call_id)
         return ToolGuardrailFunctionOutput.reject_content(refusal) if refusal else ToolGuardrailFunctionOutput.allow()
@@ -295,23 +308,6 @@ def _note_id(context: RunContextWrapper[Any]) -> str:
 
 def _noted_turn(context: RunContextWrapper[Any]) -> str | None:
     return context.get_rejection_message(_TURN_NOTE, _note_id(context))
-
-
-def _runner_arguments() -> Mapping[str, Any]:
-    """The SDK shows an agent neither its run's config nor its session. They are read from the SDK's calling frame."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_globals.get("__name__", "").startswith("agents.") and "session" in frame.f_code.co_varnames:
-            return frame.f_locals
-        frame = frame.f_back
-    return {}
-
-
-def _session_id(session: Any) -> str | None:
-    try:
-        return session.session_id  # type: ignore[no-any-return]
-    except (AttributeError, ValueError):  # There is no session, or it gets its id from the server later.
-        return None
 
 
 class _WatchedModel:
@@ -352,7 +348,7 @@ class _WatchedModel:
 
 
 async def _read(turn: Turn, output: list[Any]) -> None:
-    with _shield:
+    with turn.shield:
         fields = [items.fields_of(item) for item in output]
         await turn.read(items.pieces_in(fields), calls=not items.is_reply(fields))
 
@@ -368,7 +364,7 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: list[Any]) -> None:
         if run := _runs.get(context):
             run.request = input_items
-            with _shield:
+            with run.turn.shield:
                 await run.settle(input_items)
             await run.raise_if_stopped()
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
@@ -379,12 +375,12 @@ class _Hooks(AgentHooks[Any]):
             if run.model is None:  # `RunConfig.model` was used in place of ours.
                 await _read(run.turn, response.output)
             await run.raise_if_stopped()
-            with _shield:
+            with run.turn.shield:
                 await run.check(context, response.output)
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
         if (run := _current_run.get()) and run.agent is agent:  # This hook's context is not the run's.
-            await run.end()
+            await run.turn.end()
         await self._own.on_end(context, agent, output)
 
     async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:

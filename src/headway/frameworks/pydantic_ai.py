@@ -6,9 +6,9 @@ from typing import Any
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._stop import TurnStopped, final_text, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn
+from headway.frameworks._turn import Call, Piece, Turn, arguments
 
 with needs_extra("pydantic-ai"):
     from anyio import CancelScope
@@ -40,8 +40,6 @@ with needs_extra("pydantic-ai"):
 
 __all__ = ["HeadwayCapability", "stop_verdict"]
 
-_shield = Shield("the Pydantic AI adapter")
-
 
 class HeadwayCapability(AbstractCapability[Any]):
     """Calls are judged, and results read, between the graph's nodes: no tool hook sees an unknown tool."""
@@ -67,7 +65,7 @@ class HeadwayCapability(AbstractCapability[Any]):
         return fresh
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
-        with _shield:
+        with self._options.shield:
             names = ctx.conversation_id, ctx.agent.name if ctx.agent else None
             self._turn = Turn(self._options.guard, *names, _turn_id(ctx), stored_as=names)
             if self._turn.id != ctx.run_id:
@@ -83,8 +81,10 @@ class HeadwayCapability(AbstractCapability[Any]):
                 await self._turn.end()
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
-        with _shield:
-            if self._turn and isinstance(node, CallToolsNode) and node.tool_call_results is None:
+        if self._turn is None:
+            return node
+        with self._turn.shield:
+            if isinstance(node, CallToolsNode) and node.tool_call_results is None:
                 calls = (call for call in node.model_response.tool_calls if call.tool_name not in ctx.output_tools)
                 await self._turn.check_step(_call_of(call, ctx) for call in calls)
             elif isinstance(node, CallToolsNode):
@@ -127,7 +127,8 @@ class HeadwayCapability(AbstractCapability[Any]):
                 response: ModelResponse = await handler(request_context)
             if self._turn.stop is None:
                 usage = response.usage
-                await self._turn.read(_pieces(response.parts), calls=bool(response.tool_calls))
+                finished = response.finish_reason != "length"
+                await self._turn.read(_pieces(response.parts), calls=bool(response.tool_calls), finished=finished)
         if (stop := self._turn.stop) is None:
             return response
         wanted = request_context.model_request_parameters
@@ -171,9 +172,9 @@ class HeadwayCapability(AbstractCapability[Any]):
             self._extra_content[call_id] = result.content
 
     async def _settle(self, parts: Iterable[object]) -> None:
-        with _shield:
-            for part in parts:
-                if self._turn and isinstance(part, ToolReturnPart):
+        for part in parts:
+            if self._turn and isinstance(part, ToolReturnPart):
+                with self._turn.shield:
                     await _settle(self._turn, part, self._extra_content.pop(part.tool_call_id, ()))
 
 
@@ -211,7 +212,7 @@ def _pieces(parts: Iterable[object]) -> Iterator[Piece]:
             case ThinkingPart(content=str(text)) | ThinkingPartDelta(content_delta=str(text)):
                 yield text, "reasoning"
             case ToolCallPart() if part.args:
-                yield part.args if isinstance(part.args, str) else part.args_as_json_str(), "arguments"
+                yield arguments(part.args)
             case ToolCallPartDelta(args_delta=str(text)):
                 yield text, "arguments"
 

@@ -1,6 +1,6 @@
 """Strands Agents: `Agent(hooks=[HeadwayHooks()])`."""
 
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, Final
@@ -8,9 +8,10 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
+from headway._wire.marks import with_advice
+from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._stop import KEY, TurnStopped, final_text, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn
+from headway.frameworks._turn import Call, Piece, Turn, arguments
 
 with needs_extra("strands"):
     from strands.agent import AgentResult
@@ -29,7 +30,6 @@ with needs_extra("strands"):
 
 __all__ = ["HeadwayHooks", "stop_verdict"]
 
-_shield = Shield("the Strands adapter")
 _PAUSES: Final = ("interrupt", "checkpoint")
 _HANDOFF_TOOL: Final = "handoff_to_agent"
 
@@ -66,7 +66,7 @@ class HeadwayHooks(HookProvider):
         registry.add_callback(AfterInvocationEvent, self._finish, order=HookOrder.SDK_LAST + 1)
 
     async def _start(self, event: BeforeInvocationEvent) -> None:
-        with _shield:
+        with self._options.shield:
             agent, request = event.agent, event.invocation_context
             if agent not in self._watched:
                 self._watched.add(agent)
@@ -99,11 +99,13 @@ class HeadwayHooks(HookProvider):
             watch = run and run.turn.watch()
             async with aclosing(call_next(context)) as events:
                 async for event in events:
-                    if watch and isinstance(event, ModelStopReason):
-                        usage, calls = event.usage, any("toolUse" in block for block in event.message["content"])
-                        if not calls and await watch.ends_turn():
-                            break
-                    elif watch and await watch.cuts(_pieces(event)):
+                    if run and isinstance(event, ModelStopReason):
+                        usage, blocks = event.usage, event.message["content"]
+                        calls, finished = any("toolUse" in block for block in blocks), event.stop_reason != "max_tokens"
+                        await run.turn.read(_pieces(blocks), calls=calls, finished=finished)
+                    elif watch:
+                        await watch.cuts(_pieces([event.get("delta", {})]))
+                    if run and run.turn.stop:
                         break
                     yield event
         if run and run.turn.stop:
@@ -118,34 +120,35 @@ class HeadwayHooks(HookProvider):
             event.retry = False
 
     async def _check(self, event: BeforeToolsEvent) -> None:
-        with _shield:
-            if (run := self._runs.get(event.agent)) is None:
+        if (run := self._runs.get(event.agent)) is None:
+            return
+        with (turn := run.turn).shield:
+            uses = (block["toolUse"] for block in event.message["content"] if "toolUse" in block)
+            calls = turn.calls = [_call_of(use, event.agent) for use in uses]
+            if any(turn.awaits(turn.id_of(call)) for call in calls):  # After an interrupt the step comes again.
                 return
-            calls = [
-                _call_of(block["toolUse"], event.agent) for block in event.message["content"] if "toolUse" in block
-            ]
-            if any(run.turn.awaits(call.id) for call in calls):  # After an interrupt the step comes again.
-                return
-            await run.turn.check_step(calls)
-            if calls and len(run.turn.refusals) == len(calls):  # Then no hook gets to ask a person about them.
-                event.cancel = run.turn.refusal(calls[0].id) or True
+            await turn.check_step(calls)
+            refusals = [turn.refusal(turn.id_of(call)) for call in calls]
+            if calls and all(refusals):  # Then no hook gets to ask a person about them.
+                event.cancel = refusals[0] or True
 
     def _refuse(self, event: BeforeToolCallEvent) -> None:
-        with _shield:
-            if run := self._runs.get(event.agent):  # There is none when the program calls a tool directly.
-                run.turn.enter(event.tool_use["toolUseId"])
-                if refusal := run.turn.refusal(event.tool_use["toolUseId"]):
+        if run := self._runs.get(event.agent):  # There is none when the program calls a tool directly.
+            with run.turn.shield:
+                run.turn.enter(id := run.turn.id_of(_call_of(event.tool_use, event.agent)))
+                if refusal := run.turn.refusal(id):
                     event.cancel_tool = refusal
                 elif event.tool_use["name"] == _HANDOFF_TOOL:
                     run.hands_off = True
 
     async def _record(self, event: AfterToolsEvent) -> None:
-        with _shield:
-            if (run := self._runs.get(event.agent)) is None:
-                return
-            for block in event.message["content"]:
-                if run.turn.awaits(block["toolResult"]["toolUseId"]):
-                    await _settle(run.turn, block["toolResult"])
+        if (run := self._runs.get(event.agent)) is None:
+            return
+        with run.turn.shield:
+            results = [block["toolResult"] for block in event.message["content"]]
+            for result, id in zip(results, run.turn.answered_by(each["toolUseId"] for each in results), strict=True):
+                if run.turn.awaits(id):
+                    await _settle(run.turn, id, result)
             if run.turn.stop:
                 event.end_turn = final_text(run.turn.stop)
                 tools = event.agent.tool_registry.dynamic_tools.values()
@@ -153,14 +156,14 @@ class HeadwayHooks(HookProvider):
 
     def _note_pause(self, event: AfterInvocationEvent) -> None:
         """The agent's state is saved with its session, so any worker can take the turn up."""
-        with _shield:
+        with self._options.shield:
             if (run := self._runs.get(event.agent)) and event.result and event.result.stop_reason in _PAUSES:
                 waiting = {id: verdict for id, verdict in run.turn.refusals.items() if run.turn.awaits(id)}
                 event.agent.state.set(KEY, metadata(turn=run.turn.id, refusals=waiting)[KEY])
 
     async def _finish(self, event: AfterInvocationEvent) -> None:
         stopped = None
-        with _shield:
+        with self._options.shield:
             result, run = event.result, self._runs.get(event.agent)
             if run is None or (result and result.stop_reason in _PAUSES):
                 return
@@ -190,19 +193,21 @@ def _call_of(use: Mapping[str, Any], agent: Any) -> Call:
     return Call(use["toolUseId"], use["name"], use["input"], tool and tool.tool_spec.get("annotations"))
 
 
-def _pieces(event: Mapping[str, Any]) -> Iterator[Piece]:
-    delta = event.get("delta", {})
-    yield delta.get("text", ""), "text"
-    yield delta.get("reasoningContent", {}).get("text", ""), "reasoning"
-    yield delta.get("toolUse", {}).get("input", ""), "arguments"
+def _pieces(blocks: Iterable[Mapping[str, Any]]) -> Iterator[Piece]:
+    """The text in a message's blocks, or in a stream's deltas."""
+    for block in blocks:
+        reasoning, args = block.get("reasoningContent", {}), block.get("toolUse", {}).get("input", "")
+        yield block.get("text", ""), "text"
+        yield reasoning.get("reasoningText", reasoning).get("text", ""), "reasoning"
+        yield arguments(args)
 
 
-async def _settle(turn: Turn, result: Any) -> None:
-    call_id, content = result["toolUseId"], result["content"]
+async def _settle(turn: Turn, call_id: str, result: Any) -> None:
+    content = result["content"]
     refusal = turn.refusal(call_id)
     outcome = content[0]["text"] if len(content) == 1 and "text" in content[0] else content
     advice = await turn.record(call_id, outcome, error=result["status"] == "error")
     if refusal:  # A step that is cancelled whole, or a call with a malformed name, has Strands' words here.
         result["content"], result["status"] = [{"text": refusal}], "error"
     elif advice:
-        result["content"] = [*content, {"text": advice}]
+        result["content"] = with_advice(content, advice) if content else [{"text": advice}]
