@@ -1,41 +1,134 @@
-"""Hides keys and passwords in a command before it is logged or shown. It goes by their usual shapes, so it can miss."""
+"""Keeps secrets out of what is stored or shown.
+
+`masked` hides what can be told for a secret: by its shape, by its place in a command or URL, or by the name before it.
+It leaves all else, since the model reads it too. It can miss, so the log keeps only an `outline` of a call.
+
+Every pattern is linear: a repeat is bounded, or possessive and tried once for each word.
+"""
 
 import re
+from collections.abc import Iterator
 from typing import Final
 
-_MASK: Final = "***"
+MASK: Final = "***"
 _LOOKAHEAD: Final = 2000
 """Characters read beyond those that are kept, so that a key which the clip would split is still recognised."""
 
-_NAME: Final = r"(?:key|token|secret|pass(?:word|wd|phrase)?|(?<=_)pwd|auth|credentials?|signature|sig|cookie)"
-# A value that is only a variable, as in `$TOKEN`, hides nothing, and masking it would keep `allow --always` from it.
-_VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?"[^"]*+"?|'[^']*+'?|[^\s"'&;|]++)"""
-_SCHEME: Final = r"(?:bearer|basic|token)"
-_AFTER_A_LABEL: Final = (
-    rf"(?i:(?:authorization\\?[\"']?: ?\\?[\"']?(?:{_SCHEME} )?+|\bbearer ))",
-    rf"(?i:{_NAME}\\?[\"']?(?: ?=|:(?!:)) ?+)",  # NAME=value, "name": "value", X-Api-Key: value
-    rf"(?i:(?<!\S)--?(?:[\w-]{{0,40}}?[-_])?(?:api)?{_NAME} (?!-)|\bset \w{{1,40}}_(?:key|token|secret|password) )",
-    r"(?<!\S)(?:-u|--user)[ =]?[\"']?[^\s:\"']{1,80}+:(?!\d+\s)",
-    r"\b(?:mysql\w*|mariadb)\b[^\n|;&]{0,200}? -p(?=\S)",
-    r"\b(?:sshpass|login)\b[^\n|;&]{0,200}? -p ?",
-    r"\bredis-cli\b[^\n|;&]{0,200}? -a ",
-)
+# A variable, as in `$TOKEN`, hides nothing. The quotes are escaped where a command lies inside JSON.
+_VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?["'])?+(?P<secret>
+    (?<=\\")(?!\s)(?:(?!\\").)++ | (?<=")(?!\s)(?:\\.|[^"])++ | (?<=')(?!\s)[^']++
+    | (?<!["'])(?:[,)}]*+(?!\\[n"]|</)[^\s"'&;|])++)"""
+_SAME_COMMAND: Final = r"[^\n|;&]{0,200}?"
+_ASKS_FOR_ONE: Final = rf"{_SAME_COMMAND}(?i:passw|token|secret|login|sudo\ -S)"
+
 _BY_SHAPE: Final = (
-    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[^-]*+(?:-----END [A-Z ]{0,40}-----)?",
-    r"\b(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|npm_(?!config)|pypi-|AIza)[\w-]{16,}+",
+    r"-----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY-----[^-]*+(?:-----END\ [A-Z ]{0,40}-----)?",
+    r"(?<![\w-])(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_(?![a-z]++_)|AIza)[\w-]{16,}+",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    r"\beyJ[\w-]{8,}+\.[\w.-]++",
-    # Any other long run of both cases and several digits. A hash has one case, and a name has few digits.
-    r"(?<![A-Za-z0-9])(?=[A-Z0-9]*+[a-z])(?=[a-z0-9]*+[A-Z])(?=(?:[A-Za-z]*+\d){3})[A-Za-z0-9]{24,}+",
+    r"(?<![\w-])eyJ[\w-]{8,}+\.[\w.-]++",
 )
+_RANDOM: Final = r"(?<![A-Za-z0-9])(?=[A-Z0-9]*+[a-z])(?=[a-z0-9]*+[A-Z])(?=(?:[A-Za-z]*+\d){3})[A-Za-z0-9]{24,}+"
+"""A long run of both cases and several digits. A hash has one case, and a name has few digits."""
+_BY_PLACE: Final = (
+    # A URL's login. On the web either half may be the token.
+    r"https?://(?!\$)(?P<secret>[^\s/\"']{1,300})@",
+    r"(?<!ssh)(?<!git)://(?:[^\s:/@]{0,200}+:)?+(?!\$)(?P<secret>[^\s/\"']{1,300})@",
+    r"(?<!\S)(?:-[a-zA-Z]{0,6}u|--(?:proxy-)?user|--auth)[ =]?\\?[\"']?[^\s:\"']{1,80}+:(?!\d++\s|//)" + _VALUE,
+    r"(?i:cookie):\ (?P<secret>[^\"'\\\n]++)",
+    r"(?i:authorization\\?[\"']?:\ ?\\?[\"']?(?:bearer|basic|token)\ |\bbearer\ (?!token)|identified\ by\ )" + _VALUE,
+    # What is fed to a command that asks for a secret.
+    rf"\b(?:echo|printf)\ (?:-\w\ |[\"']?%s(?:\\n)?[\"']?\ )?+(?=[^\n|;]{{1,300}}+\|(?!\|){_ASKS_FOR_ONE})" + _VALUE,
+    rf"(?i:passw|token|secret|login){_SAME_COMMAND}<<<\ ?" + _VALUE,
+    # A one-letter option, in a command that logs in. A number there is a port.
+    rf"\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|login){_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S))" + _VALUE,
+    rf"\b(?:(?:redis|valkey)-cli{_SAME_COMMAND}\ (?:-a|(?i:auth))|ldap{_SAME_COMMAND}\ -w)\ " + _VALUE,
+)
+
+_NAMED: Final = r"""(?<![\w-])(?<!</)(?=[\w-]{0,60}?(?i:key|token|secret|pass|pwd|auth|cred|sig))(?P<name>[\w-]{1,80}+)
+    (?: (?P<given>\\?["']?\]?(?:\ ?=(?!=)>?|:(?!:)|,\s?\\?"value\\?":)\ ?+|>) | \ (?:is\ )?+(?!-) )"""
+_ALWAYS: Final = r"(?:secret|passw(?:or)?d|passphrase|credentials?|authorization|_pwd|_pass|_auth)_"
+_QUALIFIED: Final = r"(?:(?:api|access|private|license|master|signing|encryption)_?key|[a-z]_?token)_"
+_SOMETIMES: Final = r"(?:token|(?<![a-z])(?:key|pass|auth|sig|signature))_"
+_ABOUT_ONE: Final = r"_(?:error|exception|id|file|path|dir|name|type|count|length|limit|usage|url|stdin|at|in)_$"
+_NO_VALUE: Final = r"(?i:true|false|none|null|required|missing|invalid|str|string|bearer|basic|token)\b(?![\w-])"
+_CODE: Final = r"[A-Za-z_.]++[(\[]|[\[{]|\W++$"
+_GENERATED: Final = r"(?=[^\s\"']{12})(?=\S*\d)[\w+=-]*?(?:\d[A-Za-z]|[A-Za-z]\d)"
+
+_WORD: Final = r"(?:\\[nt])|(?P<word>[^\s\"'`\\,:;|&<>(){}\[\]=]++)"
+_PLAIN: Final = r"""(?:[-_./~*?$@+#!%^]*+
+    (?: (?:[A-Z]?[^\W\dA-Z_]{1,20}+(?:[A-Z][a-z]{2,20}+)*+|[A-Z]{1,16}+)(?:\d{1,3}+(?=[._/]))?+ | [^\W_]{1,4}+ | \d{5} )
+    (?![^\W_]))*+[-_./~*?$@+#!%^]*+"""
+"""Words, camelCase and short numbers, joined by marks. Digits may end a word inside a path, as in `oauth2.py`."""
 
 
 def masked(text: str, most: int | None = None) -> str:
     """The text with `***` for each secret. If it has more than `most` characters, their start and `...`."""
     cut = most is not None and len(text) > most + _LOOKAHEAD
     text = text if most is None else text[: most + _LOOKAHEAD]
-    text = re.sub("|".join(_BY_SHAPE), _MASK, text)
-    text = re.sub(r"(://[^\s:/@]{0,200}+:)[^\s/]{1,200}@", rf"\1{_MASK}@", text)
-    text = re.sub(r"(?i)(cookie: )[^\"'\n]++", rf"\1{_MASK}", text)
-    text = re.sub(f"({'|'.join(_AFTER_A_LABEL)}){_VALUE}", rf"\1{_MASK}", text)
+    pieces, shown_from = [], 0
+    for start, end in sorted(_secrets_in(text)):
+        if start >= shown_from:
+            pieces += [text[shown_from:start], MASK]
+        shown_from = max(shown_from, end)
+    text = "".join([*pieces, text[shown_from:]])
     return f"{text[:most]}..." if cut or (most is not None and len(text) > most) else text
+
+
+def outline(call: str, most: int) -> str:
+    """A command or JSON arguments, down to the program and its plain words. `***` stands for all that is left out."""
+    text = masked(call[: most + _LOOKAHEAD])
+    text = re.sub(r"(?x)(?<![\w-])[A-Z_][A-Z\d_]*+=" + _VALUE, _hidden, text)
+    program = re.match(r"(?:\w++=\S*+ )*+", text).end()  # type: ignore[union-attr]
+
+    def kept(found: re.Match[str]) -> str:
+        word = found["word"]
+        return found[0] if not word or found.start() == program or re.fullmatch(_PLAIN, word, re.X) else MASK
+
+    text = re.sub(_WORD, kept, text)
+    return text if len(text) <= most and len(call) <= most + _LOOKAHEAD else text[:most].rstrip("*") + MASK
+
+
+def _hidden(found: re.Match[str]) -> str:
+    return found.string[found.start() : found.start("secret")] + MASK
+
+
+def _secrets_in(text: str) -> Iterator[tuple[int, int]]:
+    for found in re.finditer("|".join(_BY_SHAPE), text, re.X):
+        yield found.span()
+    for found in re.finditer(_RANDOM, text):
+        before = text[max(0, found.start() - 12) : found.start()]
+        # An id says so, or begins with its kind, as in `ch_3Mml…`. A key with such a beginning is longer.
+        is_id = re.search(r"(?:(?<![a-z])id|I[dD])\W{1,6}(?:[a-z]++_)?$", before)
+        if not (is_id or (before.endswith("_") and len(found[0]) < 32)):
+            yield found.span()
+    for place in _BY_PLACE:
+        for found in re.finditer(place, text, re.X):
+            yield found.span("secret")
+    end = 0
+    for found in re.finditer(_NAMED, text, re.X):
+        if found.start() >= end and _names_one(found) and (value := re.compile(_VALUE, re.X).match(text, found.end())):
+            yield value.span("secret")
+            end = value.end()
+
+
+def _names_one(found: re.Match[str]) -> bool:
+    """Whether a secret follows this name. The less the name and its punctuation say, the more the value must."""
+    name, given, after = found["name"], found["given"], found.string[found.end() : found.end() + 60]
+    words = "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower() + "_"
+    value = re.match(r"""\\?["']?([^\s"']*+)""", after)[1]  # type: ignore[index]
+    if re.search(_ABOUT_ONE, words) or re.match(_NO_VALUE, value):
+        return False
+    is_quoted = after.startswith(("'", '"', '\\"'))
+    if not is_quoted and re.match(_CODE, value) and (given != "=" or name.islower()):
+        return False
+    is_set = name.startswith("-") or found.string.endswith("set ", 0, found.start())
+    if re.search(f"{_ALWAYS}|{_QUALIFIED}", words):
+        return bool(given or is_set or is_quoted or re.match(r"[^/.]*?(?:[A-Za-z]\d|\d[A-Za-z])[^.]*+\.?$", value))
+    if not re.search(_SOMETIMES, words):
+        return False
+    if re.match(_GENERATED, value):
+        return bool(given or is_set or name == "token")
+    if "key_" in words:  # Most are a table's or a dictionary's, but not in the environment.
+        return given == "=" and name.isupper()
+    is_field = is_set or (given or " ")[0] in "\\\"'"
+    return (given == "=" or (is_field and "token_" in words)) and not re.fullmatch(r"\d{1,5}\W*", value)
