@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from headway import Guard
-from headway._stores import read_log
+from headway._stores import mark_allowed, read_log
 from headway._stores.notes import open_notes
 from tests.stores.jobs import read_files
 from tests.stores.repeating import LOOP, arepeat, repeat
@@ -160,6 +160,20 @@ def test_notes_are_kept_beside_the_conversations(store):
 
     with closing(open_notes(store.url_with(""))) as notes:
         assert asyncio.run(use(notes)) == (None, b"\x00\xff", None)
+
+
+def test_a_note_can_outlast_the_conversations(shared):
+    with closing(open_notes(shared.url_with("ttl=0.001"))) as notes:
+        asyncio.run(notes.put("brief", b"a"))
+        asyncio.run(notes.put("lasting", b"b", ttl=100))
+        time.sleep(0.01)
+        assert [asyncio.run(notes.get(key)) for key in ("brief", "lasting")] == [None, b"b"]
+
+
+def test_an_entry_is_marked_as_allowed(shared):
+    repeat(shared.chat(), 4)
+    mark_allowed(shared.url, read_log(shared.url)[1])
+    assert [entry.allowed for entry in read_log(shared.url)] == [False, True, False]
 
 
 def test_an_idle_conversation_expires(shared):

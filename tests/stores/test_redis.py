@@ -1,10 +1,12 @@
 import asyncio
 import subprocess
 import sys
+import threading
 
 import pytest
 
 from headway import Guard
+from headway._stores.redis_clients import send
 from tests import needs
 from tests.stores.backends import Redis
 from tests.stores.repeating import LOOP, arepeat, repeat
@@ -40,9 +42,16 @@ def test_a_guard_for_each_request_opens_no_new_connection(redis):
     assert connections() - before <= 3  # The two clients', and the one that asks.
 
 
-def test_the_async_methods_use_no_blocking_client(redis, monkeypatch):
-    monkeypatch.delattr("headway._stores.redis_clients.send")
+def test_the_async_methods_do_not_wait_on_the_loops_thread(redis, monkeypatch):
+    threads = set()
+
+    def noted(*args):
+        threads.add(threading.current_thread())
+        return send(*args)
+
+    monkeypatch.setattr("headway._stores.redis.send", noted)
     assert asyncio.run(arepeat(redis.chat(), 5)) == LOOP
+    assert threads and threading.current_thread() not in threads
 
 
 def test_a_user_with_only_the_rights_of_the_first_release(own_server, caplog, faults):

@@ -1,4 +1,4 @@
-"""version_1.sql is a database as the first release wrote it after `begin`, with no expiry. Never remake it."""
+"""version_1.sql is what the first release wrote after `begin_version_1`, with no expiry. Never remake it."""
 
 import sqlite3
 from contextlib import closing
@@ -10,20 +10,9 @@ from headway import Guard
 from headway._stores import read_log
 from tests.driving import drive, shell
 from tests.stores.backends import Sqlite
+from tests.stores.begun import begin_version_1, noisy
 from tests.stores.jobs import all_at_once
 from tests.stores.repeating import repeat
-
-
-def noisy(n):
-    return shell("./sync", f"10:0{n}:07 cannot reach the mirror", True)
-
-
-def begin(guard):
-    repeat(guard.conversation("repeating", agent="helper"), 2)
-    repeat(guard.conversation("stopped"), 5)
-    drive([shell("ls"), noisy(1)], chat=guard.conversation("noisy"))
-    drive([shell("date +%S", f"1{n}") for n in range(8)], chat=guard.conversation("clock"))
-    guard.conversation("pending").check("exec", {"command": "make test"}, call_id="a")
 
 
 @pytest.fixture
@@ -37,7 +26,7 @@ def path(tmp_path):
 def test_each_conversation_goes_on_where_it_was(path, stored, faults):
     guard = Guard(store=f"sqlite:///{path}" if stored else None)
     if not stored:
-        begin(guard)
+        begin_version_1(guard)
     third = guard.conversation("repeating", agent="helper").check("exec", {"command": "make test"})
     assert (third.action, third.count, "1 failed" in third.message) == ("refuse", 3, True)
     assert guard.conversation("stopped").stopped.rule == "generic_repeat"
@@ -55,7 +44,7 @@ def test_the_log_is_whole_before_and_after_the_schema_is_upgraded(path, faults):
     assert kinds == ["advice", "refusal", "refusal", "stop"]
     assert path.read_bytes() == untouched
     repeat(database.guard().conversation("new"), 2)
-    assert database.sql("PRAGMA user_version") == [(2,)]
+    assert database.sql("PRAGMA user_version") == [(3,)]
     *old, new = read_log(database.url)
     assert (old, new.conversation, len(database.states())) == (before, "new", 6)
     assert not faults()

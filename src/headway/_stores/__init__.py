@@ -2,13 +2,11 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from headway._core.state import Codec
 from headway._stores.base import Store
-
-if TYPE_CHECKING:
-    from headway._stores.log import Logged
+from headway._stores.log import Logged, masked_anew
 
 _REDIS_SCHEMES: Final = ("redis", "rediss", "valkey", "valkeys")
 _MODULES: Final = {
@@ -25,12 +23,16 @@ def open_store(url: str | None, codec: Codec) -> Store:
     return store
 
 
-def read_log(url: str) -> "list[Logged]":
+def read_log(url: str) -> list[Logged]:
     """A store's interventions, oldest first. It writes nothing."""
     if url.startswith("memory://"):
         raise ValueError("a store in memory keeps no log; use SQLite or Redis, or a listener")
-    entries: list[Logged] = _module_for(url).read_log(url)
-    return entries
+    return list(map(masked_anew, _module_for(url).read_log(url)))
+
+
+def mark_allowed(url: str, entry: Logged) -> None:
+    """Note in the log that a person overruled this entry."""
+    _module_for(url).mark_allowed(url, entry)
 
 
 def _module_for(url: str) -> ModuleType:

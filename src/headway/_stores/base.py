@@ -31,11 +31,19 @@ class Store:
         """Make up for an update that was lost. It never waits, so a store that can be slow applies it later."""
         raise NotImplementedError
 
-    def log(self, event: Intervention) -> None:
-        """Keep an intervention, if this store keeps any."""
+    def log(self, event: Intervention, key: str | None = None) -> None:
+        """Keep an intervention in the conversation that has this key, if this store keeps any."""
 
-    async def alog(self, event: Intervention) -> None:
+    async def alog(self, event: Intervention, key: str | None = None) -> None:
         """As `log`, without blocking the event loop."""
+
+    async def get(self, key: str) -> bytes | None:
+        """A note: a few bytes beside the conversations. Its key must not start with a digit, as theirs do."""
+        raise NotImplementedError
+
+    async def put(self, key: str, data: bytes, ttl: float | None = None) -> None:
+        """The last write wins. By default a note lasts as long as an idle conversation."""
+        raise NotImplementedError
 
     def close(self) -> None:
         """Let go of files and sockets now, as a process must before `os._exit`. The next use opens them again."""

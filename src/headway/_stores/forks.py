@@ -18,7 +18,7 @@ _at_rest: Final[list[Watched]] = []
 _forking: Final = allocate_lock()
 
 
-def watch(item: Watched) -> None:
+def watch_forks(item: Watched) -> None:
     with _forking:
         _watched.add(ref(item, _watched.discard))
 

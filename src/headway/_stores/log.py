@@ -1,21 +1,23 @@
-"""An intervention as a store keeps it. It holds no result, and no more of a call than its masked start."""
+"""An intervention as a store keeps it. It holds no result, and no more of a call than its outline."""
 
 import re
 from time import time
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headway._core.canonical import printable
-from headway._core.secrets import masked
+from headway._core.secrets import MASK, masked, outline
 from headway._core.verdict import Intervention
 
 MOST_ENTRIES: Final = 10_000
 _MOST_CHARACTERS: Final = 500
+_LONGEST_KEY: Final = 2000
 
 
 class Logged(Struct):
-    """The fields with defaults came with version 2 of the SQLite schema."""
+    """The fields with defaults came with versions 2 and 3 of the SQLite schema."""
 
     time: float
     kind: str
@@ -29,21 +31,24 @@ class Logged(Struct):
     observed: bool
     project: str | None = None
     subject: str | None = None
+    """The command or the arguments, with `***` for all that is left out."""
     command: bool = False
     """Whether `subject` comes from a whole shell command."""
     verbatim: bool = False
-    """Whether `subject` is whole, and has nothing masked."""
+    """Whether `subject` has nothing left out."""
     incident: str | None = None
     turns: int = 1
     allowed: bool = False
     """Set by `headway allow`."""
+    key: str | None = None
+    """The conversation's key in the store. Its names do not tell that, under a scope or after a handoff."""
 
 
-def entry_of(event: Intervention) -> Logged:
+def entry_of(event: Intervention, key: str | None) -> Logged:
     subject = event.subject
     if subject and not event.command:  # The end of clipped arguments may be a key that has lost its label.
-        subject = re.sub(r"(?s) \[\.\.\.\] .*", "...", subject)
-    subject = subject and printable(masked(subject, _MOST_CHARACTERS))
+        subject = re.sub(r"(?s) \[\.\.\.\] .*", MASK, subject)
+    subject = subject and printable(outline(subject, _MOST_CHARACTERS))
     return Logged(
         time=time(),
         kind=event.kind,
@@ -61,7 +66,14 @@ def entry_of(event: Intervention) -> Logged:
         verbatim=subject is not None and subject == event.subject,
         incident=event.incident and _fit(event.incident),
         turns=event.turns,
+        key=key if key and len(key) <= _LONGEST_KEY else None,
     )
+
+
+def masked_anew(entry: Logged) -> Logged:
+    """An entry with no key is from an older release, which knew fewer secrets."""
+    subject = entry.subject and not entry.key and masked(entry.subject)
+    return replace(entry, subject=subject, verbatim=False) if subject and subject != entry.subject else entry
 
 
 def _fit(text: str) -> str:

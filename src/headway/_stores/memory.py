@@ -6,11 +6,11 @@ from threading import Lock
 from typing import Any, Final
 
 from headway._core.state import Codec, State
-from headway._stores import forks
 from headway._stores.base import Options, Store, T
+from headway._stores.forks import watch_forks
 
-MOST_UNPACKED: Final = 1000
-"""A state in use holds its latest text. Past this many, the idlest is packed into a fraction of the space."""
+MOST_UNPACKED: Final = 100
+"""A state in use holds up to 1.6 MB of text. Past this many, the idlest is packed into a fraction of the space."""
 
 
 class MemoryStore(Store):
@@ -19,8 +19,9 @@ class MemoryStore(Store):
         self._most = max_conversations
         self._ledgers: OrderedDict[str, State] = OrderedDict()
         self._packed: OrderedDict[str, bytes] = OrderedDict()
+        self._notes: OrderedDict[str, bytes] = OrderedDict()
         self._lock = Lock()
-        forks.watch(self)
+        watch_forks(self)
 
     def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
         with self._lock:
@@ -47,6 +48,17 @@ class MemoryStore(Store):
         with self._lock:
             self._ledgers.pop(key, None)
             self._packed.pop(key, None)
+
+    async def get(self, key: str) -> bytes | None:
+        if key in self._notes:
+            self._notes.move_to_end(key)
+        return self._notes.get(key)
+
+    async def put(self, key: str, data: bytes, ttl: float | None = None) -> None:
+        self._notes[key] = data
+        self._notes.move_to_end(key)
+        if len(self._notes) > self._most:
+            self._notes.popitem(last=False)
 
     def before_fork(self) -> None:
         """A lock that another thread held would stay held in the child."""
@@ -80,14 +92,10 @@ class SealedMemoryStore(MemoryStore):
 
 
 def from_url(url: str, codec: Codec) -> MemoryStore:
-    return (MemoryStore if codec.excerpts else SealedMemoryStore)(codec, capacity_in(url))
-
-
-def capacity_in(url: str) -> int:
     place, _, query = url.partition("?")
     if place != "memory://":
         raise ValueError("store: memory:// takes no name or path; each Guard has a memory of its own")
     options = Options.of_query(query)
     most = options.count("max_conversations", 10_000)
     options.refuse_the_rest()
-    return most
+    return (MemoryStore if codec.excerpts else SealedMemoryStore)(codec, most)

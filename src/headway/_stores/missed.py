@@ -1,17 +1,15 @@
-"""Makes up for updates that a shared store did not get, so that an outage never leads to a refusal.
+"""The corrections that the guard gave for lost updates, until a shared store has them.
 
-A missed start of a turn would leave the last turn's stop standing. Any other missed update may have been an edit.
-Each is kept here as a correction. This process applies it with its next read or update of that conversation.
-Meanwhile a thread keeps trying to write it, since the next call may go to another process.
+This process applies them with its next read or update of that conversation. Meanwhile a thread keeps trying to write
+them, since the next call may go to another process.
 """
 
 from _thread import allocate_lock  # threading.Lock, without the import of threading.
 from collections.abc import Callable
 from time import monotonic, sleep
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from headway._core.state import State
-from headway._stores import forks
+from headway._stores.forks import watch_forks
 
 if TYPE_CHECKING:
     from threading import Thread
@@ -24,18 +22,13 @@ _RETRY_SECONDS: Final = 0.05
 _GIVE_UP_SECONDS: Final = 3600
 
 
-class Missed:
-    """The corrections that one conversation is owed."""
+class Missed(NamedTuple):
+    """What one conversation is owed."""
 
-    def __init__(self, corrections: list[Correction], write: Callable[[str], None]) -> None:
-        self.corrections = corrections
-        self.write = write
-        self.applied_in: bytes | None = None
-        """A state that has them already. Applied twice, the start of a turn would drop its first call."""
-
-    def apply(self, state: State) -> None:
-        for change, args in self.corrections:
-            change(state, *args)
+    corrections: list[Correction]
+    write: Callable[[str], None]
+    applied_in: set[bytes]
+    """States that have them already. Applied twice, the start of a turn would drop its first call."""
 
 
 class Backlog:
@@ -47,7 +40,7 @@ class Backlog:
         self._thread: Thread | None = None
         self._give_up_at = 0.0
         self.get = self._owed.get
-        forks.watch(self)
+        watch_forks(self)
 
     def add(self, key: str, correction: Correction, write: Callable[[str], None]) -> None:
         """`write(key)` must bring the store up to date, or raise."""
@@ -56,7 +49,7 @@ class Backlog:
         with self._lock:
             earlier = self._owed[key].corrections if key in self._owed else []
             corrections = [*(each for each in earlier if each != correction), correction]
-            self._owed[key] = Missed(corrections[-_MOST_CORRECTIONS:], write)
+            self._owed[key] = Missed(corrections[-_MOST_CORRECTIONS:], write, set())
             if len(self._owed) > _MOST_CONVERSATIONS:
                 del self._owed[next(iter(self._owed))]
             self._give_up_at = monotonic() + _GIVE_UP_SECONDS

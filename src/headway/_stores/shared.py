@@ -5,21 +5,27 @@ it starts again. No lock is held while Python runs, so a writer that stalls or d
 
 Mostly the last writer was this very store. So the first try supposes that, and skips the read and the decoding.
 
-The steps of an update are a generator with no I/O, so that blocking and async code run the same ones.
+Async code runs the same blocking steps in a worker thread.
 """
 
 import os
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from time import monotonic, sleep
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from headway._core import turn
 from headway._core.state import Codec, DamagedStateError, NewerStateError, State
+from headway._core.verdict import Intervention
 from headway._stores.base import Store, T
+from headway._stores.log import Logged, entry_of
 from headway._stores.missed import Missed, backlog_of
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _FULL_WAIT_EVERY_SECONDS: Final = 5
 _MOST_REMEMBERED: Final = 256
@@ -34,37 +40,121 @@ class Stored(NamedTuple):
     """Another server wrote it, and later writes may have been lost with that server."""
 
 
-class Swap(NamedTuple):
-    old: Stored
-    new: bytes | None
+class SharedStore(Store):
+    workers = 1
+    """How many threads serve async callers. A key always has the same one, which keeps its calls in order."""
 
-
-Steps = Generator[Swap | float | None, Any, T]
-"""Yields a swap to try, seconds to sleep, or None to read. It is sent what `exchange` gave."""
-
-
-def pauses(until: float) -> Iterator[float]:
-    """Seconds to wait between tries. Random, so that rivals part, and short, so that none starves."""
-    ceiling = 0.0005
-    while monotonic() < until:
-        yield ceiling * os.urandom(1)[0] / 255
-        ceiling = min(ceiling * 2, 0.008)
-
-
-class Patience:
-    """How long a call may wait for a store. While it is not answering, most calls wait a tenth as long.
-
-    Every call still tries, so the first one after the store is back is guarded.
-    """
-
-    def __init__(self, seconds: float) -> None:
-        self.full = seconds
+    def __init__(self, codec: Codec, database: object, timeout: float, ttl: float) -> None:
+        self._codec, self._database, self._timeout, self._ttl = codec, database, timeout, ttl
         self._hasty_until: float | None = None
+        self._backlog = backlog_of(database)
+        self._last_written: OrderedDict[str, tuple[bytes, State]] = OrderedDict()
+
+    def fetch(self, key: str, deadline: float) -> Stored:
+        raise NotImplementedError
+
+    def swap(self, key: str, old: Stored, new: bytes | None, ttl: float, deadline: float) -> bool:
+        """Write or delete the value, if `old` is what is stored."""
+        raise NotImplementedError
+
+    def append(self, entry: Logged, deadline: float) -> None:
+        raise NotImplementedError
+
+    def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
+        with self._waiting() as deadline:
+            return self._update(key, change, args, deadline)
+
+    async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
+        with self._waiting() as deadline:
+            return await self._in_worker(key, self._update, key, change, args, deadline)
+
+    def read(self, key: str) -> State | None:
+        missed = self._backlog.get(key)
+        with self._waiting() as deadline:
+            stored = self.fetch(key, deadline)
+        return None if stored.data is None else self._decoded(stored, missed)
+
+    def drop(self, key: str) -> None:
+        with self._waiting() as deadline:
+            with suppress(DamagedStateError):
+                self._decoded(self.fetch(key, deadline), None)  # Raises for a newer Headway's state, which must stay.
+            self._overwrite(key, None, self._ttl, deadline)
+
+    def miss(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> None:
+        self._backlog.add(key, (change, args), self.write_missed)
+
+    def write_missed(self, key: str) -> None:
+        with suppress(NewerStateError, DamagedStateError):  # No later try would do better.
+            self._update(key, lambda state: None, (), monotonic() + self._timeout)
+
+    def log(self, event: Intervention, key: str | None = None) -> None:
+        self.append(entry_of(event, key), monotonic() + _unspent.get(self._timeout))
+
+    async def alog(self, event: Intervention, key: str | None = None) -> None:
+        await self._in_worker(key, self.append, entry_of(event, key), monotonic() + _unspent.get(self._timeout))
+
+    async def get(self, key: str) -> bytes | None:
+        with self._waiting() as deadline:
+            return (await self._in_worker(key, self.fetch, key, deadline)).data
+
+    async def put(self, key: str, data: bytes, ttl: float | None = None) -> None:
+        with self._waiting() as deadline:
+            await self._in_worker(key, self._overwrite, key, data, ttl or self._ttl, deadline)
+
+    def _update(self, key: str, change: Callable[..., T], args: tuple[Any, ...], deadline: float) -> T:
+        last = self._last_written.pop(key, None)  # Taken out, as `change` spoils it if the guess is wrong.
+        last = None if self._backlog.get(key) else last
+        for _ in _contest(deadline, free_tries=1 + bool(last)):
+            missed = damage = None
+            if last:
+                stored, state = Stored(last[0]), last[1]
+            else:
+                stored, missed = self.fetch(key, deadline), self._backlog.get(key)
+                try:
+                    state = self._decoded(stored, missed)
+                except DamagedStateError as error:
+                    state, damage = State(), error
+            result, new = change(state, *args), self._codec.dump(state)
+            if missed:
+                missed.applied_in.add(new)
+            if stored == Stored(new) and not last:
+                break
+            if self.swap(key, stored, new, self._ttl, deadline):
+                self._hasty_until = None  # Only a write shows that it is back: a locked database can still be read.
+                break
+            last = None
+        if missed:
+            self._backlog.settle(key, missed)
+        self._last_written[key] = new, state
+        if len(self._last_written) > _MOST_REMEMBERED:
+            self._last_written.popitem(last=False)
+        if damage:
+            raise DamagedStateError(f"{damage}; the conversation starts afresh")
+        return result
+
+    def _overwrite(self, key: str, new: bytes | None, ttl: float, deadline: float) -> None:
+        for _ in _contest(deadline):
+            if (old := self.fetch(key, deadline)).data is new is None or self.swap(key, old, new, ttl, deadline):
+                self._hasty_until = None
+                return
+
+    def _decoded(self, stored: Stored, missed: Missed | None) -> State:
+        state = State() if stored.data is None else self._codec.load(stored.data)
+        if stored.stale:  # The lost writes may have been an edit, or the start of a turn.
+            turn.start_turn(state, None, "event")
+            turn.missed(state)
+        if missed and stored.data not in missed.applied_in:
+            for change, args in missed.corrections:
+                change(state, *args)
+        return state
 
     @contextmanager
-    def waiting(self) -> Iterator[float]:
-        """Gives one call's deadline, and notes if it passes."""
-        now, seconds = monotonic(), self.full
+    def _waiting(self) -> Iterator[float]:
+        """Gives one call's deadline. While the store is not answering, most calls wait a tenth as long.
+
+        Every call still tries, so the first one after the store is back is guarded.
+        """
+        now, seconds = monotonic(), self._timeout
         if (hasty_until := self._hasty_until) is not None:
             if now < hasty_until:
                 seconds /= 10
@@ -75,130 +165,33 @@ class Patience:
         except TimeoutError:
             self._hasty_until = self._hasty_until or monotonic() + _FULL_WAIT_EVERY_SECONDS
             raise
+        _unspent.set(now + seconds - monotonic())
 
-    def answered(self) -> None:
-        self._hasty_until = None
+    async def _in_worker(self, key: str | None, job: Callable[..., T], *args: object) -> T:
+        import asyncio
 
-
-class SharedStore(Store):
-    def __init__(self, codec: Codec, timeout: float, database: object) -> None:
-        self._codec = codec
-        self.patience = Patience(timeout)
-        self._backlog = backlog_of(database)
-        self._last_written: OrderedDict[str, tuple[bytes, State]] = OrderedDict()
-
-    def exchange(self, key: str, swap: Swap | None, deadline: float) -> Stored | None:
-        """Make the swap and give None, if its `old` is what is stored. Otherwise give what is stored."""
-        raise NotImplementedError
-
-    async def arun(self, key: str, steps: Steps[T], deadline: float) -> T:
-        """As `run`, without blocking the event loop."""
-        raise NotImplementedError
-
-    def run(self, key: str, steps: Steps[T], deadline: float) -> T:
-        reply = None
-        while True:
-            try:
-                request = steps.send(reply)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
-            if isinstance(request, float):
-                sleep(request)
-            else:
-                reply = self.exchange(key, request, deadline)
-
-    def update(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        with self._updating() as deadline:
-            steps: Steps[T] = self._update_steps(key, change, args, deadline)
-            return self.run(key, steps, deadline)
-
-    async def aupdate(self, key: str, change: Callable[..., T], args: tuple[Any, ...]) -> T:
-        with self._updating() as deadline:
-            steps: Steps[T] = self._update_steps(key, change, args, deadline)
-            return await self.arun(key, steps, deadline)
-
-    def read(self, key: str) -> State | None:
-        missed = self._backlog.get(key)
-        with self.patience.waiting() as deadline:
-            stored = self.exchange(key, None, deadline)
-        return None if stored is None or stored.data is None else self._decoded(stored, missed)
-
-    def drop(self, key: str) -> None:
-        """As an update, it leaves a newer Headway's state alone."""
-        with self._updating() as deadline:
-            self.run(key, self._update_steps(key, None, (), deadline), deadline)
-
-    def miss(self, key: str, change: Callable[..., object], args: tuple[Any, ...]) -> None:
-        self._backlog.add(key, (change, args), self.write_missed)
-
-    def log_deadline(self) -> float:
-        return monotonic() + _unspent.get(self.patience.full)
-
-    def write_missed(self, key: str) -> None:
-        deadline = monotonic() + self.patience.full
-        with suppress(NewerStateError, DamagedStateError):  # No later try would do better.
-            self.run(key, self._correction_steps(key, deadline), deadline)
-
-    @contextmanager
-    def _updating(self) -> Iterator[float]:
-        with self.patience.waiting() as deadline:
-            yield deadline
-        _unspent.set(deadline - monotonic())
-
-    def _update_steps(
-        self, key: str, change: Callable[..., T] | None, args: tuple[Any, ...], deadline: float
-    ) -> Steps[Any]:
-        """With no `change`, the conversation is removed."""
-        missed = self._backlog.get(key)
-        last = self._last_written.pop(key, None)  # Taken out, as `change` spoils it if the guess is wrong.
-        guessing = last is not None and missed is None
-        stored, state = (Stored(last[0]), last[1]) if last and guessing else ((yield None), None)
-        waits, damage = pauses(deadline), None
-        while True:
-            if state is None:
-                try:
-                    state, damage = self._decoded(stored, missed), None
-                except DamagedStateError as error:
-                    state, damage = State(), error
-            result, new = (change(state, *args), self._codec.dump(state)) if change else (None, None)
-            if missed:
-                missed.applied_in = new
-            if stored == Stored(new) and not guessing:
-                break
-            if (stored := (yield Swap(stored, new))) is None:
-                self.patience.answered()  # Only a write shows that: a locked database can still be read.
-                break
-            if not guessing:
-                yield next_pause(waits)
-                stored = yield None
-            state, guessing = None, False
-        if missed:
-            self._backlog.settle(key, missed)
-        if new is not None:
-            self._last_written[key] = new, state
-            if len(self._last_written) > _MOST_REMEMBERED:
-                self._last_written.popitem(last=False)
-        if damage:
-            raise DamagedStateError(f"{damage}; the conversation starts afresh")
-        return result
-
-    def _correction_steps(self, key: str, deadline: float) -> Steps[None]:
-        waits, stored = pauses(deadline), (yield None)
-        while stored and stored.data is not None and (missed := self._backlog.get(key)):
-            if stored := (yield Swap(stored, self._codec.dump(self._decoded(stored, missed)))):
-                yield next_pause(waits)
-
-    def _decoded(self, stored: Stored, missed: Missed | None) -> State:
-        state = State() if stored.data is None else self._codec.load(stored.data)
-        if stored.stale:  # The lost writes may have been an edit, or the start of a turn.
-            turn.start_turn(state, None, "event")
-            turn.missed(state)
-        if missed and (stored.data is None or stored.data != missed.applied_in):
-            missed.apply(state)
-        return state
+        worker = _worker(os.getpid(), self._database, hash(key) % self.workers)
+        return await asyncio.get_running_loop().run_in_executor(worker, job, *args)
 
 
-def next_pause(waits: Iterator[float]) -> float:
-    for seconds in waits:
-        return seconds
+def pauses(until: float) -> Iterator[float]:
+    """Seconds to wait between tries. Random, so that rivals part, and short, so that none starves."""
+    ceiling = 0.0005
+    while monotonic() < until:
+        yield ceiling * os.urandom(1)[0] / 255
+        ceiling = min(ceiling * 2, 0.008)
+
+
+def _contest(deadline: float, free_tries: int = 1) -> Iterator[object]:
+    """Yields for each try at a swap."""
+    yield from range(free_tries)
+    yield from map(sleep, pauses(deadline))
     raise BlockingIOError("others kept changing the conversation until the timeout")
+
+
+@lru_cache(maxsize=256)
+def _worker(process: int, database: object, number: int) -> "Executor":
+    """A thread of our own, so that no call queues behind an agent's blocking tools. A forked child needs new ones."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(1, "headway")

@@ -2,118 +2,83 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from time import monotonic, time
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from msgspec import convert
 from msgspec.structs import asdict
 
 from headway._core.state import Codec
-from headway._core.verdict import Intervention
 from headway._folders import default_database
-from headway._stores.base import DAY, Options, T
-from headway._stores.log import MOST_ENTRIES, Logged, entry_of
-from headway._stores.shared import SharedStore, Steps, Stored, Swap
+from headway._stores.base import DAY, Options
+from headway._stores.log import MOST_ENTRIES, Logged
+from headway._stores.shared import SharedStore, Stored
 from headway._stores.sqlite_file import SqliteFile
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
+_EXPIRING: Final = ("conversations", "interventions")
 _SWEEP_EVERY_SECONDS: Final = 60
 _SWEEP_ROWS: Final = 50
 """Expired rows are deleted this many at a time, so that no call is slow after a long absence."""
+_LONGEST_TRUSTED_GAP_DAYS: Final = 3
 _COMMAND_WAIT_SECONDS: Final = 2
 
 
 class SqliteStore(SharedStore):
     def __init__(self, path: str, codec: Codec, *, timeout: float, ttl: float, log_ttl: float) -> None:
-        super().__init__(codec, timeout, path)
+        super().__init__(codec, path, timeout, ttl)
         self._file = SqliteFile(path)
-        self._ttl, self._log_ttl = ttl, log_ttl
+        self._log_ttl = log_ttl
         self._sweep_at = 0.0
-        self._worker: tuple[int, Executor] | None = None
 
-    def exchange(self, key: str, swap: Swap | None, deadline: float) -> Stored | None:
-        if swap and self._swapped(key, swap.old.data, swap.new, deadline):
-            return None
+    def fetch(self, key: str, deadline: float) -> Stored:
         select = "SELECT CAST(state AS BLOB) FROM conversations WHERE key = ? AND expires > ?"
         rows = self._file.execute(select, (key, time()), deadline)
         return Stored(rows[0][0] if rows else None)
 
-    async def arun(self, key: str, steps: Steps[T], deadline: float) -> T:
-        return await self._in_worker(lambda: self.run(key, steps, deadline))
+    def swap(self, key: str, old: Stored, new: bytes | None, ttl: float, deadline: float) -> bool:
+        if old.data is None:
+            statement = (
+                "INSERT INTO conversations VALUES (:key, :expires, :new) ON CONFLICT (key) "
+                "DO UPDATE SET expires = :expires, state = :new WHERE expires <= :now"
+            )
+        else:
+            write = "UPDATE conversations SET expires = :expires, state = :new"
+            write = "DELETE FROM conversations" if new is None else write
+            statement = f"{write} WHERE key = :key AND expires > :now AND CAST(state AS BLOB) = :old"
+        now = time()
+        values = {"key": key, "old": old.data, "new": new, "now": now, "expires": now + ttl}
+        swapped = self._file.execute(statement, values, deadline) == [1]
+        if swapped and monotonic() >= self._sweep_at:
+            with suppress(OSError, sqlite3.Error):  # It does not wait for a busy database.
+                self._sweep(now)
+        return swapped
+
+    def append(self, entry: Logged, deadline: float) -> None:
+        row = asdict(entry) | {"expires": entry.time + self._log_ttl}
+        self._file.execute(f"INSERT INTO interventions ({', '.join(row)}) VALUES (:{', :'.join(row)})", row, deadline)
+        with suppress(OSError, sqlite3.Error):
+            prune = "DELETE FROM interventions WHERE id <= (SELECT max(id) FROM interventions) - ?"
+            self._file.execute(prune, (MOST_ENTRIES,), 0)
 
     def write_missed(self, key: str) -> None:
         if os.path.exists(self._file.path):  # Or it would bring back a database that was deleted.
             super().write_missed(key)
 
-    def log(self, event: Intervention) -> None:
-        self._log(event, self.log_deadline())
-
-    async def alog(self, event: Intervention) -> None:
-        deadline = self.log_deadline()
-        await self._in_worker(lambda: self._log(event, deadline))
-
     def close(self) -> None:
         self._file.close()
 
-    def _swapped(self, key: str, old: bytes | None, new: bytes | None, deadline: float) -> bool:
-        now = time()
-        values: tuple[object, ...]
-        if old is None:
-            statement = (
-                "INSERT INTO conversations VALUES (?, ?, ?) ON CONFLICT (key) "
-                "DO UPDATE SET expires = excluded.expires, state = excluded.state WHERE expires <= ?"
-            )
-            values = (key, now + self._ttl, new, now)
-        elif new is None:
-            statement, values = "DELETE FROM conversations WHERE key = ? AND CAST(state AS BLOB) = ?", (key, old)
-        else:
-            statement = (
-                "UPDATE conversations SET expires = ?, state = ? "
-                "WHERE key = ? AND expires > ? AND CAST(state AS BLOB) = ?"
-            )
-            values = (now + self._ttl, new, key, now, old)
-        swapped = self._file.execute(statement, values, deadline) == [1]
-        if swapped and monotonic() >= self._sweep_at:
-            self._sweep(now)
-        return swapped
-
-    def _log(self, event: Intervention, deadline: float) -> None:
-        entry = entry_of(event)
-        row = asdict(entry) | {"expires": entry.time + self._log_ttl}
-        insert = f"INSERT INTO interventions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
-        self._file.execute(insert, list(row.values()), deadline)
-        self._tidy("DELETE FROM interventions WHERE id <= (SELECT max(id) FROM interventions) - ?", (MOST_ENTRIES,))
-
     def _sweep(self, now: float) -> None:
-        deleted = [
-            self._tidy(
-                f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE expires <= ? LIMIT ?)",
-                (now, _SWEEP_ROWS),
-            )
-            for table in ("conversations", "interventions")
-        ]
-        if all(rows is not None and rows < _SWEEP_ROWS for rows in deleted):
+        """A clock that has leapt ahead looks just like a long absence. So neither is believed until a day has run."""
+        today = int(now // DAY)
+        self._file.execute("INSERT OR IGNORE INTO days_used VALUES (?)", (today,), 0)
+        [(last_used,)] = self._file.execute("SELECT max(day) FROM days_used WHERE day < ?", (today - 1,), 0)
+        if last_used is not None and today - last_used > _LONGEST_TRUSTED_GAP_DAYS:
+            now = last_used * DAY
+        delete = "DELETE FROM {0} WHERE rowid IN (SELECT rowid FROM {0} WHERE expires <= ? LIMIT ?)"
+        deleted = [self._file.execute(delete.format(table), (now, _SWEEP_ROWS), 0) for table in _EXPIRING]
+        if [_SWEEP_ROWS] not in deleted:
             self._sweep_at = monotonic() + _SWEEP_EVERY_SECONDS
-
-    def _tidy(self, statement: str, values: Sequence[object]) -> int | None:
-        """How many rows were deleted, or None if the database is busy. It neither waits nor raises."""
-        try:
-            return int(self._file.execute(statement, values, 0)[0])
-        except (OSError, sqlite3.Error):
-            return None
-
-    async def _in_worker(self, job: Callable[[], T]) -> T:
-        """One thread of our own keeps calls in order, and out of the queue behind an agent's blocking tools."""
-        import asyncio
-        from concurrent.futures import ThreadPoolExecutor
-
-        if self._worker is None or self._worker[0] != os.getpid():
-            self._worker = (os.getpid(), ThreadPoolExecutor(1, "headway"))
-        return await asyncio.get_running_loop().run_in_executor(self._worker[1], job)
 
 
 def url_of(path: str) -> str:
@@ -148,7 +113,7 @@ def read_log(url: str) -> list[Logged]:
     return convert([dict(row) for row in rows], list[Logged], strict=False)
 
 
-def mark_allowed(path: str, entry: Logged) -> None:
-    with closing(SqliteFile(path)) as file:
+def mark_allowed(url: str, entry: Logged) -> None:
+    with closing(SqliteFile(located(url)[0] if "://" in url else url)) as file:
         update = "UPDATE interventions SET allowed = 1 WHERE time = ? AND conversation = ? AND call_id = ?"
         file.execute(update, (entry.time, entry.conversation, entry.call_id), monotonic() + _COMMAND_WAIT_SECONDS)

@@ -5,16 +5,18 @@ import os
 import sqlite3
 import sys
 from _thread import allocate_lock  # threading.Lock, without the import of threading.
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from time import monotonic, sleep
 from typing import Any, Final
 
+from headway._core.secrets import masked
 from headway._core.state import NewerStateError
-from headway._stores import forks
+from headway._stores.forks import watch_forks
 from headway._stores.shared import pauses
 
-SCHEMA_VERSION: Final = 2
+SCHEMA_VERSION: Final = 3
 _APPLICATION_ID: Final = int.from_bytes(b"Hdwy")
 _UPGRADES: Final = (
     f"""
@@ -37,6 +39,13 @@ _UPGRADES: Final = (
     ALTER TABLE interventions ADD COLUMN turns INTEGER NOT NULL DEFAULT 1;
     ALTER TABLE interventions ADD COLUMN allowed INTEGER NOT NULL DEFAULT 0
     """,
+    """
+    ALTER TABLE interventions ADD COLUMN key TEXT;
+    UPDATE interventions SET subject = masked(subject), verbatim = 0 WHERE subject != masked(subject);
+    CREATE TABLE days_used (day INTEGER PRIMARY KEY);
+    INSERT INTO days_used SELECT CAST(time / 86400 AS INTEGER) FROM interventions
+        UNION SELECT CAST(expires / 86400 AS INTEGER) - 1 FROM conversations
+    """,
 )
 """Item N takes the schema from version N to N + 1. A blank file has version 0."""
 _BUSY: Final = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
@@ -53,9 +62,9 @@ class SqliteFile:
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._lock = allocate_lock()
-        forks.watch(self)
+        watch_forks(self)
 
-    def execute(self, statement: str, values: Sequence[object], deadline: float) -> list[Any]:
+    def execute(self, statement: str, values: Sequence[object] | Mapping[str, object], deadline: float) -> list[Any]:
         """Run one statement as its own transaction, and give its rows or, for a write, `[rows changed]`.
 
         It tries at least once. It does its own waiting, as SQLite's sleeps up to 100 ms and so starves a writer.
@@ -144,12 +153,14 @@ class SqliteFile:
 
 def _upgrade(connection: sqlite3.Connection) -> None:
     """All of it or none, and only once when several processes try."""
+    connection.create_function("masked", 1, cache(lambda text: text and masked(text)))
     connection.execute("BEGIN IMMEDIATE")
     for version in range(_version_of(connection), SCHEMA_VERSION):
         for statement in _UPGRADES[version].split(";"):
             connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {version + 1}")
     connection.execute("COMMIT")
+    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # Or the pages from before the masking would linger.
 
 
 def _version_of(connection: sqlite3.Connection) -> int:

@@ -1,0 +1,46 @@
+"""After a loop has run to its stop, a secret in its call or its answer is nowhere in the store's bytes."""
+
+import pytest
+
+from headway._stores import read_log
+from tests.driving import Call, drive
+from tests.stores.repeating import LOOP, repeat
+
+COMMANDS = [
+    "API_KEY=swordfish ./deploy.sh",
+    "curl -su ada:swordfish example.test",
+    "git clone https://swordfish@example.test/",
+    "SECRET_KEY_BASE=swordfish rails server",
+    "API_KEY_PROD=swordfish ./deploy.sh",
+    "echo swordfish | docker login --password-stdin",
+    "mongosh -p swordfish",
+    "psql -c \"ALTER USER ada PASSWORD 'swordfish'\"",
+    # No mask knows these.
+    "DSN=swordfish ./deploy.sh",
+    "./unlock vault swordfish42",
+]
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def backend(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_a_secret_in_a_command_or_its_answer(backend, mode, faults):
+    guard = backend.guard(mode=mode)
+    for number, command in enumerate(COMMANDS):
+        actions = repeat(guard.conversation(str(number)), 6, command, "Rejected: token=swordfish")
+        assert actions[:5] == (LOOP if mode == "enforce" else ["allow"] * 5)
+    assert sum(entry.kind == "stop" for entry in read_log(backend.url)) >= len(COMMANDS)
+    assert b"Rejected" in backend.everything() and b"deploy.sh" in backend.everything()
+    assert b"swordfish" not in backend.everything() and not faults()
+
+
+@pytest.mark.parametrize("padding", [0, 400, 20_000])
+def test_a_secret_in_arguments_or_at_either_end_of_a_long_answer(backend, padding):
+    words = "and so on " * (padding // 10)
+    args = {"password": "swordfish", "note": words, "zone": {"api_key": "swordfish"}}
+    story = drive([Call("log_in", args, f"token=swordfish {words} password: swordfish")] * 5, chat=backend.chat())
+    assert story.stopped == 5 and b"swordfish" not in backend.everything()
+    assert "swordfish" not in story.verdicts[3].message  # The proxy keeps a refusal in its notes.
