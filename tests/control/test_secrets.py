@@ -92,7 +92,8 @@ def test_a_key_is_masked_and_the_rest_is_kept(command, secret):
         "PASSWORD_FILE=/run/db ./start",
         '{"key": "PROJ-123", "order": "RF-1001", "secret": null}',
         "Refunded ch_3MmlLrLkdIwHu7ix0snN0B15 as re_3Nx9LrLkdIwHu7ix0snN0B15",
-        f'{{"messageId": "{RANDOM}", "order_id": "{RANDOM}"}}',
+        f'{{"messageId": "{RANDOM}", "order_id": "{RANDOM}", "uuid": "{RANDOM}"}}',
+        "const jwtSecret = process.env.JWT_SECRET;",
     ],
 )
 def test_ordinary_commands_and_output_are_left_whole(command):

@@ -51,7 +51,7 @@ _QUALIFIED: Final = r"(?:(?:api|access|private|license|master|signing|encryption
 _SOMETIMES: Final = r"(?:token|(?<![a-z])(?:key|pass|auth|sig|signature))_"
 _ABOUT_ONE: Final = r"_(?:error|exception|id|file|path|dir|name|type|count|length|limit|usage|url|stdin|at|in)_$"
 _NO_VALUE: Final = r"(?i:true|false|none|null|required|missing|invalid|str|string|bearer|basic|token)\b(?![\w-])"
-_CODE: Final = r"[A-Za-z_.]++[(\[]|[\[{]|\W++$"
+_CODE: Final = r"[A-Za-z_.]++[(\[]|(?:self|this|process)\.|[\[{]|\W++$"
 _GENERATED: Final = r"(?=[^\s\"']{12})(?=\S*\d)[\w+=-]*?(?:\d[A-Za-z]|[A-Za-z]\d)"
 
 _WORD: Final = r"(?:\\[nt])|(?P<word>[^\s\"'`\\,:;|&<>(){}\[\]=]++)"
@@ -98,7 +98,7 @@ def _secrets_in(text: str) -> Iterator[tuple[int, int]]:
     for found in re.finditer(_RANDOM, text):
         before = text[max(0, found.start() - 12) : found.start()]
         # An id says so, or begins with its kind, as in `ch_3Mml…`. A key with such a beginning is longer.
-        is_id = re.search(r"(?:(?<![a-z])id|I[dD])\W{1,6}(?:[a-z]++_)?$", before)
+        is_id = re.search(r"(?:(?<![a-z])(?:uu)?id|I[dD])\W{1,6}(?:[a-z]++_)?$", before)
         if not (is_id or (before.endswith("_") and len(found[0]) < 32)):
             yield found.span()
     for place in _BY_PLACE:
