@@ -37,7 +37,7 @@ def test_opencode_for_one_project(home):
 
 def test_openclaw_has_no_projects(home):
     done = home.headway("install", "openclaw", "--project", ".")
-    assert (done.exit_code, "whole gateway" in done.output, home.files()) == (2, True, {})
+    assert (done.exit_code, "no set-up for one project" in done.output, home.files()) == (2, True, {})
 
 
 def test_openclaws_other_plugins_are_kept_and_its_allow_list_is_joined(home):

@@ -125,8 +125,11 @@ def _set_up_one(host: str, project: Path | None, *, installing: bool, shared: bo
     from headway._hosts.setup.interface import SetupError, installer_of
 
     installer = installer_of(host, shared=shared)
-    if shared and "shared" not in installer.scopes:
-        raise SetupError(f"{host} has no set-up that a team can commit; each person runs `headway install {host}`")
+    if project and ("shared" if shared else "project") not in installer.scopes:
+        raise SetupError(
+            f"{host} has no set-up for one project, or that a team can commit; each person runs "
+            f"`headway install {host}`, and a project can have its own headway.toml"
+        )
     needed = changes.changes_for(installer.install(project) if installing else installer.uninstall(project), project)
     if not dry_run:
         changes.apply(needed)

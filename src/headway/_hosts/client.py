@@ -101,8 +101,9 @@ def _reply(request: tuple[str, list[str], dict[bytes, bytes], str, bytes]) -> by
     _find_packages()
     from headway._hosts import hook
 
-    with hook.Hook() as alone:
-        reply = alone.reply(*request)
+    alone = hook.Hook()
+    reply = alone.reply(*request)
+    alone.close()
     if folder:
         from headway._hosts import launch
 

@@ -3,7 +3,7 @@
 import json
 import os
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
@@ -20,12 +20,7 @@ class Hook:
     def __init__(self) -> None:
         self._faults: list[str] = []
         self._guards = Guards(lambda where, error: self._faults.append(journal.described(error, where)))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._guards.close()
+        self.close = self._guards.close
 
     def reply(self, host: str, command: list[str], environ: dict[bytes, bytes], cwd: str, given: bytes) -> bytes:
         """What to print. `command` is the client's whole command line."""

@@ -1,7 +1,6 @@
 """The guard that a host's hook or plugin uses: the policy that applies, on the user's database."""
 
 import os
-from _thread import allocate_lock  # threading.Lock, without the import of threading.
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
@@ -24,26 +23,23 @@ class Live(NamedTuple):
 
 
 class Guards:
-    """For a process that serves any number of sessions, from any number of threads."""
+    """For a process that serves any number of sessions, one event at a time."""
 
     def __init__(self, on_fault: Callable[[str, Exception], object]) -> None:
         keep_off_stderr()
         self._on_fault = on_fault
         self._guards: dict[tuple[Policy, str], Guard] = {}
-        self._lock = allocate_lock()
 
     def get(self, folder: str | None, environ: Environment = os.environ) -> Live:
         """For the next call of an agent at work in `folder`."""
         found, database = applying(folder, environ), default_database(environ)
-        with self._lock:
-            guard = self._guards.pop((found.policy, database), None)
-            guard = guard or Guard(found.policy, store=url_of(database), on_fault=self._on_fault)
-            self._guards[found.policy, database] = guard
-            if len(self._guards) > _MOST_GUARDS:
-                self._guards.pop(next(iter(self._guards))).close()
+        guard = self._guards.pop((found.policy, database), None)
+        guard = guard or Guard(found.policy, store=url_of(database), on_fault=self._on_fault)
+        self._guards[found.policy, database] = guard
+        if len(self._guards) > _MOST_GUARDS:
+            self._guards.pop(next(iter(self._guards))).close()
         return Live(guard, found.notice, found.problem and f"bad policy: {found.problem}")
 
     def close(self) -> None:
-        with self._lock:
-            while self._guards:
-                self._guards.popitem()[1].close()
+        while self._guards:
+            self._guards.popitem()[1].close()

@@ -1,8 +1,7 @@
 """What Claude Code, Codex and Gemini CLI have in common in their hooks' payloads and replies."""
 
-from collections.abc import Iterable, Mapping
-from types import MappingProxyType
-from typing import Any, Final
+from collections.abc import Iterable
+from typing import Any
 
 from headway._core.verdict import Verdict
 from headway._guard import Conversation, Guard
@@ -12,10 +11,6 @@ from headway._wire.senders import sender_of
 Payload = dict[str, Any]
 Reply = dict[str, Any]
 """Empty when there is nothing to say. Its `systemMessage` is shown to the person, and not to the model."""
-Environment = Mapping[str, str]
-"""That of the hook as the host started it, which need not be this process's."""
-
-NO_ENVIRONMENT: Final[Environment] = MappingProxyType({})
 
 
 def begin_turn(chat: Conversation, turn_id: str | None, by: By | None) -> None:

@@ -118,7 +118,7 @@ def _work(channel: socket.socket, lock: os.stat_result) -> NoReturn:
     """Until the resident closes the channel."""
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        with hook.Hook() as guarding:
+        with closing(hook.Hook()) as guarding:
             while descriptors := socket.recv_fds(channel, 1, 1)[1]:
                 signal.alarm(client.DEADLINE_SECONDS + 1)  # It ends this worker, whose client has given up by then.
                 with socket.socket(fileno=descriptors[0]) as connection, suppress(OSError, EOFError):

@@ -58,6 +58,7 @@ class Server:
         self._dialect = module_of(host, "hook") if host else None
         self._faults: list[Exception] = []
         self._guards = Guards(lambda _, error: self._faults.append(error))
+        self.close = self._guards.close
         self._responses: dict[tuple[str, str | None], tuple[object, Response]] = {}
         """Each agent's open response, with its turn and id. The one that was fed longest ago comes first."""
 
@@ -85,9 +86,6 @@ class Server:
             if fault:
                 journal.note_fault(self._host, fault)
         return {name: value for name, value in (reply | {"fault": fault, "notice": told}).items() if value}
-
-    def close(self) -> None:
-        self._guards.close()
 
     def _done(self, chat: Conversation, request: _Request) -> _Reply:
         message = request.text if request.op == "start_turn" else None

@@ -10,11 +10,10 @@ from typing import Any, Final
 
 from headway._core.messages import MARK
 from headway._core.verdict import Verdict
+from headway._folders import Environment
 from headway._guard import Conversation, Guard
 from headway._hosts import screen
 from headway._hosts.replies import (
-    NO_ENVIRONMENT,
-    Environment,
     Payload,
     Reply,
     begin_turn,
@@ -58,9 +57,9 @@ _DENIALS: Final = (
 """How the result of a call that was denied begins. No hook flags it as an error."""
 
 
-def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
+def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment | None = None) -> Reply:
     """The conversation is the session, after `prefix`. Safe in any thread. A payload that lacks a field raises."""
-    hook = _Hook(guard, payload, prefix, env)
+    hook = _Hook(guard, payload, prefix, env or {})
     match payload["hook_event_name"]:
         case "UserPromptSubmit":
             return hook.on_prompt()
@@ -77,7 +76,7 @@ def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment =
     return {}
 
 
-def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
+def project_folder(payload: Payload, env: Environment) -> str | None:
     """The payload's folder follows the agent's `cd`."""
     return env.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
 

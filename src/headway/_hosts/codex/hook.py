@@ -8,13 +8,12 @@ from datetime import UTC, datetime
 from typing import Final
 
 from headway._core.verdict import Verdict
+from headway._folders import Environment
 from headway._guard import Guard
 from headway._hosts import screen
 from headway._hosts.codex import rollout
 from headway._hosts.codex.rollout import Rollout, Step, cleaned, is_scripted
 from headway._hosts.replies import (
-    NO_ENVIRONMENT,
-    Environment,
     Payload,
     Reply,
     begin_turn,
@@ -34,7 +33,7 @@ _UNHOOKED: Final = ("write_stdin", "wait")
 _APP_SERVER_SECONDS: Final = 3
 
 
-def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
+def respond(guard: Guard, payload: Payload, prefix: str, env: Environment) -> Reply:
     if payload.get("parent_tool_use_id"):  # A patch given to the shell, which is judged as a command.
         return {}
     hook = _Hook(guard, payload, prefix, env)
@@ -52,7 +51,7 @@ def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment =
     return {}
 
 
-def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
+def project_folder(payload: Payload, env: Environment) -> str | None:
     return _session_folder(payload, Rollout(payload.get("transcript_path"))) or payload.get("cwd")
 
 

@@ -10,12 +10,11 @@ from msgspec import Struct
 
 from headway._core.canonical import printable
 from headway._core.messages import MARK
+from headway._folders import Environment
 from headway._guard import Conversation, Guard
 from headway._hosts import screen
 from headway._hosts.gemini_cli.steps import Caller, Transcript, caller_of, result_of
 from headway._hosts.replies import (
-    NO_ENVIRONMENT,
-    Environment,
     Payload,
     Reply,
     begun_by,
@@ -45,8 +44,8 @@ class _Terminal(Struct):
     """When the last reply came. Another hook's retry then fires BeforeAgent, just as a person's message does."""
 
 
-def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment = NO_ENVIRONMENT) -> Reply:
-    event, session, project = payload["hook_event_name"], prefix + payload["session_id"], project_folder(payload)
+def respond(guard: Guard, payload: Payload, prefix: str, env: Environment) -> Reply:
+    event, session, project = payload["hook_event_name"], prefix + payload["session_id"], payload.get("cwd")
     main = guard.conversation(session, project=project)
     if event == "SessionStart":
         main.note(_Terminal())
@@ -60,7 +59,7 @@ def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment =
     return {}
 
 
-def project_folder(payload: Payload, env: Environment = NO_ENVIRONMENT) -> str | None:
+def project_folder(payload: Payload, env: Environment) -> str | None:
     return payload.get("cwd")
 
 

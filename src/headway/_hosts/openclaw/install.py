@@ -35,7 +35,6 @@ class _OpenClaw(Installer):
         return state_folder()
 
     def install(self, project: Path | None) -> Files:
-        _refuse_project(project)
         plugin_file.claim(self._plugin())
         files: Files = {self._plugin(): plugin_file.plugin_text("openclaw")}
         files |= {path: json.dumps(content, indent=2) + "\n" for path, content in self._manifests().items()}
@@ -49,7 +48,6 @@ class _OpenClaw(Installer):
         return files | {self._settings_file(): settings_text(self._settings_file(), settings)}
 
     def uninstall(self, project: Path | None) -> Files:
-        _refuse_project(project)
         if self._plugin().exists() and not plugin_file.is_ours(self._plugin()):
             return {}
         files: Files = {}
@@ -111,11 +109,6 @@ class _OpenClaw(Installer):
 
     def _manifests(self) -> dict[Path, object]:
         return {self._plugin().with_name(name): content for name, content in _MANIFESTS.items()}
-
-
-def _refuse_project(project: Path | None) -> None:
-    if project:
-        raise SetupError("OpenClaw's plugins serve the whole gateway; give a workspace its own headway.toml instead")
 
 
 def _is_well_formed(plugins: object) -> bool:

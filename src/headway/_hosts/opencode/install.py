@@ -13,7 +13,6 @@ _SETTINGS: Final = ("opencode.jsonc", "opencode.json")
 
 class _Opencode(Installer):
     program = "opencode"
-    scopes = ("user", "project", "shared")
     tested_majors = (1, 2)
     tools = frozenset(
         "apply_patch bash edit execute glob grep patch question read shell skill subagent task todowrite webfetch "

@@ -24,7 +24,6 @@ _GONE: Final = {"systemMessage": "Headway is not installed or cannot start, so n
 
 class CommandHooks(Installer):
     host: str
-    scopes = ("user", "project", "shared")
     timeout = 10
     """Two seconds more than the client's own deadline."""
     reads_comments = False

@@ -37,8 +37,8 @@ class Installed:
 class Installer:
     program: str
     """The host's command."""
-    scopes: tuple[str, ...] = ("user", "project")
-    """With "shared" too if it can write a project's set-up that holds no path of this machine."""
+    scopes: tuple[str, ...] = ("user", "project", "shared")
+    """The last is a project's set-up that holds no path of this machine."""
     tested_majors: tuple[int, ...] = ()
     oldest: str | None = None
     """The first version that has what the hook needs."""
