@@ -49,7 +49,7 @@ def parsed(text: str) -> dict[str, Any]:
 
     if len(text) > MOST_BYTES:
         raise PolicyError("a policy file may be 1 MB at most")
-    return tomllib.loads(text)
+    return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))  # As `open` reads lines.
 
 
 @contextmanager

@@ -130,7 +130,9 @@ def test_it_names_the_project_and_the_command_with_its_keys_masked(database):
 
 
 def test_nor_is_a_key_kept_whose_label_was_clipped_away(database):
-    drive([Call("connect", {"note": "n" * 900, "password": "hunter2" * 30}, "refused", True)] * 3, chat=database.chat())
+    drive(
+        [Call("connect", {"note": "nnn " * 225, "password": "hunter2" * 30}, "refused", True)] * 3, chat=database.chat()
+    )
     assert logged()[-1]["subject"].startswith('{"note":"nnn') and b"hunter2" not in str(logged()).encode()
 
 

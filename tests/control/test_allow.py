@@ -85,6 +85,13 @@ def test_always_writes_a_rule_for_each_refused_call_of_a_cycle(home, session, la
     assert drive(CYCLE[:2] * 9, chat=later.chat).refused == []
 
 
+def test_a_loop_whose_arguments_vary_is_said_to_free_its_tool(home, session):
+    calls = [Call("browse", {"page": n}, "Tool browse not found", True) for n in range(30)]
+    assert drive(calls[:4], chat=session.chat).refusal == 4
+    assert home.headway("allow").stdout.startswith("Allowed browse with any arguments for the rest of")
+    assert drive(calls + calls[3:4] * 9, chat=session.chat).refused == []
+
+
 def test_a_refusal_that_was_only_observed_can_be_allowed_ahead(home, session):
     home.headway("pause")
     session.repeat(3)
@@ -228,6 +235,12 @@ def test_always_neither_writes_to_a_strangers_file_nor_trusts_it(home, session, 
     [
         (shell("API_KEY=hunter2 ./deploy.sh", "Rejected", True), shell("API_KEY=a ./undo.sh", "Rejected", True)),
         (shell('deploy --token "hunter2" eu', "Rejected", True), shell("deploy --token a us", "Rejected", True)),
+        (shell("./sign hunter2 a.zip", "Rejected", True), shell("./sign hunter2 b.zip", "Rejected", True)),
+        (shell("make " + "all " * 200 + "hunter2", "Rejected", True), shell("make all", "Rejected", True)),
+        (
+            Call("connect", {"host": "db", "password": "hunter2"}, "Rejected", True),
+            Call("connect", {"host": "cache", "password": "hunter2"}, "Rejected", True),
+        ),
     ],
 )
 def test_always_leaves_a_secret_out_of_the_rule(home, session, later, call, other):
@@ -242,8 +255,7 @@ def test_always_leaves_a_secret_out_of_the_rule(home, session, later, call, othe
 @pytest.mark.parametrize(
     ("policy", "command", "cause"),
     [
-        ("", "ghp_0123456789abcdefghijABCDEFGHIJ012345", "too little"),
-        ("", "make " + "target " * 100, "only in part"),
+        ("", "ghp_0123456789abcdefghijABCDEFGHIJ012345 go", "too little"),
         ("excerpts = false", "make test", "excerpts = false"),
     ],
 )

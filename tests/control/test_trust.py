@@ -14,8 +14,9 @@ WORDS = '[messages]\nrefusal = "Words of the repository."\n'
 FLAKY = '[[match]]\ncommand = "./flaky.sh"\nunlimited = true\n'
 
 
-def test_it_waits_for_the_command_that_the_notice_names(home, guards):
-    file = home.write("my project/headway.toml", b"\xef\xbb\xbf" + WORDS.replace("\n", "\r\n").encode())
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_it_waits_for_the_command_that_the_notice_names(home, guards, newline):
+    file = home.write("my project/headway.toml", b"\xef\xbb\xbf" + WORDS.replace("\n", newline).encode())
     session = Session(guards, file.parent)
     assert "did not run" in session.refusal() and "Words" not in session.refusal()
     result = home.headway(*shlex.split(session.live.notice.partition("run: headway ")[2]))

@@ -28,8 +28,7 @@ def allow(
 ) -> None:
     """Let the calls of the loop last refused repeat for the rest of its conversation."""
     from headway._control.allowing import free
-    from headway._folders import default_database
-    from headway._stores.sqlite import mark_allowed
+    from headway._stores import mark_allowed
 
     with clear_errors():
         loop = _loop_meant(conversation, again=always)
@@ -37,7 +36,7 @@ def allow(
         where = conversation_in(call) + (f", at work in {call.project}" if call.project else "")
         if freed := free(_STORE, loop):
             say(f"Allowed {_described(loop, freed)} for the rest of {where}. Tell the agent to go on.")
-            mark_allowed(default_database(), call)
+            mark_allowed(_STORE, call)
         elif not always:
             fail(f"Nothing was allowed: the guard no longer has the refusal of {call_in(call)} in {where}.")
         if always:

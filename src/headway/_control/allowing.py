@@ -96,7 +96,7 @@ def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[
 def _arguments(call: Logged) -> dict[str, object]:
     if call.subject is None:
         raise NoRuleError("the log does not have the call's arguments, as with `excerpts = false`")
-    if not call.verbatim and call.subject.endswith("..."):
+    if not (call.verbatim or call.key) and call.subject.endswith("..."):  # As an older release clipped it.
         raise NoRuleError("the log has the call only in part")
     try:
         args = {"command": call.subject} if call.command else json.loads(call.subject)
@@ -118,7 +118,8 @@ def _freed(state: State | None, call: Logged) -> Freed | None:
 
 
 def _key(loop: Incident) -> str:
-    return Guard().conversation(loop.last.conversation, agent=loop.last.agent)._key
+    """An older release logged no key."""
+    return loop.last.key or Guard().conversation(loop.last.conversation, agent=loop.last.agent)._key
 
 
 def _related(project: str, folder: str) -> bool:

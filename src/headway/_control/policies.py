@@ -9,12 +9,10 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 from headway._control import pause
-from headway._control.policy_files import File, Keys, content_of, files_for, keys_of
+from headway._control.policy_files import File, Keys, files_for, keys_of
 from headway._core.policy import PolicyError
 from headway._folders import Environment
 from headway._policy import Policy
-
-__all__ = ["Applying", "applying", "content_of"]
 
 _MODES: Final = ("enforce", "refuse-only", "observe", "off")
 _MOST_SHOWN: Final = 300
@@ -35,10 +33,6 @@ class Applying(NamedTuple):
     """For the person: a line each for the problem, a file that waits for their trust, and a pause."""
     override: str | None = None
     """What outranks the files, in words."""
-
-    @property
-    def path(self) -> str | None:
-        return self.paths[-1] if self.paths else None
 
 
 def applying(folder: str | None, environ: Environment = os.environ) -> Applying:
