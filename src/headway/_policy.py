@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
-from headway._core.policy import PolicyError, Rescue, validated
+from headway._core.policy import PolicyError, Rescue, Wording, validated
 
 MOST_BYTES: Final = 1_000_000
 
@@ -38,6 +38,10 @@ class Policy:
     @property
     def rescue(self) -> Rescue:
         return self._settings.rescue
+
+    @property
+    def messages(self) -> Wording:
+        return self._settings.messages
 
     def __repr__(self) -> str:
         return f"<Policy preset={self._settings.preset} mode={self.mode}>"
