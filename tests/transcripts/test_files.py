@@ -167,11 +167,6 @@ def test_the_wrong_format_is_named_and_gives_no_empty_run(scan, format):
     assert f"not in the {format} format" in problem.message
 
 
-def test_a_format_that_does_not_exist():
-    with pytest.raises(ValueError, match="openai-chat"):
-        list(read_file("log.json", "yaml"))
-
-
 def test_a_value_over_the_size_limit_is_refused_and_the_rest_is_read(scan, monkeypatch):
     monkeypatch.setattr(limits, "MOST_CHARACTERS", 100_000)
     monkeypatch.setattr(json_rows, "_PIECE", 10_000)

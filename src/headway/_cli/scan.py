@@ -3,9 +3,11 @@
 import gc
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from headway._cli.output import clear_errors
 
 if TYPE_CHECKING:
     from headway._scan.findings import Auditor
@@ -44,11 +46,12 @@ def scan(
     from headway._scan import scanning
     from headway._scan.reading import format_names
 
-    if format is not None and format not in format_names():
-        _refuse(f"--format: there is no format {format!r}; choose from {', '.join(format_names())}")
-    if html is not None:
-        _check_page_path(html)
-    auditors = _auditors(preset or [], policy or [])
+    with clear_errors():
+        if format is not None and format not in format_names():
+            raise ValueError(f"--format: there is no format {format!r}; choose from {', '.join(format_names())}")
+        if html is not None:
+            _check_page_path(html)
+        auditors = _auditors(preset or [], policy or [])
     request = scanning.Request(
         paths=paths or [], format=format, auditors=auditors, json=json, top=top, html=html, fail_on_loop=fail_on_loop
     )
@@ -57,41 +60,30 @@ def scan(
 
 
 def _auditors(presets: list[str], files: list[str]) -> "list[Auditor]":
-    from headway._core.policy import PolicyError
     from headway._policy import Policy
     from headway._scan.findings import Auditor
 
     if presets and files:
-        _refuse("give --preset or --policy, not both; a policy file names its own preset")
+        raise ValueError("give --preset or --policy, not both; a policy file names its own preset")
     if len(presets + files) > 2:
-        _refuse("a scan compares two policies at most")
+        raise ValueError("a scan compares two policies at most")
     if len({*presets, *files}) < len(presets + files):
-        _refuse("the same policy is given twice; name two different ones to compare them")
-    try:
-        if files:
-            return [Auditor(file, Policy.load(file)._settings, from_file=True) for file in files]
-        return [Auditor(name, Policy.preset(name)._settings) for name in presets or ["default"]]
-    except PolicyError as error:
-        _refuse(str(error))
+        raise ValueError("the same policy is given twice; name two different ones to compare them")
+    if files:
+        return [Auditor(file, Policy.load(file)._settings, from_file=True) for file in files]
+    return [Auditor(name, Policy.preset(name)._settings) for name in presets or ["default"]]
 
 
 def _check_page_path(path: Path) -> None:
     """Before the work, which can be long."""
     if str(path) == "-":
-        _refuse("--html: name a file; the page is not written to standard output")
+        raise ValueError("--html: name a file; the page is not written to standard output")
     if os.path.isdir(path):
-        _refuse(f"--html: {path} is a folder; name a file")
+        raise ValueError(f"--html: {path} is a folder; name a file")
     if not os.path.isdir(path.parent):
-        _refuse(f"--html: there is no folder {path.parent}")
+        raise ValueError(f"--html: there is no folder {path.parent}")
     if not os.access(path if os.path.exists(path) else path.parent, os.W_OK):
-        _refuse(f"--html: no permission to write {path}")
+        raise ValueError(f"--html: no permission to write {path}")
     # `--html *.jsonl` would otherwise replace the first transcript.
     if os.path.isfile(path) and os.path.getsize(path) and path.suffix.lower() not in (".html", ".htm"):
-        _refuse(f"--html: {path} exists and is not named .html, so it is left as it is")
-
-
-def _refuse(reason: str) -> NoReturn:
-    from headway._scan.display import one_line
-
-    typer.echo(f"headway: {one_line(reason)}", err=True)
-    raise typer.Exit(2)
+        raise ValueError(f"--html: {path} exists and is not named .html, so it is left as it is")

@@ -13,7 +13,7 @@ from headway._scan.findings import AuditedRun, Auditor, audit
 from headway._scan.json_lines import line_of
 from headway._scan.reading import files_under, find_transcripts, read_file
 from headway._scan.streams import Status, Stream
-from headway._scan.summary import Summary, Totals
+from headway._scan.summary import Summary
 from headway._transcripts.interface import Problem
 
 OK: Final = 0
@@ -48,7 +48,7 @@ def scan(request: Request) -> int:
 
 
 def _report(request: Request, files: list[Path], status: Status) -> Summary:
-    summary = Summary([Totals(auditor.name) for auditor in request.auditors])
+    summary = Summary([auditor.name for auditor in request.auditors])
     stdout = Stream(sys.stdout)
     terminal = page = None
     # rich and jinja2 take longer to import than a small scan takes to run.

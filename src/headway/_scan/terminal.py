@@ -79,7 +79,7 @@ class TerminalReport:
             console.print(Text(_scanned(summary), "bold"), soft_wrap=True)
             if warning := summary.about_missing_results():
                 console.print(Text(warning, "yellow"), soft_wrap=True)
-            if summary.looped or any(totals.only_advised or totals.over_budget for totals in summary.totals):
+            if any(map(summary.has, summary.totals)):
                 console.print(_totals(summary))
             if summary.looped and offer_page:
                 console.print(Text("\nFor a timeline of each run, add --html report.html", "dim"), soft_wrap=True)
@@ -146,8 +146,8 @@ def _scanned(summary: Summary) -> str:
 
 def _totals(summary: Summary) -> Table:
     table = Table("", box=None)
-    for totals in summary.totals:
-        table.add_column(Text(one_line(totals.name)), justify="right", overflow="fold")
+    for name in summary.policies:
+        table.add_column(Text(one_line(name)), justify="right", overflow="fold")
     for label, cells in summary.rows():
         table.add_row(label, *cells)
     return table

@@ -95,6 +95,7 @@ def database(path: Path) -> Iterator[sqlite3.Connection]:
         connection = sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable={immutable:d}", uri=True)
         stack.enter_context(closing(connection))
         connection.text_factory = lambda data: data.decode("utf-8", "surrogateescape")
+        connection.row_factory = sqlite3.Row
         yield connection
         if immutable and path.stat().st_mtime_ns != written:
             raise Unreadable("a program began to write the database while it was being read; scan it again")
@@ -102,9 +103,3 @@ def database(path: Path) -> Iterator[sqlite3.Connection]:
 
 def tables_in(connection: sqlite3.Connection) -> set[str]:
     return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-
-
-def rows_of(connection: sqlite3.Connection, query: str, *values: object) -> Iterator[dict[str, Any]]:
-    """By the names of their columns, which differ between a program's versions."""
-    rows = connection.execute(query, values)
-    return (dict(zip((column[0] for column in rows.description), row, strict=True)) for row in rows)

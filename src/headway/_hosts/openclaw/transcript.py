@@ -12,7 +12,7 @@ from headway._hosts.openclaw import hook as openclaw
 from headway._transcripts.families import Member, families, related
 from headway._transcripts.interface import Database, Format, Reader, Row, Run, Source
 from headway._transcripts.json_rows import value_in
-from headway._transcripts.opening import rows_of, text_stream
+from headway._transcripts.opening import text_stream
 from headway._wire.events import By
 from headway._wire.fields import label, object_at, text_of, total, words_in
 
@@ -129,7 +129,7 @@ def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
 
 def _stored(connection: Connection, source: Source, id: str, parent_key: str | None) -> Member:
     session = _Session(parent_key)
-    for columns in rows_of(connection, "SELECT * FROM transcript_events WHERE session_id = ? ORDER BY seq", id):
+    for columns in connection.execute("SELECT * FROM transcript_events WHERE session_id = ? ORDER BY seq", (id,)):
         with source.reporting(f"event {columns['seq']} of session {id}"):
             session.add(_event(columns))
     return session.timeline

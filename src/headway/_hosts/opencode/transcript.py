@@ -12,7 +12,7 @@ from typing import Final
 from headway._hosts.opencode import hook as opencode
 from headway._transcripts.families import Member, families, related
 from headway._transcripts.interface import Database, Format, Reader, Row, Run, Source
-from headway._transcripts.opening import rows_of, tables_in
+from headway._transcripts.opening import tables_in
 from headway._wire.events import By
 from headway._wire.fields import keyword, object_at, objects, total, words_in
 from headway._wire.senders import sender_of
@@ -86,7 +86,7 @@ def _in_database(connection: Connection, source: Source) -> Iterator[Run]:
     tables = tables_in(connection)
     # Version 2 copies version 1's sessions into its own tables, and either may have gone on with one since.
     rows: list[Row] = [
-        row | {"table": name} for name in _versions(tables) for row in rows_of(connection, f"SELECT * FROM {name}")
+        dict(row, table=name) for name in _versions(tables) for row in connection.execute(f"SELECT * FROM {name}")
     ]
     rows.sort(key=lambda row: (row["time_created"], row["id"], row.get("time_updated", 0)))
     sessions, parents = {row["id"]: row for row in rows}, {row["id"]: row["parent_id"] for row in rows}

@@ -51,7 +51,7 @@ class PageReport:
         chunks = environment.from_string(template).generate(
             version=__version__,
             summary=summary,
-            policies=[one_line(totals.name) for totals in summary.totals],
+            policies=list(map(one_line, summary.policies)),
             rules=[rule for rule, _ in self._rules.most_common()],
             problems=summary.first_problems,
             runs=((json.loads(about), packed) for packed, about in runs),

@@ -25,8 +25,6 @@ def read_file(
 
     `on_bytes` is told how many more bytes on disk have been read. For a whole file they add up to its size.
     """
-    if format is not None and format not in format_names():
-        raise ValueError(f"unknown format {format!r}; the formats are {', '.join(format_names())}")
     source = Source(None if os.fspath(path) == STDIN else Path(path))
     problems = 0
     for run in chain(_runs(source, format, on_bytes or (lambda count: None)), [None]):
