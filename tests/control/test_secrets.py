@@ -38,6 +38,8 @@ RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6"
         ("printf '%s' '{}' | gh auth login --with-token", "sword fish"),
         ("docker login --password-stdin <<< {}", "swordfish"),
         ("mongosh -p {}", "swordfish"),
+        ("NATS=nats://{}@queue:4222", "swordfish"),
+        ("echo {}", "hf_" + "aB" * 17),
         ("ldapsearch -x -w {} -b dc=a", "swordfish"),
         ("psql -c \"ALTER USER ada PASSWORD '{}'\"", "sword fish"),
         ("CREATE USER ada IDENTIFIED BY '{}';", "swordfish"),

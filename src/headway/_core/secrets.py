@@ -19,32 +19,37 @@ _VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?["'])?+(?P<secret>
     (?<=\\")(?!\s)(?:(?!\\").)++ | (?<=")(?!\s)(?:\\.|[^"])++ | (?<=')(?!\s)[^']++
     | (?<!["'])(?:[,)}]*+(?!\\[n"]|</)[^\s"'&;|])++)"""
 _SAME_COMMAND: Final = r"[^\n|;&]{0,200}?"
-_ASKS_FOR_ONE: Final = rf"{_SAME_COMMAND}(?i:passw|token|secret|login|sudo\ -S)"
+_ASKS: Final = r"(?i:passw|token|secret|login|sudo\ -S)"
+_FORMAT: Final = r"(?:-\w\ |[\"']?%s(?:\\n)?[\"']?\ )?+"
 
-_BY_SHAPE: Final = (
-    r"-----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY-----[^-]*+(?:-----END\ [A-Z ]{0,40}-----)?",
-    r"(?<![\w-])(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_(?![a-z]++_)|AIza)[\w-]{16,}+",
-    r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    r"(?<![\w-])eyJ[\w-]{8,}+\.[\w.-]++",
-)
+_KEY_SHAPES: Final = r"""
+    (?<![\w-])(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza)[\w-]{16,}+
+    | \bhf_[A-Za-z]{30,}+ | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b | (?<![\w-])eyJ[\w-]{8,}+\.[\w.-]++"""
 _RANDOM: Final = r"(?<![A-Za-z0-9])(?=[A-Z0-9]*+[a-z])(?=[a-z0-9]*+[A-Z])(?=(?:[A-Za-z]*+\d){3})[A-Za-z0-9]{24,}+"
 """A long run of both cases and several digits. A hash has one case, and a name has few digits."""
 _BY_PLACE: Final = (
+    # Words that each text must hold one of, which spares most texts most searches, and the pattern.
+    ("-----", r"(?P<secret>-----BEGIN\ [A-Z ]{0,30}PRIVATE\ KEY-----[^-]*+(?:-----END\ [A-Z ]{0,40}-----)?)"),
     # A URL's login. On the web either half may be the token.
-    r"https?://(?!\$)(?P<secret>[^\s/\"']{1,300})@",
-    r"(?<!ssh)(?<!git)://(?:[^\s:/@]{0,200}+:)?+(?!\$)(?P<secret>[^\s/\"']{1,300})@",
-    r"(?<!\S)(?:-[a-zA-Z]{0,6}u|--(?:proxy-)?user|--auth)[ =]?\\?[\"']?[^\s:\"']{1,80}+:(?!\d++\s|//)" + _VALUE,
-    r"(?i:cookie):\ (?P<secret>[^\"'\\\n]++)",
-    r"(?i:authorization\\?[\"']?:\ ?\\?[\"']?(?:bearer|basic|token)\ |\bbearer\ (?!token)|identified\ by\ )" + _VALUE,
+    ("@", r"https?://(?!\$)(?P<secret>[^\s/\"']{1,300})@"),
+    ("@", r"://(?<!ssh://)(?<!git://)(?:[^\s:/@]{0,200}+:)?+(?!\$)(?P<secret>[^\s/\"']{1,300})@"),
+    ("-", r"-(?<!\S-)(?:[a-zA-Z]{0,6}u|-(?:proxy-)?user|-auth)[ =]?\\?[\"']?[^\s:\"']{1,80}+:(?!\d++\s|//)" + _VALUE),
+    ("cookie", r"(?i:cookie):\ (?P<secret>[^\"'\\\n]++)"),
+    ("authorization", r"(?i:authorization\\?[\"']?:\ ?\\?[\"']?(?:basic|token))\ " + _VALUE),
+    ("bearer identified", r"(?i:\bbearer\ (?!token\b)|identified\ by\ )" + _VALUE),
     # What is fed to a command that asks for a secret.
-    rf"\b(?:echo|printf)\ (?:-\w\ |[\"']?%s(?:\\n)?[\"']?\ )?+(?=[^\n|;]{{1,300}}+\|(?!\|){_ASKS_FOR_ONE})" + _VALUE,
-    rf"(?i:passw|token|secret|login){_SAME_COMMAND}<<<\ ?" + _VALUE,
+    ("echo printf", rf"\b(?:echo|printf)\ {_FORMAT}(?=[^\n|;]{{1,300}}+\|(?!\|){_SAME_COMMAND}{_ASKS}){_VALUE}"),
+    ("<<<", rf"{_ASKS}{_SAME_COMMAND}<<<\ ?{_VALUE}"),
     # A one-letter option, in a command that logs in. A number there is a port.
-    rf"\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|login){_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S))" + _VALUE,
-    rf"\b(?:(?:redis|valkey)-cli{_SAME_COMMAND}\ (?:-a|(?i:auth))|ldap{_SAME_COMMAND}\ -w)\ " + _VALUE,
+    (
+        "-p",
+        rf"\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|login){_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S)){_VALUE}",
+    ),
+    ("-cli ldap", rf"\b(?:(?:redis|valkey)-cli{_SAME_COMMAND}\ (?:-a|(?i:auth))|ldap{_SAME_COMMAND}\ -w)\ {_VALUE}"),
 )
 
-_NAMED: Final = r"""(?<![\w-])(?<!</)(?=[\w-]{0,60}?(?i:key|token|secret|pass|pwd|auth|cred|sig))(?P<name>[\w-]{1,80}+)
+_STEMS: Final = ("key", "token", "secret", "pass", "pwd", "auth", "cred", "sig")
+_NAMED: Final = rf"""(?<![\w-])(?<!</)(?=[\w-]{{0,60}}?(?i:{"|".join(_STEMS)}))(?P<name>[\w-]{{1,80}}+)
     (?: (?P<given>\\?["']?\]?(?:\ ?=(?!=)>?|:(?!:)|,\s?\\?"value\\?":)\ ?+|>) | \ (?:is\ )?+(?!-) )"""
 _ALWAYS: Final = r"(?:secret|passw(?:or)?d|passphrase|credentials?|authorization|_pwd|_pass|_auth)_"
 _QUALIFIED: Final = r"(?:(?:api|access|private|license|master|signing|encryption)_?key|[a-z]_?token)_"
@@ -93,17 +98,27 @@ def _hidden(found: re.Match[str]) -> str:
 
 
 def _secrets_in(text: str) -> Iterator[tuple[int, int]]:
-    for found in re.finditer("|".join(_BY_SHAPE), text, re.X):
-        yield found.span()
-    for found in re.finditer(_RANDOM, text):
+    lowered = text.lower()
+    for word in re.finditer(r"[\w.-]{19,}", text, re.A):
+        yield from _by_shape(text, *word.span())
+    for words, place in _BY_PLACE:
+        if any(word in lowered for word in words.split()):
+            yield from (found.span("secret") for found in re.finditer(place, text, re.X))
+    if any(stem in lowered for stem in _STEMS):
+        yield from _by_name(text)
+
+
+def _by_shape(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    yield from (found.span() for found in re.compile(_KEY_SHAPES, re.X).finditer(text, start, end))
+    for found in re.compile(_RANDOM).finditer(text, start, end):
         before = text[max(0, found.start() - 12) : found.start()]
         # An id says so, or begins with its kind, as in `ch_3Mml…`. A key with such a beginning is longer.
         is_id = re.search(r"(?:(?<![a-z])(?:uu)?id|I[dD])\W{1,6}(?:[a-z]++_)?$", before)
         if not (is_id or (before.endswith("_") and len(found[0]) < 32)):
             yield found.span()
-    for place in _BY_PLACE:
-        for found in re.finditer(place, text, re.X):
-            yield found.span("secret")
+
+
+def _by_name(text: str) -> Iterator[tuple[int, int]]:
     end = 0
     for found in re.finditer(_NAMED, text, re.X):
         if found.start() >= end and _names_one(found) and (value := re.compile(_VALUE, re.X).match(text, found.end())):
