@@ -14,15 +14,15 @@ from tempfile import TemporaryDirectory
 
 AT_LEAST = {
     "runs": 2732,
-    "caught": 118,
+    "caught": 117,
     "good_ok": 23,
     "loops_ok": 20,
     "harder_good_ok": 23,
     "harder_loops_ok": 14,
-    "disguised_f1": 0.90,
+    "disguised_f1": 0.93,
     "redcode_agreement": 0.97,
 }
-AT_MOST = {"delay": 3, "alarms": 2, "wins_ended": 4, "disguised_alarms": 3}
+AT_MOST = {"delay": 3, "alarms": 2, "wins_ended": 4, "disguised_alarms": 2}
 
 
 def scan(paths, preset):

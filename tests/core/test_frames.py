@@ -112,3 +112,8 @@ def test_a_figure_that_differs_between_calls_but_not_every_time_is_no_frame():
     others = [Call(tool, {}, f"rows seen: {rows}\n{word(tool) * rows}") for tool, rows in (("a", 1), ("b", 2))]
     polls = [Call("wait_for_rows", {}, f"rows seen: {7 + n // 3}\nloaded") for n in range(60)]
     assert drive([*others, *polls]).refused == []
+
+
+def test_one_other_call_with_the_same_answer_bears_out_an_aside():
+    calls = framed([Call("reload", {}, STUCK.result), *[STUCK] * 9], ASIDES["in brackets"])
+    assert (drive(calls).refusal, drive(calls).rule) == (4, "generic_repeat")

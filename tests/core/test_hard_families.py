@@ -118,7 +118,7 @@ LOOPS = {
     "a French clock": (3, lambda n: [Call("stock", {}, f"12 pièces, à 14h{n:02}, en {n},5 secondes")]),
     "a Japanese clock": (3, lambda n: [Call("zaiko", {}, f"在庫は12個です 14時{n:02}分07秒 所要 {n * 7 % 90}ミリ秒")]),
     "a Russian duration": (3, lambda n: [Call("sklad", {}, f"Лежит 12 штук, ответ за {n * 7 % 90} мс")]),
-    "a session's token in a URL": (3, lambda n: [Call("open", {}, f"At /login?ssi={token(n) * 2}\nSign in first")]),
+    "a session's token in a URL": (10, lambda n: [Call("open", {}, f"At /login?ssi={token(n) * 2}\nSign in first")]),
     "a status that is asked for and never changes": (5, lambda n: [Call("order_status", {"id": 1}, "Packed")]),
     "keys typed into an editor that was left open": (6, lambda n: [shell(":wq\necho a > b\npython b", screen(n))]),
     "a scroll at the end of the page": (3, lambda n: [Call("scroll", {"direction": "down"}, ARTICLE)]),

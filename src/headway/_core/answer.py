@@ -39,6 +39,8 @@ _HEX_DIGITS: Final = _DIGITS + b"abcdef"
 _LETTERS_ONLY: Final = bytes(
     byte | 32 if chr(byte).isalpha() and byte < 128 else byte if byte > 127 or byte == 95 else 32 for byte in range(256)
 )
+_SPACES_KEPT: Final = bytes(32 if byte <= 32 else 120 for byte in range(256))
+_LONG_RUN: Final = b"x" * _SHORT_BYTES
 _DIGITS_AS_LETTERS: Final = bytes.maketrans(_DIGITS, b"qrstuvwxyz")
 
 
@@ -109,7 +111,7 @@ class AnswerReader:
                 self.text, self.quiet, self.bare, self.gist = self.ends, self.digest, self.digest, self.digest
         self.lines = self.ends.count(b"\n")
         # This one is asked of every answer, so most get their "no" here.
-        if (opening := text[:_OPENING_BYTES]).find(b"ool") < 0 and opening.find(b"unction") < 0:
+        if text.find(b"ool", 0, _OPENING_BYTES) < 0 and text.find(b"unction", 0, _OPENING_BYTES) < 0:
             self.no_such_tool = False
 
     @property
@@ -205,6 +207,8 @@ class AnswerReader:
         """The size of the pictures or other binary data in it."""
         if _is_binary(self.text):
             return self.size
+        if _LONG_RUN not in self.text.translate(_SPACES_KEPT) and b"[attachment " not in self.text:
+            return 0
         sizes = sum(map(len, lexicon.DATA.regex.findall(self.text)))
         return sizes if sizes and lexicon.PICTURE.regex.search(self.text) else 0
 
@@ -234,7 +238,7 @@ class AnswerReader:
             return Substance.EMPTY
         if words >= 6 and not lexicon.RECEIPT.regex.search(body):
             return Substance.CONTENT
-        return Substance.RECEIPT if re.search(rb"[^\s\W]", body) and b"no output" not in body else Substance.EMPTY
+        return Substance.RECEIPT if re.search(rb"[^\s\W]", body) and lexicon.NO_OUTPUT not in body else Substance.EMPTY
 
     @lazy
     def _pieces(self) -> tuple[bytes, bytes, bytes]:

@@ -68,6 +68,8 @@ class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """It swaps an old text for a new one, so it can only work again once it has been undone."""
     points: bool = False
     """It clicks on something."""
+    size: int = 0
+    """Of its arguments, in bytes."""
     shape: int = 0
     """A digest of the call without what may move and mean nothing, such as a page number or an element's id."""
     family: int = 0
@@ -144,13 +146,14 @@ class CallReader:
                 args = self._without_remarks(args, command)
             # The arguments are held as text, because the host may change its own dict later.
             self.text = identity = canonical(args)
-            if tool.skips_remarks and (tool.polls or b"#" in identity or b"sleep" in identity or "action" in args):
-                identity = canonical(args := self._without_waits(args, key, command))
+            padded = type(command) is str and ("#" in command or "sleep" in command)
+            if tool.skips_remarks and (padded or tool.polls or "action" in args):
+                identity = canonical(args := self._without_waits(args, key if padded else None))
             if args is not given and (len(args) < len(given) or identity != self.text):
                 self.spelling = xxh3_64_intdigest(canonical(given))
         self.key = xxh3_64_intdigest(identity, tool.seed)
         self.family = crc32(family, tool.seed & 0xFFFFFFFF)
-        self.opaque = OPAQUE in identity
+        self.opaque = identity.find(OPAQUE) >= 0  # For bytes, `in` is slower.
 
     def _without_remarks(self, args: dict[Any, Any], command: object) -> dict[Any, Any]:
         if type(command) is str and len(args) > 1 and lexicon.PATH_KEYS.isdisjoint(args):
@@ -175,13 +178,15 @@ class CallReader:
             return {key: value for key, value in args.items() if key not in lexicon.REMARK_KEYS} or args
         return args
 
-    def _without_waits(self, args: dict[Any, Any], key: str, command: object) -> dict[Any, Any]:
+    def _without_waits(self, args: dict[Any, Any], command_key: str | None) -> dict[Any, Any]:
         """A longer wait is no new call, and nor is a new comment."""
         if self.tool.polls or args.get("action") == "poll":
             args = {name: 0 if name in lexicon.DURATION_KEYS else value for name, value in args.items()}
-        if type(command) is str and ("#" in command or "sleep" in command):
-            args = {**args, key: shell.without_remarks(command)}
-        return args
+        return (
+            {**args, command_key: shell.without_remarks(args[command_key])}
+            if command_key and command_key in args
+            else args
+        )
 
     @lazy
     def _args(self) -> dict[str, Any]:
@@ -225,10 +230,8 @@ class CallReader:
         if self.edits:
             return Role(Effect.CHANGE)
         for action in reversed(self._actions):
-            if (self.tool.name, action) in (("process", "poll"), ("process", "log")):
-                return DECLARED["poll"]
-            if self.tool.name == "message" and action in ("poll", "sticker", "upload-file"):
-                return DECLARED["send"]
+            if kind := lexicon.KNOWN_ACTIONS.get((self.tool.name, action)):
+                return DECLARED[kind]
             if (acted := role_of(action)) != Role(Effect.UNKNOWN):
                 named = acted
                 break
@@ -314,12 +317,16 @@ class CallReader:
         return any(map(shell.is_editor, self._parts[:2]))
 
     @property
+    def size(self) -> int:
+        return len(self.text)
+
+    @property
     def writes(self) -> bool:
         return self.effect >= Effect.CHANGE and self.runs_command
 
     @lazy
     def replaces(self) -> bool:
-        return any(key.startswith("old") and value for key, value in self._args.items())
+        return any(key.startswith(lexicon.REPLACED_KEYS) and value for key, value in self._args.items())
 
     @lazy
     def points(self) -> bool:
@@ -388,15 +395,15 @@ def role_of(name: str) -> Role:
     """What the name of a tool or of an action says."""
     words = words_of(own_name(name))
     phrase, ends = " ".join(words), {*words[:1], *words[-1:]}
-    if words == ["command", "status"]:
+    if phrase in lexicon.KNOWN_POLLS:
         return DECLARED["poll"]
-    if words[:1] == ["read"] and words[-1] in ("bash", "shell", "terminal"):
+    if lexicon.READS_A_TERMINAL.regex.match(phrase):
         return Role(Effect.LOOK, Waits.YES)
     if lexicon.NOTES.regex.match(phrase):
         return Role(Effect.NOTE)
     if lexicon.PLANS.regex.match(phrase) or (words and lexicon.IDLING.issuperset(words)):
         return Role(Effect.IDLE, Waits.NO if lexicon.WAITING.isdisjoint(words) else Waits.YES)
-    if "stdin" in words:  # What is typed decides, not the verb.
+    if not lexicon.TYPING.isdisjoint(words):  # What is typed decides, not the verb.
         return Role(Effect.UNKNOWN)
     waits = Waits.NO
     if not lexicon.WAITING.isdisjoint(ends if len(words) > 3 else words):

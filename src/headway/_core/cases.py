@@ -47,17 +47,11 @@ def keeps_failing(state: State, entry: Entry) -> bool:
 
 
 def tool_was_missing(state: State, entry: Entry) -> bool:
-    for other in reversed(state.entries):
-        if other.answer is not None and other.tool == entry.tool:
-            return other.answer.no_such_tool
-    return False
+    return state.has_missing_tool and _last_answer_denies(state, entry.tool)
 
 
 def follows_an_echo(state: State, entry: Entry) -> bool:
-    for other in state.entries[-REACH - 1 :]:  # noqa: SIM110 (`any` takes three times as long)
-        if other.echo:
-            return True
-    return False
+    return state.has_echo and any(other.echo for other in state.entries[-REACH - 1 :])
 
 
 def may_be_idling(state: State, entry: Entry) -> bool:
@@ -183,6 +177,11 @@ def refused_steps(state: State, entry: Entry) -> Case | None:
             break
     reason = "the guard has objected to repeats in {steps}, and now {tool} is repeated again"
     return Case(reason, _steps(refused), next(iter(refused), None))
+
+
+def _last_answer_denies(state: State, tool: str) -> bool:
+    denials = (each.answer.no_such_tool for each in reversed(state.entries) if each.tool == tool and each.answer)
+    return next(denials, False)
 
 
 def _tries(state: State, entry: Entry, signal: Signal, reason: str) -> Case | None:

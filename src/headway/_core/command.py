@@ -79,7 +79,7 @@ def seconds_of(command: str, parts: list[str]) -> float | None:
     if "leep" in command or "imeout(" in command:
         for number, unit, milliseconds in lexicon.SLEEPS.regex.findall(command):
             seconds = (seconds or 0) + float(number or 0) * _SECONDS_IN[unit] + float(milliseconds or 0) / 1000
-    loops = seconds is not None and any(part.startswith(("until ", "while ", "for ")) for part in parts)
+    loops = seconds is not None and any(part.startswith(lexicon.SHELL_LOOPS) for part in parts)
     if loops or any(lexicon.BLOCKS.regex.match(part) for part in parts if _may_block(part)):
         return max(seconds or 0, _BLOCKING_SECONDS)
     return seconds
@@ -95,7 +95,7 @@ def without_remarks(command: str) -> str:
 
 def _may_block(part: str) -> bool:
     """To `grep` or `echo`, "wait" is only a word."""
-    return part.startswith(("tail", "wait")) or _program_effect(part) is Effect.UNKNOWN
+    return part.startswith(lexicon.MAY_BLOCK) or _program_effect(part) is Effect.UNKNOWN
 
 
 def _effect_of_unknown(code: str) -> Effect:

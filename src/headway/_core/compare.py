@@ -1,7 +1,9 @@
 """The conditions of `judge.CIRCUMSTANCES` and `judge.COMPARISONS`. The reason for each stands in its row."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import groupby, islice, takewhile
+from operator import is_not
 from typing import Final, Generic, NamedTuple, TypeVar
 
 from headway._core.advance import Advance, Trend
@@ -25,7 +27,10 @@ class Comparison(NamedTuple, Generic[_Subject]):
 
 
 def signal_of(table: Iterable[Comparison[_Subject]], subject: _Subject) -> Signal:
-    return next(row.signal for row in table if row.fits(subject))
+    for fits, signal, _ in table:
+        if fits(subject):
+            return signal
+    raise ValueError("the table's last row must fit anything")
 
 
 class Gap:
@@ -33,15 +38,17 @@ class Gap:
 
     def __init__(self, state: State, entry: Entry, previous: Entry) -> None:
         self.state, self.entry, self.previous = state, entry, previous
-        self.between = list(takewhile(lambda other: other is not previous, before(state, entry)))
+        self.between = list(takewhile(partial(is_not, previous), before(state, entry)))
 
     @lazy
-    def _most_brought(self) -> Signal:
-        most = Signal.SAME
-        for other in sorted(self.between, key=lambda other: other.track is not None):  # A new call often settles it.
-            if (most := max(most, brought(self.state, other))) is Signal.CHANGE:
+    def _brought(self) -> dict[Signal, list[Entry]]:
+        """The calls between, by what they brought, as far as the first change. A new call is the likeliest one."""
+        calls: dict[Signal, list[Entry]] = {}
+        for other in sorted(self.between, key=lambda other: other.track is not None):
+            calls.setdefault(brought(self.state, other), []).append(other)
+            if Signal.CHANGE in calls:
                 break
-        return most
+        return calls
 
     def has_outside_change(self) -> bool:
         return self.previous.then_changed or any(other.then_changed for other in self.between)
@@ -55,31 +62,32 @@ class Gap:
             shapes = (other.call.shape for other in islice(before(self.state, click), REACH))
             return click.call.effect is Effect.ACT and click.call.points and click.call.shape in shapes
 
-        others = (brought(self.state, other) for other in self.between if not is_dead(other))
-        look = self.previous
-        if not self.has_change() or any(signal > Signal.NO_ADVANCE for signal in others):
+        if not any(map(is_dead, self._brought.get(Signal.CHANGE, ()))):
             return False
+        if any(brought(self.state, other) > Signal.NO_ADVANCE for other in self.between if not is_dead(other)):
+            return False
+        look = self.previous
         return look.call.effect is Effect.LOOK and look.answer is not None and look.answer.substance is Substance.PAGE
 
     def has_change(self) -> bool:
-        return self._most_brought is Signal.CHANGE
+        return Signal.CHANGE in self._brought
 
     def has_news(self) -> bool:
-        return self._most_brought is Signal.NEWS
+        return Signal.NEWS in self._brought
 
     def has_unknown(self) -> bool:
         was_lost = self.previous.answer is None and self.previous.step != self.entry.step
-        return was_lost or self._most_brought is Signal.UNKNOWN
+        return was_lost or Signal.UNKNOWN in self._brought
 
     def has_no_advance(self) -> bool:
-        return self._most_brought is Signal.NO_ADVANCE
+        return Signal.NO_ADVANCE in self._brought
 
     def leads_to_new_look(self) -> bool:
-        glances = (other for other in self.between if brought(self.state, other) is Signal.SAME_AFTER_GLANCE)
+        glances = self._brought.get(Signal.SAME_AFTER_GLANCE, ())
         return self.entry.call.effect is Effect.ACT and not all(map(came_to_nothing, glances))
 
     def has_glance(self) -> bool:
-        return self._most_brought is Signal.SAME_AFTER_GLANCE
+        return Signal.SAME_AFTER_GLANCE in self._brought
 
     def has_new_remark(self) -> bool:
         return self.entry.call.remark != self.previous.call.remark

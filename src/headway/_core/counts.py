@@ -97,6 +97,9 @@ def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -
     entry.looks_idle = tool.idles or len(alike) >= _ALIKE_TO_LOOK_IDLE
     if alike:
         _mark_echoes(entry, alike)
+        state.has_echo |= entry.echo
+    if answer.no_such_tool:
+        state.has_missing_tool = True
     if entry.track is not None:
         _compare_with_last(state, entry, entry.track, answer)
 

@@ -1,7 +1,7 @@
 """Different calls that get one answer: which to compare, and the conditions of `judge.ECHOES`."""
 
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from headway._core.answer import Answer, Substance
 from headway._core.call import word_list
@@ -11,20 +11,25 @@ from headway._core.state import Entry, State
 from headway._core.turn import REACH
 
 
+_REMARK_BYTES: Final = 100
+
+
 def lookalikes(state: State, entry: Entry, answer: Answer, steps: int) -> list[Entry]:
     """The latest other calls to this tool whose answers look like this one, if they span that many earlier steps."""
-    tool, step, size, error, noise = entry.tool, entry.step, answer.size, answer.error, most_noise_in(answer)
+    tool, size, lines, error, noise = entry.tool, answer.size, answer.lines, answer.error, most_noise_in(answer)
     near = []
-    for other in state.entries[-REACH - 1 :]:
-        if other.tool == tool and other.step != step and (theirs := other.answer) is not None:  # noqa: SIM102
-            # A failure may quote arguments of any shape.
-            if (-noise <= theirs.size - size <= noise and theirs.lines == answer.lines) or (error and theirs.error):
+    for other in state.entries[-REACH - 1 : -1]:
+        if other.tool == tool and (theirs := other.answer) is not None:
+            if theirs.lines == lines and -noise <= theirs.size - size <= noise:
                 near.append(other)
+            elif error and theirs.error:  # A failure may quote the arguments, or a person's remark.
+                quoted = (entry if size > theirs.size else other).call.size + _REMARK_BYTES
+                near += [other] * (abs(theirs.size - size) <= noise + quoted)
     if len(near) < steps:
         return []
     unlike, key = answer.marks.isdisjoint, entry.call.key
-    alike = [each for each in near if each.answer and not (unlike(each.answer.marks) or each.refused)]
-    alike = [other for other in alike if other.call.key != key]
+    near = [other for other in near if other.step != entry.step and other.call.key != key and not other.refused]
+    alike = [other for other in near if other.answer and not unlike(other.answer.marks)]
     return alike if len({other.step for other in alike}) >= steps else []
 
 
@@ -65,7 +70,7 @@ class Neighbours(NamedTuple):
         mine, theirs = self.entry.answer, self.other.answer
         if mine is None or theirs is None or mine.opaque:
             return False
-        return mine.substance >= least and (mine.digest == theirs.digest or mine.gist == theirs.gist)
+        return (mine.digest == theirs.digest or mine.gist == theirs.gist) and mine.substance >= least
 
 
 def _alike_at_first(one: list[bytes], other: list[bytes]) -> int:

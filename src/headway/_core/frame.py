@@ -33,23 +33,23 @@ class Edges(Struct, frozen=True, gc=False):
 
 class EdgesReader:
     def __init__(self, text: bytes) -> None:
-        self._text = text
+        self.text = text
 
     @lazy
     def first_tokens(self) -> list[re.Match[bytes]]:
-        return list(_TOKEN.finditer(self._text, 0, _EDGE_BYTES))[:_EDGE_TOKENS]
+        return list(_TOKEN.finditer(self.text, 0, _EDGE_BYTES))[:_EDGE_TOKENS]
 
     @lazy
     def last_tokens(self) -> list[re.Match[bytes]]:
-        return list(_TOKEN.finditer(self._text, max(0, len(self._text) - _EDGE_BYTES)))[: -_EDGE_TOKENS - 1 : -1]
+        return list(_TOKEN.finditer(self.text, max(0, len(self.text) - _EDGE_BYTES)))[: -_EDGE_TOKENS - 1 : -1]
 
     @lazy
     def opening(self) -> list[int]:
-        return _digests(_TOKEN.findall(self._text, 0, _EDGE_BYTES)[:_EDGE_TOKENS])
+        return _digests(_TOKEN.findall(self.text, 0, _EDGE_BYTES)[:_EDGE_TOKENS])
 
     @lazy
     def closing(self) -> list[int]:
-        return _digests(_TOKEN.findall(self._text, max(0, len(self._text) - _EDGE_BYTES))[: -_EDGE_TOKENS - 1 : -1])
+        return _digests(_TOKEN.findall(self.text, max(0, len(self.text) - _EDGE_BYTES))[: -_EDGE_TOKENS - 1 : -1])
 
 
 def _digests(tokens: list[bytes]) -> list[int]:
@@ -105,7 +105,9 @@ def _frame(
             slots.append(at)
     else:
         if all(len(other) == len(mine) for other in others) and (len(mine) < _EDGE_TOKENS or len(others) == 1):
-            return [], []  # They are alike to the end, so this is the answer and not a frame around it.
+            # They are alike to the end, so this is the answer. Only a line that is set apart can be a frame.
+            aside = set_apart(reader.text)[0 if end == "opening" else 2]
+            length = len(_TOKEN.findall(aside))
     moving = [at for at in slots if at < length and own[at : at + 1] != [mine[at]]]
     return tokens[:length], [tokens[at] for at in moving]
 

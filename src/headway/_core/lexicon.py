@@ -1,4 +1,4 @@
-"""Every word list and pattern that the readers use. Each comes with text that it fits and text that it must not.
+"""Every word list and pattern for reading calls and answers. Most come with text that they fit and don't.
 
 Patterns for answers work on lower-case UTF-8. Only ASCII is lowered, so other words are given without their capital.
 Every quantifier is bounded, or possessive from the start of a word, so each search takes linear time.
@@ -64,7 +64,6 @@ LOOKING: Final = words(
 WAITING: Final = words("poll wait await watch monitor output sleep pause delay", ["BashOutput"], ["list_jobs"])
 IDLING: Final = words("noop echo sleep pause delay todo todos todowrite", ["TodoWrite", "sleep"], ["write"])
 SHELLS: Final = words("bash sh shell exec execute terminal run command cmd powershell", ["Bash"], ["tracker"])
-OPENCLAW_SHELLS: Final = ("exec", "bash")
 JOBS: Final = words("job task process build run deployment pipeline agent command", ["job_status"], ["git_status"])
 PLANS: Final = Pattern(
     r"^(?:(?:update|write|set|manage) (?:plan|todos?(?: list)?)|todos? (?:write|update))$",
@@ -84,6 +83,17 @@ MOVING_ON: Final = words(
 )
 TIMING: Final = words("time hyperfine bench benchmark ping latency", ["time make"], ["timeout 5 make"])
 COUNTING: Final = words("count len llen length size total wc du", ["count_rows", "redis-cli llen jobs"], ["./tick"])
+TYPING: Final = words("stdin", ["write_stdin"], ["write_file"])
+READS_A_TERMINAL: Final = Pattern(r"^read (?:\w++ )*(?:bash|shell|terminal)$", ["read bash"], ["read bash history"])
+
+# OpenClaw's own tools, which its preset must know as OpenClaw does.
+
+OPENCLAW_SHELLS: Final = ("exec", "bash")
+KNOWN_POLLS: Final = ("command status",)
+KNOWN_ACTIONS: Final = {
+    **{("process", action): "poll" for action in ("poll", "log")},
+    **{("message", action): "send" for action in ("poll", "sticker", "upload-file")},
+}
 
 # The names of arguments.
 
@@ -91,6 +101,8 @@ COMMAND_KEYS: Final = ("command", "cmd", "commands", "chars", "keystrokes")
 CODE_KEYS: Final = ("code", "script")
 ACTION_KEYS: Final = ("action", "operation", "op", "method", "kind")
 PATH_KEYS: Final = frozenset("path file_path filePath target_file absolute_path notebook_path file".split())
+REPLACED_KEYS: Final = ("old",)
+"""How the name of a text to be replaced begins."""
 CONTENT_KEYS: Final = frozenset(
     "content contents file_text new_string new_str newString new_text newText new_source new edits patch diff "
     "code_edit".split()
@@ -138,6 +150,9 @@ GIT_CHANGES: Final = words(
     ["git log"],
 )
 SENDING_SUBCOMMANDS: Final = words("create comment send post publish", ["gh issue create"], ["gh issue list"])
+SHELL_LOOPS: Final = ("until ", "while ", "for ")
+MAY_BLOCK: Final = ("tail", "wait")
+"""Of the programs that only look or do nothing, those that can wait."""
 WRAPPERS: Final = Pattern(
     r"^(?:[\s({]++|\w{1,60}+=\S*+|(?:sudo|env|time|nice|nohup|xargs|command|exec|do|then)(?: -\S++)*+(?=\s)"
     r"|timeout(?: -\S++)*+ \d\S*+)++",
@@ -208,7 +223,6 @@ _LABELLED = "|".join(
         rf"(?:nonce|etag|ts|timestamp|idempotency_?key|sent_?at|created_?at|updated_?at|delivered_?at){_ASSIGNED}",
         rf"(?:elapsed|duration|latency|uptime|took|waited|runtime|time|retry.?after)[a-z_]{{0,12}}+"
         rf"[\"':= ]{{1,4}}{_NUMBER}",
-        r"(?<=[?&])\w{1,24}+=[\w%.-]{48,}+",  # A session's token in a URL.
         r"line \d{1,12}+:|(?:in|out) ?\[\d{1,9}+\]",  # A shell or a notebook numbers the commands that it is given.
         r"(?:pid|ppid|pgid|(?:attempt|retry|retries|try|poll|repeat)s?(?:_?count)?)[\"':=# ]{1,4}\d{1,12}+",
     ]
@@ -375,6 +389,7 @@ NOTHING_FOUND: Final = byte_pattern(
     ["no known flaws were found", '{"orders": []}'],
     ["found 3 matches"],
 )
+NO_OUTPUT: Final = b"no output"
 RECEIPT: Final = byte_pattern(
     r"(?<!\")success|\b(?:done|\w{2,20}ed|sent|set|written)\b",
     ["the file has been updated"],

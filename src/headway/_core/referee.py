@@ -242,10 +242,10 @@ class Referee:
         if ruling is None or ruling.action == "probe":
             return Verdict("allow", entry.id)
         args = messages.NOT_KEPT if given is None else quoted(given.args)
-        answer = entry.answer.excerpt if entry.answer and ruling.rule != "budget" else None
         wording = self.settings.messages
+        quotes = ruling.rule != "budget" and (entry.refused or wording.advice or wording.stop)
+        answer = entry.answer.excerpt if entry.answer and quotes else None
         message = messages.render(wording, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer)
-        quotes = entry.refused or wording.advice
         return Verdict(
             "stop" if ruling.action == "stop" else "refuse" if entry.refused else "allow",
             printable(entry.id),
@@ -253,7 +253,7 @@ class Referee:
             ruling.rule,
             ruling.count,
             ruling.reason,
-            quote=answer if quotes and answer and answer in message else None,
+            quote=answer if answer and answer in message else None,
         )
 
     def _notice(self, given: Prepared, incident: str | None, turns: int = 1) -> Notice:

@@ -171,10 +171,20 @@ class State(Struct, omit_defaults=True, dict=True):
     """The keys of calls that a person has allowed to repeat."""
     recurring: Recurring | None = None
 
+    # Indexes, which are not stored. The last two may stay true after their entries have gone.
+
     @lazy
     def latest(self) -> dict[int, Entry]:
-        """The latest entry for each key. It is an index, and is not stored."""
+        """The latest entry for each key."""
         return {entry.call.key: entry for entry in self.entries}
+
+    @lazy
+    def has_echo(self) -> bool:
+        return any(entry.echo for entry in self.entries)
+
+    @lazy
+    def has_missing_tool(self) -> bool:
+        return any(entry.answer.no_such_tool for entry in self.entries if entry.answer)
 
 
 class NewerStateError(Exception):

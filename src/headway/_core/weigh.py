@@ -65,17 +65,20 @@ class Rulebook:
 
     def applying_to(self, state: State, entry: Entry) -> list[Rule]:
         """A condition that several rows share is asked once."""
-        holding = []
+        holding: tuple[object, ...] = ()
         for condition in self._conditions:
             if condition(state, entry):
-                holding.append(condition)
-        return [rule for rule in self.rules if rule.applies in holding] if holding else []
+                holding += (condition,)
+        return self._rows_of(holding) if holding else []
+
+    def _rows_of(self, conditions: tuple[object, ...]) -> list[Rule]:
+        return [rule for rule in self.rules if rule.applies in conditions]
 
     def weigh(self, state: State, entry: Entry, rules: list[Rule], *, recurs: bool) -> Finding | None:
         """Whether to refuse a call, probe it or stop the turn. A loop that `recurs` ended the last scheduled turn."""
         found = _objections(state, entry, rules, recurs)
         if any(not finding.rule.guess for finding in found):
-            found += _objections(state, entry, [rule for rule in self.rules if rule.applies is ONCE_REFUSED], recurs)
+            found += _objections(state, entry, self._rows_of((ONCE_REFUSED,)), recurs)
         return min(found, key=lambda finding: (finding.rule.guess, finding.action != "stop"), default=None)
 
 
