@@ -2,7 +2,7 @@
 
     python benchmarks/guard.py ../shared/bench/peers
 
-The peers are installed into .cache/peers on first use.
+The peers are installed on first use, into $PEER_ENV or else .cache/peers.
 """
 
 import argparse
@@ -24,7 +24,8 @@ PEERS = {
     "agent-loop-guard": "agent-loop-guard==0.1.1",
     "aura-guard": "aura-guard==0.7.1",
 }
-PEER_ENV = Path(__file__).resolve().parent.parent / ".cache" / "peers"
+ROOT = Path(__file__).resolve().parent.parent
+PEER_ENV = Path(os.environ.get("PEER_ENV") or ROOT / ".cache" / "peers")
 ROUNDS = 7
 REAL_ROUNDS = 3
 CALLS = 2000
@@ -167,7 +168,7 @@ def hostile_text():
                 chat.record(f"{n}{text}", call_id=chat.check(tool, {"command": text}).call_id, error=True)
         return time.process_time() - start
 
-    seeds = runpy.run_path(str(PEER_ENV.parent.parent / "tests" / "hostile.py"))["SEEDS"]
+    seeds = runpy.run_path(str(ROOT / "tests" / "hostile.py"))["SEEDS"]
     growth = {
         seed: min(seconds(seed * (128_000 // len(seed))) for _ in range(3))
         / min(seconds(seed * (16_000 // len(seed))) for _ in range(3))

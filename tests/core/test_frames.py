@@ -47,10 +47,6 @@ def test_with_no_other_call_to_learn_from_an_aside_is_a_guess(frame):
     assert (story.refused, story.rule) == ([5, 7], "stale_repeat")
 
 
-def test_a_number_that_only_counts_the_calls_is_no_advance():
-    assert drive(framed([STUCK] * 30, PLAIN_FRAMES["a count of the calls"])).rule == "no_advance"
-
-
 def test_a_frame_is_remembered_into_the_next_turn():
     chat, calls = chat_under(), framed([*WARM_UP, *[STUCK] * 9], PLAIN_FRAMES["a stamp in lower case"])
     drive(calls[:3], chat=chat)

@@ -48,7 +48,6 @@ REWORDINGS = [
 
 LOOPS = {
     "one edit piled up, on a screen that keeps changing": (5, lambda n: [edit("a", "a\nb", f"Now shows {word(n)}")]),
-    "a long line that opens with a count of the calls": (12, lambda n: [shell("./a", f"call {n + 1}: {ARTICLE}")]),
     "known lines that scroll by": (12, lambda n: [shell("./console", screen(n).rpartition("\n")[0])]),
     "a long cycle that brings nothing, before its tenth pass": (
         40,
@@ -404,6 +403,24 @@ def test_a_figure_that_turned_once_advances_again_after_a_long_run():
 
 def test_a_status_gets_two_more_calls():
     assert drive([Call("order_status", {"id": 1}, "Packed")] * 9).refusal == 5
+
+
+@pytest.mark.parametrize(
+    ("round_of", "refused_at"),
+    [
+        (lambda n: [FAILING, read(n)], 9),
+        (lambda n: [Call("screenshot", {}, screenshot(0, 6000, n))], 21),
+        (lambda n: [shell("./light", f"now {('red', 'green', 'amber')[n % 3]} {'!' * 40 * (n % 3)}")], 11),
+        (lambda n: [read("a"), shell("date +%S", f"{n * 7 % 60:02}")], 11),
+    ],
+    ids=["a glance between", "a picture", "an earlier answer", "another call that moves"],
+)
+def test_weaker_evidence_gets_more_tries(round_of, refused_at):
+    assert drive([call for n in range(40) for call in round_of(n)]).refusal == refused_at
+
+
+def test_an_edit_that_is_made_again_gives_the_test_another_try():
+    assert drive([edit("a", "b"), edit("b", "a"), FAILING, FAILING, edit("a", "b"), FAILING]).refused == []
 
 
 def test_another_failure_is_no_way_out():

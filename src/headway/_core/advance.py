@@ -21,7 +21,6 @@ _SURE_RUN: Final = 6  # Random numbers go one way six times running once in 2,52
 _LARGEST_CLOCK_READING: Final = 60
 _OTHER_PICTURE: Final = 0.1  # A change in size of this share is more than a cursor or a clock can make.
 _FILTER_BITS: Final = 8192
-_LONG_LINE: Final = 80
 _SCREEN_LINES: Final = 8
 _DIGITS: Final = b"0123456789"
 
@@ -82,7 +81,7 @@ class Trend(Struct, omit_defaults=True, gc=False):
     def _take_figures(self, text: bytes, *, bare: bool) -> list[bool]:
         """For each figure that advances, whether it is labelled."""
         advancing, figures = [], {}
-        for place, value, labelled, at_edge in _figures_in(text):
+        for place, value, labelled in _figures_in(text):
             figure = figures[place] = self.figures.get(place) or Figure(value)
             move, figure.value = value - figure.value, value
             if not move:
@@ -90,29 +89,23 @@ class Trend(Struct, omit_defaults=True, gc=False):
             if figure.run * move < 0:
                 figure.run, figure.turned = 0, True
             figure.run += 1 if move > 0 else -1
-            numbers_the_calls = at_edge and move == 1 and not bare
             may_be_clock = not (labelled or bare or value > _LARGEST_CLOCK_READING or move < 0)
-            if not (numbers_the_calls or may_be_clock) and (not figure.turned or abs(figure.run) >= _SURE_RUN):
+            if not may_be_clock and (not figure.turned or abs(figure.run) >= _SURE_RUN):
                 advancing.append(labelled)
         others = [pair for pair in self.figures.items() if pair[0] not in figures]
         self.figures = dict([*others, *figures.items()][-_FIGURES_KEPT:])
         return advancing
 
 
-def _figures_in(text: bytes) -> list[tuple[int, float, bool, bool]]:
-    """Each one's place, its value, whether a word labels it, and whether it opens or closes a longer answer."""
-    lines = [line for line in text.split(b"\n") if line.strip()]
-    edges = (lines[0], lines[-1]) if len(lines) > 1 else ()
+def _figures_in(text: bytes) -> list[tuple[int, float, bool]]:
+    """Each one's place, its value, and whether a word labels it."""
     found, counted = [], Counter[int]()
-    for line in _ends([line for line in lines if line.translate(None, _DIGITS) != line]):
+    for line in _ends([line for line in text.split(b"\n") if line.translate(None, _DIGITS) != line]):
         words = re.findall(rb"[a-z_\x80-\xff]++", line)
-        labelled = not lexicon.ENVELOPE.issuperset(words)
         row = crc32(b" ".join(words))
-        for at, figure in enumerate(_ends(lexicon.FIGURE.regex.findall(line))):
-            opens = at == 0 and len(text) > _LONG_LINE and figure in text[: _LONG_LINE // 4]
-            at_edge = opens or (line in edges and not lexicon.SHARE_DONE.regex.search(line))
+        for figure in _ends(lexicon.FIGURE.regex.findall(line)):
             counted[row] += 1  # Rows that are alike are told apart by their order.
-            found.append((row + counted[row], float(figure.replace(b",", b"")), labelled, at_edge))
+            found.append((row + counted[row], float(figure.replace(b",", b"")), not lexicon.ENVELOPE.issuperset(words)))
     return _ends(found)
 
 

@@ -168,7 +168,7 @@ class AnswerReader:
     def unfinished(self) -> bool:
         if lexicon.UNFINISHED.regex.search(self._ends):
             return True
-        body = lowered(frame.set_apart(self._framed.steady)[1]) if self.size <= 3 * _SHORT_BYTES else b""
+        body = lowered(self._set_apart[1]) if self.size <= 3 * _SHORT_BYTES else b""
         return len(body) <= _SHORT_BYTES and bool(lexicon.UNFINISHED_IF_SHORT.regex.search(body)) and not self.failed
 
     @lazy
@@ -183,7 +183,7 @@ class AnswerReader:
         if not lexicon.NO_SUCH_TOOL.regex.search(opening):
             return False
         said = lexicon.WORD.regex.findall(opening.replace(b"_", b" "))
-        if words_of(self._tool) and words_of(self._tool)[-1].encode() in set(said) - {b"tool"}:
+        if (name := words_of(self._tool)) and name[-1].encode() in set(said) - {b"tool"}:
             return True
         # A tool that runs other tools says this of the one that it was asked for.
         asked = word_list(self._call)
@@ -192,10 +192,12 @@ class AnswerReader:
     @lazy
     def _framed(self) -> frame.Framed:
         family = self._call.family
-        own = self._latest.get(family)
-        others = [frame.edges_of(edges) for other, edges in self._latest.items() if other != family]
-        text = _ends_of(self._pictures_as_words, READ_BYTES // 2)
-        return frame.unframed(text, others[1 - frame.FAMILIES_KEPT :], None if own is None else frame.edges_of(own))
+        others = [edges for other, edges in self._latest.items() if other != family][1 - frame.FAMILIES_KEPT :]
+        return frame.unframed(_ends_of(self._pictures_as_words, READ_BYTES // 2), others, self._latest.get(family, b""))
+
+    @lazy
+    def _set_apart(self) -> tuple[bytes, bytes, bytes]:
+        return frame.set_apart(self._framed.steady)
 
     @lazy
     def _body(self) -> bytes:
@@ -243,7 +245,7 @@ class AnswerReader:
     @lazy
     def _pieces(self) -> tuple[bytes, bytes, bytes]:
         """The opening aside, the rest and the closing aside, in lower case and without noise."""
-        opening, rest, closing = frame.set_apart(self._framed.steady)
+        opening, rest, closing = self._set_apart
         receipt = self._call.effect in (Effect.SEND, Effect.CHANGE) and not self._call.moves_on
         quiet = lexicon.NOISE.regex.sub(b" ", _spaced(rest))
         if receipt:  # Every id is new and means nothing, but for those that say where it went.
@@ -264,9 +266,7 @@ class AnswerReader:
 
     @lazy
     def quiet(self) -> int:
-        if self.partly_read:
-            return self.digest
-        return digest_of_lines(b"".join(self._pieces))
+        return self.digest if self.partly_read else digest_of_lines(b"".join(self._pieces))
 
     @lazy
     def bare(self) -> int:
@@ -281,34 +281,28 @@ class AnswerReader:
     @lazy
     def wording(self) -> bytes:
         """As that, and without random ids or pictures."""
-        text = lexicon.IDS.regex.sub(b" ", re.sub(rb"picture_[q-z]++", b"", self.without_doubts))
-        for token in set(lexicon.RANDOM_LETTERS.regex.findall(_ends_of(self._framed.steady, _END_BYTES))):
-            text = text.replace(token.lower(), b"")
-        return text
+        return lexicon.IDS.regex.sub(b" ", re.sub(rb"picture_[q-z]++", b"", self.without_doubts))
 
     @lazy
     def gist(self) -> int:
         if self.partly_read:
             return self.digest
+        given = set(word_list(self._call))
         if self.failed:
             text = self.wording
             if not self._call.edits and lexicon.FORBIDDEN.regex.search(text, 0, _OPENING_BYTES):
-                return 0  # A no is a no, in whatever words.
-            if self._call.edits or not lexicon.FINDING.regex.search(text):  # It may only quote the arguments back.
-                given = set(word_list(self._call))
-                return xxh3_64_intdigest(
-                    b" ".join(word for word in lexicon.WORD.regex.findall(text) if word_digest(word) not in given)
-                )
-            return digest_of_lines(text)
-        opening, _, closing = frame.set_apart(self._framed.steady)
-        given = set(word_list(self._call))
-        if any(
-            word_digest(word) in given for word in lexicon.WORD.regex.findall((opening + closing).lower()) if word[3:]
-        ):
+                return 0  # A person's refusal is the same answer, in whatever words.
+            if not self._call.edits and lexicon.FINDING.regex.search(text):
+                return digest_of_lines(text)
+            own_words = (word for word in lexicon.WORD.regex.findall(text) if word_digest(word) not in given)
+            return xxh3_64_intdigest(b" ".join(own_words))  # It may only quote the arguments back.
+        opening, rest, closing = self._set_apart
+        heading = lexicon.WORD.regex.findall((opening + closing).lower())
+        if any(word_digest(word) in given for word in heading if len(word) > 3):
             return self.digest  # A heading that names what was asked for is part of the answer.
         if len(self._body) <= 4 * _SHORT_BYTES and not lexicon.STAMPED.regex.search(self._ends):
             # In a short answer, a time may be just what each call asked for.
-            return digest_of_lines(lexicon.ELEMENT_IDS.regex.sub(b"", _spaced(frame.set_apart(self._framed.steady)[1])))
+            return digest_of_lines(lexicon.ELEMENT_IDS.regex.sub(b"", _spaced(rest)))
         return digest_of_lines(self.without_doubts)
 
 

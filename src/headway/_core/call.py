@@ -156,22 +156,15 @@ class CallReader:
         self.opaque = identity.find(OPAQUE) >= 0  # For bytes, `in` is slower.
 
     def _without_remarks(self, args: dict[Any, Any], command: object) -> dict[Any, Any]:
-        if type(command) is str and len(args) > 1 and lexicon.PATH_KEYS.isdisjoint(args):
-            kept, supposed = {}, []
-            for key, value in args.items():
-                if key in lexicon.INPUT_KEYS or type(value) is not str:
-                    kept[key] = value
-                elif key in lexicon.REMARK_KEYS or (key in lexicon.COMMAND_REMARK_KEYS and _runs(self.tool, command)):
-                    continue
-                elif _runs(self.tool, command) and lexicon.PROSE.regex.match(value):
-                    supposed.append(value)
-                else:
-                    kept[key] = value
-            if supposed:
-                self.remark = xxh3_64_intdigest(canonical(sorted(supposed)))
-            return kept
-        if lexicon.REMARK_KEYS.isdisjoint(args):
-            return args
+        if type(command) is str and lexicon.PATH_KEYS.isdisjoint(args):
+            texts = {key: text for key, text in args.items() if type(text) is str and key not in lexicon.INPUT_KEYS}
+            remarks = texts.keys() & _REMARKS
+            if len(remarks) < len(texts) and _runs(self.tool, command):
+                remarks |= texts.keys() & lexicon.COMMAND_REMARK_KEYS
+                prose = {key: texts[key] for key in texts.keys() - remarks if lexicon.PROSE.regex.match(texts[key])}
+                self.remark = xxh3_64_intdigest(canonical(sorted(prose.values()))) if prose else 0
+                remarks |= prose.keys()
+            return {key: value for key, value in args.items() if key not in remarks}
         # To a tool that draws a picture or files a ticket, a description is the subject.
         has_subject = not lexicon.PATH_KEYS.isdisjoint(args) or any(key in args for key in _RUN_KEYS)
         if has_subject or self.tool.role.effect is Effect.LOOK:
@@ -200,9 +193,8 @@ class CallReader:
     @lazy
     def _code(self) -> str:
         """The command or the script, if there is one."""
-        return self._command or next(
-            (text for key in lexicon.CODE_KEYS if type(text := self._args.get(key)) is str), ""
-        )
+        scripts = (text for key in lexicon.CODE_KEYS if type(text := self._args.get(key)) is str)
+        return self._command or next(scripts, "")
 
     @property
     def runs_command(self) -> bool:
@@ -258,7 +250,7 @@ class CallReader:
             return None
         return shell.seconds_of(self._code, self._parts)
 
-    @lazy
+    @property
     def blocks(self) -> bool:
         return self._blocks_for is not None
 
@@ -370,11 +362,8 @@ def command_in(args: Mapping[str, Any]) -> str | None:
         if type(command) is str:
             return command
         if type(command) is list and command and all(type(word) is str for word in command):
-            return (
-                str(command[-1])
-                if command[1:2] in (["-c"], ["-lc"])
-                else ("\n" if key == "commands" else " ").join(command)
-            )
+            words = command[-1:] if command[1:2] in (["-c"], ["-lc"]) else command
+            return ("\n" if key == "commands" else " ").join(words)
     return None
 
 
@@ -420,9 +409,8 @@ def role_of(name: str) -> Role:
         return Role(Effect.LOOK, waits)
     if not lexicon.ACTING.isdisjoint(words):
         return Role(Effect.ACT, waits)
-    return Role(
-        Effect.LOOK if words[1:] and words[1] in lexicon.LOOKING and "and" not in words else Effect.UNKNOWN, waits
-    )
+    looks = not lexicon.LOOKING.isdisjoint(words[1:2]) and "and" not in words
+    return Role(Effect.LOOK if looks else Effect.UNKNOWN, waits)
 
 
 def own_name(name: str) -> str:

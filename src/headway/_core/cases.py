@@ -54,10 +54,9 @@ def follows_an_echo(state: State, entry: Entry) -> bool:
     return state.has_echo and any(other.echo for other in state.entries[-REACH - 1 :])
 
 
-def may_be_idling(state: State, entry: Entry) -> bool:
-    """A call that has come round twice with no advance, or a new one among calls that look idle."""
+def repeats_or_looks_idle(state: State, entry: Entry) -> bool:
     if entry.track is not None:
-        return entry.track.polls is None and entry.count(Signal.NO_ADVANCE).tries > 2
+        return not entry.track.after_change
     return entry.looks_idle or (len(state.entries) > 1 and state.entries[-2].looks_idle)
 
 
@@ -80,21 +79,19 @@ def same_after_glances(state: State, entry: Entry) -> Case | None:
     return _tries(state, entry, Signal.SAME_AFTER_GLANCE, reason)
 
 
-def tries_without_advance(state: State, entry: Entry) -> Case | None:
+def no_advance(state: State, entry: Entry) -> Case | None:
+    """This call's own tries or, if it has come round twice or does nothing, everyone's steps since the last news."""
     reason = "{tool} ran {times} with {same_arguments}, and no advance could be seen in its results"
-    if (case := _tries(state, entry, Signal.UNKNOWN, reason)) is None:
-        return None
-    # An answer that cannot be read, such as a new picture, may well be news, so it gets more tries.
-    read = min(case.count.tries, entry.count(Signal.NO_ADVANCE).tries + 1)
-    return Case(reason, Count(max(read, case.count.tries - _MORE_TRIES_IF_UNKNOWN), case.count.ran), case.last_try)
-
-
-def idle_steps(state: State, entry: Entry) -> Case | None:
-    """Everyone's steps since the last news."""
-    if entry.track is None and not _is_idle(state, entry):
-        return None
+    own, readable = _tries(state, entry, Signal.UNKNOWN, reason), entry.count(Signal.NO_ADVANCE).tries
+    if own is not None:  # An answer that cannot be read, such as a new picture, may be news, so it gets more tries.
+        tries = max(min(own.count.tries, readable + 1), own.count.tries - _MORE_TRIES_IF_UNKNOWN)
+        own = Case(reason, Count(tries, own.count.ran), own.last_try)
+    if not ((own and readable > 2) or (entry.track is None and _is_idle(state, entry))):
+        return own
     idle = list(takewhile(lambda other: not other.then_changed and _is_idle(state, other), known_to(state, entry)))
-    last = last_try(state, entry) or next(iter(idle), None)
+    if own and own.count.tries >= _steps(idle).tries:
+        return own
+    last = own.last_try if own else next(iter(idle), None)
     return Case("{tool} is part of a run of {steps} that brought nothing new", _steps(idle), last)
 
 

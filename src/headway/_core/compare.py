@@ -33,6 +33,14 @@ def signal_of(table: Iterable[Comparison[_Subject]], subject: _Subject) -> Signa
     raise ValueError("the table's last row must fit anything")
 
 
+def otherwise(subject: object) -> bool:
+    return True
+
+
+def another_brought(signal: Signal) -> Callable[["Gap"], bool]:
+    return lambda gap: signal in gap.brought
+
+
 class Gap:
     """A try that has not run yet, the one before it, and the calls between them."""
 
@@ -41,7 +49,7 @@ class Gap:
         self.between = list(takewhile(partial(is_not, previous), before(state, entry)))
 
     @lazy
-    def _brought(self) -> dict[Signal, list[Entry]]:
+    def brought(self) -> dict[Signal, list[Entry]]:
         """The calls between, by what they brought, as far as the first change. A new call is the likeliest one."""
         calls: dict[Signal, list[Entry]] = {}
         for other in sorted(self.between, key=lambda other: other.track is not None):
@@ -62,41 +70,25 @@ class Gap:
             shapes = (other.call.shape for other in islice(before(self.state, click), REACH))
             return click.call.effect is Effect.ACT and click.call.points and click.call.shape in shapes
 
-        if not any(map(is_dead, self._brought.get(Signal.CHANGE, ()))):
+        if not any(map(is_dead, self.brought.get(Signal.CHANGE, ()))):
             return False
         if any(brought(self.state, other) > Signal.NO_ADVANCE for other in self.between if not is_dead(other)):
             return False
         look = self.previous
         return look.call.effect is Effect.LOOK and look.answer is not None and look.answer.substance is Substance.PAGE
 
-    def has_change(self) -> bool:
-        return Signal.CHANGE in self._brought
-
-    def has_news(self) -> bool:
-        return Signal.NEWS in self._brought
-
-    def has_unknown(self) -> bool:
-        was_lost = self.previous.answer is None and self.previous.step != self.entry.step
-        return was_lost or Signal.UNKNOWN in self._brought
-
-    def has_no_advance(self) -> bool:
-        return Signal.NO_ADVANCE in self._brought
+    def lost_the_answer(self) -> bool:
+        return self.previous.answer is None and self.previous.step != self.entry.step
 
     def leads_to_new_look(self) -> bool:
-        glances = self._brought.get(Signal.SAME_AFTER_GLANCE, ())
+        glances = self.brought.get(Signal.SAME_AFTER_GLANCE, ())
         return self.entry.call.effect is Effect.ACT and not all(map(came_to_nothing, glances))
-
-    def has_glance(self) -> bool:
-        return Signal.SAME_AFTER_GLANCE in self._brought
 
     def has_new_remark(self) -> bool:
         return self.entry.call.remark != self.previous.call.remark
 
     def asks_for_status(self) -> bool:
         return self.entry.call.waits is Waits.MAYBE
-
-    def otherwise(self) -> bool:
-        return True
 
 
 class Pair:
@@ -107,9 +99,8 @@ class Pair:
         self.advance: Advance | None = None
         self.moved = False
         # To a call that times something, a duration is the whole point.
-        self.same = is_same(answer.facts, last) and (
-            answer.digest == last.digest or answer.failed or not self.call.times
-        )
+        same = is_same(answer.facts, last)
+        self.same = same and (answer.digest == last.digest or answer.failed or not self.call.times)
         # Following answers is slow, so it begins with a poll, a third try, or a second that is hard to tell apart.
         begins = track.polls is not None and track.trend is None
         if begins or (not self.same and (track.tries > 2 or track.polls or looks_alike(answer.facts, last))):
@@ -160,6 +151,3 @@ class Pair:
 
     def is_picture(self) -> bool:
         return self.answer.picture_size > 0
-
-    def otherwise(self) -> bool:
-        return True

@@ -63,9 +63,6 @@ class Neighbours(NamedTuple):
         replaced = min(len(mine), len(theirs)) - kept_at_ends
         return 2 * len(new) < len(mine) and not (new and (len(mine) == len(theirs) or 0 < replaced <= len(new)))
 
-    def otherwise(self) -> bool:
-        return True
-
     def have_one_answer(self, least: Substance = Substance.CONTENT) -> bool:
         mine, theirs = self.entry.answer, self.other.answer
         if mine is None or theirs is None or mine.opaque:

@@ -7,13 +7,12 @@ opening or closing line that is set apart, as by brackets, is supposed to be one
 
 import re
 from collections.abc import Sequence
-from typing import Final, NamedTuple, cast
+from typing import Final, NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
 
 from headway._core import lexicon
-from headway._core.lazy import lazy
 
 FAMILIES_KEPT: Final = 4
 _EDGE_BYTES: Final = 140
@@ -22,6 +21,7 @@ _BLOCK_BYTES: Final = 2000
 _EDGE_TOKENS: Final = 28
 _TOKEN: Final = re.compile(rb"[\w\x80-\xff]++(?:[.,:/-]\w*+(?<=\d))*+|\\n|[^ \t\r\"]")
 _LINE_ENDS: Final = (b"\n", b"\\n")
+_Tokens = list[re.Match[bytes]]
 
 
 class Edges(Struct, frozen=True, gc=False):
@@ -31,34 +31,13 @@ class Edges(Struct, frozen=True, gc=False):
     closing: list[int]
 
 
-class EdgesReader:
-    def __init__(self, text: bytes) -> None:
-        self.text = text
-
-    @lazy
-    def first_tokens(self) -> list[re.Match[bytes]]:
-        return list(_TOKEN.finditer(self.text, 0, _EDGE_BYTES))[:_EDGE_TOKENS]
-
-    @lazy
-    def last_tokens(self) -> list[re.Match[bytes]]:
-        return list(_TOKEN.finditer(self.text, max(0, len(self.text) - _EDGE_BYTES)))[: -_EDGE_TOKENS - 1 : -1]
-
-    @lazy
-    def opening(self) -> list[int]:
-        return _digests(_TOKEN.findall(self.text, 0, _EDGE_BYTES)[:_EDGE_TOKENS])
-
-    @lazy
-    def closing(self) -> list[int]:
-        return _digests(_TOKEN.findall(self.text, max(0, len(self.text) - _EDGE_BYTES))[: -_EDGE_TOKENS - 1 : -1])
-
-
-def _digests(tokens: list[bytes]) -> list[int]:
-    return [digest & 0xFFFF for digest in map(crc32, tokens)]
-
-
 def edges_of(answer: Edges | bytes) -> Edges:
     """An answer's text stands for its edges until they are needed."""
-    return cast(Edges, EdgesReader(answer)) if isinstance(answer, bytes) else answer
+    if isinstance(answer, Edges):
+        return answer
+    first = _TOKEN.findall(answer, 0, _EDGE_BYTES)[:_EDGE_TOKENS]
+    last = _TOKEN.findall(answer, max(0, len(answer) - _EDGE_BYTES))[::-1][:_EDGE_TOKENS]
+    return Edges([crc32(token) & 0xFFFF for token in first], [crc32(token) & 0xFFFF for token in last])
 
 
 class Framed(NamedTuple):
@@ -68,13 +47,19 @@ class Framed(NamedTuple):
     """The answer without any of the frame."""
 
 
-def unframed(text: bytes, others: Sequence[Edges], own: Edges | None) -> Framed:
+def unframed(text: bytes, others: Sequence[Edges | bytes], own: Edges | bytes) -> Framed:
     """`others` are the latest answers of other tools or programs, and `own` the latest of this one."""
     if not others:
         return Framed(text, text)
-    mine = EdgesReader(text)
-    opening, opening_slots = _frame(mine, "opening", others, own)
-    closing, closing_slots = _frame(mine, "closing", others, own)
+    mine, latest = edges_of(text), edges_of(others[-1])
+    ends = [end for end in Edges.__struct_fields__ if len({*getattr(mine, end)[:4]} & {*getattr(latest, end)[:4]}) > 1]
+    if not ends:  # Most hosts have no frame.
+        return Framed(text, text)
+    edges = [mine, edges_of(own), *map(edges_of, others[:-1]), latest]
+    (opening, opening_slots), (closing, closing_slots) = (
+        _frame(text, end, *(getattr(each, end) for each in edges)) if end in ends else ([], [])
+        for end in Edges.__struct_fields__
+    )
     start, end = opening[-1].end() if opening else 0, closing[-1].start() if closing else len(text)
     steady = text
     for slot in sorted({slot.span() for slot in opening_slots + closing_slots}, reverse=True):
@@ -82,16 +67,12 @@ def unframed(text: bytes, others: Sequence[Edges], own: Edges | None) -> Framed:
     return Framed(steady, text[start:end])
 
 
-def _frame(
-    reader: EdgesReader, end: str, answers: Sequence[Edges], previous: Edges | None
-) -> tuple[list[re.Match[bytes]], list[re.Match[bytes]]]:
+def _frame(text: bytes, end: str, mine: list[int], own: list[int], *others: list[int]) -> tuple[_Tokens, _Tokens]:
     """The tokens of the frame at one end, and those of them that change every time."""
-    mine: list[int] = getattr(reader, end)
-    if len(set(mine[:4]).intersection(getattr(answers[-1], end)[:4])) < 2:  # Most hosts have no frame.
-        return [], []
-    others: list[list[int]] = [getattr(answer, end) for answer in answers]
-    own: list[int] = getattr(previous, end, [])
-    tokens = reader.first_tokens if end == "opening" else reader.last_tokens
+    if end == "opening":
+        tokens = list(_TOKEN.finditer(text, 0, _EDGE_BYTES))
+    else:
+        tokens = list(_TOKEN.finditer(text, max(0, len(text) - _EDGE_BYTES)))[::-1]
     length, slots = 0, []
     for at, digests in enumerate(zip(mine, *others, strict=False)):
         kinds = len(set(digests))
@@ -106,8 +87,7 @@ def _frame(
     else:
         if all(len(other) == len(mine) for other in others) and (len(mine) < _EDGE_TOKENS or len(others) == 1):
             # They are alike to the end, so this is the answer. Only a line that is set apart can be a frame.
-            aside = set_apart(reader.text)[0 if end == "opening" else 2]
-            length = len(_TOKEN.findall(aside))
+            length = len(_TOKEN.findall(set_apart(text)[0 if end == "opening" else 2]))
     moving = [at for at in slots if at < length and own[at : at + 1] != [mine[at]]]
     return tokens[:length], [tokens[at] for at in moving]
 

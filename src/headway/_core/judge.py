@@ -18,7 +18,7 @@ In the first three tables, the first row that fits wins.
 from typing import Final
 
 from headway._core import cases
-from headway._core.compare import Comparison, Gap, Pair
+from headway._core.compare import Comparison, Gap, Pair, another_brought, otherwise
 from headway._core.echoes import Neighbours
 from headway._core.state import Signal
 from headway._core.weigh import ONCE_REFUSED, Rule, Scale
@@ -30,15 +30,16 @@ CIRCUMSTANCES: Final = (
     Comparison(Gap.has_outside_change, CHANGE, "A person or another agent changed something."),
     Comparison(Gap.has_many_new_calls, CHANGE, "Even if they only looked, the agent has moved on."),
     Comparison(Gap.has_only_dead_clicks, NO_ADVANCE, "Clicks that differ in a number may be one button, renumbered."),
-    Comparison(Gap.has_change, CHANGE, "An edit, or a new call whose effect is unknown."),
-    Comparison(Gap.has_news, NEWS, "Another repeated call is advancing."),
-    Comparison(Gap.has_unknown, UNKNOWN, "A result never came, or cannot be read."),
-    Comparison(Gap.has_no_advance, NO_ADVANCE, "Another call's answer moved, though it showed no advance."),
+    Comparison(another_brought(CHANGE), CHANGE, "An edit, or a new call whose effect is unknown."),
+    Comparison(another_brought(NEWS), NEWS, "Another repeated call is advancing."),
+    Comparison(another_brought(UNKNOWN), UNKNOWN, "Another call's result never came, or cannot be read."),
+    Comparison(Gap.lost_the_answer, UNKNOWN, "This call's last result never came."),
+    Comparison(another_brought(NO_ADVANCE), NO_ADVANCE, "Another call's answer moved, though it showed no advance."),
     Comparison(Gap.leads_to_new_look, CHANGE, "A handoff or a step back is a means to the next look."),
-    Comparison(Gap.has_glance, SAME_AFTER_GLANCE, "A new look, or a new attempt that failed."),
+    Comparison(another_brought(SAME_AFTER_GLANCE), SAME_AFTER_GLANCE, "A new look, or a new attempt that failed."),
     Comparison(Gap.has_new_remark, SAME_AFTER_GLANCE, "Prose beside a command is only supposed to be a remark."),
     Comparison(Gap.asks_for_status, SAME_AFTER_GLANCE, "It may be a poll."),
-    Comparison(Gap.otherwise, SAME, "Nothing new came between."),
+    Comparison(otherwise, SAME, "Nothing new came between."),
 )
 
 COMPARISONS: Final = (
@@ -55,14 +56,14 @@ COMPARISONS: Final = (
     Comparison(Pair.is_unlabelled_receipt, NO_ADVANCE, "From a call that makes something, a bare figure is its id."),
     Comparison(Pair.moves_a_figure, NEWS, "A figure keeps going one way."),
     Comparison(Pair.is_picture, UNKNOWN, "A picture differs, in a way that cannot be read."),
-    Comparison(Pair.otherwise, NO_ADVANCE, "It differs, but holds nothing new."),
+    Comparison(otherwise, NO_ADVANCE, "It differs, but holds nothing new."),
 )
 
 ECHOES: Final = (
     Comparison(Neighbours.share_content, SAME, "Another look, or another failed attempt, was told just this."),
     Comparison(Neighbours.share_a_page, SAME, "Another click left the page just as it is."),
     Comparison(Neighbours.send_one_message, SAME, "The same message went to the same place in other words."),
-    Comparison(Neighbours.otherwise, NEWS, "Different changes may well get one receipt, however long."),
+    Comparison(otherwise, NEWS, "Different changes may well get one receipt, however long."),
 )
 
 RULES: Final = (
@@ -76,8 +77,7 @@ RULES: Final = (
     Rule("stale_repeat", cases.repeats_unchanged, cases.same_after_glances, 3, 5, 7, guess=True),
     Rule("edit_revert", cases.replaces_again, cases.redone_edits, 3, 4, 6, guess=True),
     Rule("same_outcome", cases.follows_an_echo, cases.fruitless_steps, 4, 6, 20, guess=True),
-    Rule("no_advance", cases.repeats_unchanged, cases.tries_without_advance, 6, 10, 12, guess=True),
-    Rule("no_advance", cases.may_be_idling, cases.idle_steps, 6, 10, 12, guess=True),
+    Rule("no_advance", cases.repeats_or_looks_idle, cases.no_advance, 6, 10, 12, guess=True),
     Rule("same_failure", cases.keeps_failing, cases.failures_after_changes, 10, None, None),
     Rule("ignored_refusals", ONCE_REFUSED, cases.refused_steps, None, None, 10, Scale.REFUSALS),
 )

@@ -202,11 +202,8 @@ class Codec:
     def seal(self, state: State) -> None:
         """Work out every fact that could be asked for, and let go of the text that it came from."""
         for entry in state.entries:
-            if type(entry.call) is not Call:
-                entry.call = facts_of(Call, entry.call)
-            if entry.answer is not None and type(entry.answer) is not Answer:
-                entry.answer = facts_of(Answer, entry.answer)
-        state.latest_edges = {family: facts_of(Edges, edges_of(edges)) for family, edges in state.latest_edges.items()}
+            entry.call, entry.answer = facts_of(Call, entry.call), entry.answer and facts_of(Answer, entry.answer)
+        state.latest_edges = {family: edges_of(edges) for family, edges in state.latest_edges.items()}
 
     def dump(self, state: State) -> bytes:
         self.seal(state)
