@@ -15,7 +15,7 @@ from headway._core.lazy import lazy
 from headway._core.state import Entry, Signal, State, Track
 from headway._core.turn import REACH, before
 
-_Subject = TypeVar("_Subject")
+_Subject = TypeVar("_Subject", contravariant=True)
 _NEW_CALLS_THAT_ADD_UP: Final = 4
 _RECEIPT_BYTES: Final = 400
 

@@ -10,7 +10,6 @@ from headway._core.evidence import came_to_nothing, most_noise_in
 from headway._core.state import Entry, State
 from headway._core.turn import REACH
 
-
 _REMARK_BYTES: Final = 100
 
 
