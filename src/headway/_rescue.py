@@ -108,9 +108,13 @@ class Ladder:
         task: str = "",
         step: str | int | None = None,
         can: Collection[Name] = RUNGS,
+        drops: bool = True,
         blocking: bool = False,
     ) -> None:
-        """`task` is the person's message, for an advisor. With `blocking`, no method suspends."""
+        """`task` is the person's message, for an advisor. With `blocking`, no method suspends.
+
+        Without `drops`, surplus copies of a call are refused in the host's own way, and not left out.
+        """
         self.chat, self.can = chat, can
         """A host may set these between responses, as when it learns that asking again has become unsafe."""
         self.model: str | None = None
@@ -121,6 +125,7 @@ class Ladder:
         self.incident: str | None = None
         self._settings = chat._guard.policy._settings
         self._tools, self._task, self._step, self._blocking = tuple(tools), task, step, blocking
+        self._drops = drops
         self._checked: list[_Checked] = []
         self._held: tuple[Held, ...] = ()
         self._objection: Verdict | None = None
@@ -195,7 +200,7 @@ class Ladder:
         if not refused:
             return Deliver()
         if self._are_copies(refused.values()):  # To hold them back would keep their call from running even once.
-            return await self._deliver(refused, drops=self._may_retry)
+            return await self._deliver(refused, drops=self._drops and self._may_retry)
         gravest = max(refused.values(), key=lambda each: each.verdict.action == "stop")
         self._notice = gravest.decision and gravest.decision[1]
         self.incident = self._notice.incident if self._notice else self.incident

@@ -27,7 +27,7 @@ class Host:
         settings["rescue"] = {"summary": True} | settings.get("rescue", {})
         self.heard, self.asks, self.ran = [], [], []
         self.chat = Guard(Policy(**settings), store=store, listeners=[self.heard.append]).conversation("c")
-        self._options, self._ids = {"tools": tools, "can": can, "task": "Find the port."}, count()
+        self.options, self._ids = {"tools": tools, "can": can, "task": "Find the port."}, count()
 
     @property
     def rungs(self):
@@ -43,7 +43,7 @@ class Host:
         return None
 
     async def _step(self, model):
-        self.ladder = ladder = Ladder(self.chat, step=next(self._ids), **self._options)
+        self.ladder = ladder = Ladder(self.chat, step=next(self._ids), **self.options)
         move, calls = await ladder.start(self.chat.stopped), []
         while not isinstance(move, Deliver | End):
             self.asks.append(move)
@@ -164,6 +164,13 @@ def test_copies_in_one_response_are_dropped_and_cost_no_request():
     host = Host()
     assert host.step(lambda ask: [STUCK] * 8).dropped == {4, 5, 6, 7}
     assert host.asks == [None] and host.ladder.has_seen_enough
+
+
+def test_a_host_may_refuse_copies_in_its_own_way():
+    host = Host()
+    host.options["drops"] = False
+    assert list(host.step(lambda ask: [STUCK] * 6).refusals) == [4, 5]
+    assert host.asks == [None] and not any(event.held_back for event in host.heard)
 
 
 @pytest.mark.parametrize("failing", ["refusal", "withholding", "account"])
