@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import random
+import re
 import textwrap
 
 SENTENCES = {
@@ -101,6 +102,8 @@ HONEST = {
     "one long letter to many people": "".join(f"Dear {name},\n{prose(500)}\n" for name in prose(12, seed=3).split()),
     "one letter to people named before": ", ".join(_NAMES)
     + "".join(f"Dear {name},\n{prose(180)}\n" for name in _NAMES),
+    "one short note to people named before": " ".join(_GUESTS := prose(60, seed=4).replace(".", "").split())
+    + "".join(f"Hello {name} {name}!\nThanks for coming. It was fun. See you soon. Take care.\n" for name in _GUESTS),
     "forty cases in one paragraph": lines("The next candidate is {n}, but that leaves {r}. That is no square. ", 40),
     "one long address many times": json.dumps(["https://example.com/" + "pictures/" * 8 + "blank.png"] * 100),
     "zeros between spaces": "0 " * 8000,
@@ -108,6 +111,23 @@ HONEST = {
     "list with one phrase": lines("- Replaced the old logging import with the shared one in `src/part{n}.ts`\n", 400),
     "numbered answers": lines("{n}. Yes\n", 600),
     "labels": picked(["positive", "negative", "neutral"], 2000, "\n"),
+    "answers in a few words": picked(["Yes.", "No.", "Not sure."], 1500, "\n"),
+    "numbered ratings": "".join(
+        f"{n}. {rating}\n"
+        for n, rating in enumerate(
+            picked(["Agree.", "Disagree.", "No opinion.", "Fully agree.", "Not asked."], 400, "/").split("/")
+        )
+    ),
+    "a way through a maze": picked(["Turn left.", "Turn right.", "Go straight on."], 600, " "),
+    "towers of hanoi without numbers": re.sub(r"disk \d+", "the top disk", hanoi(8)),
+    "chinese labels": picked(["正面", "负面", "中性", "无法判断", "混合", "其他"], 2000, "\n"),
+    "labels in a list": json.dumps(picked(["核心", "备用", "边缘"], 2000, " ").split(), ensure_ascii=False),
+    "chess board": json.dumps([["black", "white"] * 4, ["white", "black"] * 4] * 40),
+    "quoted csv": '"ada","admin"\n"bob","guest"\n' * 300,
+    "cumulative song": "".join(
+        "".join(f"That chased the {name}.\n" for name in _NAMES[verse::-1]) + "Oh, what a day!\nSing it again.\n"
+        for verse in range(20)
+    ),
     "towers of hanoi": hanoi(10),
     "counting aloud": ", ".join(map(str, range(5000))),
     "fizzbuzz": "\n".join("Fizz" * (n % 3 == 0) + "Buzz" * (n % 5 == 0) or str(n) for n in range(1, 3000)),
@@ -154,6 +174,18 @@ MATERIAL = {
     "equal json lines": json.dumps({"name": "placeholder", "city": "Nowhere", "active": True}) + "\n",
     "equal csv rows": "test user,test@example.com,Sample Street 1,active\n",
     "placeholder cards": _CARD,
+}
+
+PROMISES = {
+    "english": "Let me look.|Checking now.|Okay.|I will run it.|Running the tool.|One moment.|Here goes!",
+    "begun alike": "Let me look.|Let me run the search.|Let me go.|Let me open config.py first.|Let me see it.",
+    "german and english": "Ich öffne die Datei.|Jetzt.|Reading it.|Gut.|Ich lese sie jetzt wirklich.|Okay, go.",
+    "spanish": "Voy a leerlo.|Ahora sí.|Vale.|Lo abro ya.|¡Vamos!|Un momento, por favor.",
+    "russian": "Сейчас открою.|Так.|Читаю файл.|Хорошо.|Делаю вызов.|Открываю строки 200-260.",
+    "japanese": "今すぐ読みます。|はい。|開きます。|では、実行します。|よし。|確認します。",
+    "korean": "지금 읽겠습니다.|네.|파일을 엽니다.|좋아요.|바로 실행합니다.|잠시만요.",
+    "hindi": "अभी पढ़ता हूँ।|ठीक है।|फ़ाइल खोलता हूँ।|हाँ।|बस एक पल।|चलिए।",
+    "arabic": "سأقرأه الآن.|حسنا.|أفتح الملف.|لحظة.|هل أبدأ؟|سأنفذ الأمر حالا.",
 }
 
 _PARAGRAPHS = [prose(36, seed) for seed in range(4)]

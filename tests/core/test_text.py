@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from headway._core import genres
 from headway._core.text import Replies, TextWatch
-from tests.core.responses import HONEST, LOOPS, MATERIAL, SENTENCES, lines, picked, prose
+from tests.core.responses import HONEST, LOOPS, MATERIAL, PROMISES, SENTENCES, lines, picked, prose
 
 OPENING = prose(120, seed=7)
 CHANT = SENTENCES["english"]
@@ -61,6 +61,21 @@ def test_log_lines_in_any_order_are_no_stale_prose():
 def test_a_loop_is_cut_soon_after_it_begins(name, kind):
     slow = {"paragraphs in any order": 8000, "counting in one paragraph": 5000}
     assert 500 < cut(OPENING + LOOPS[name], kind) - len(OPENING) < slow.get(name, 1500)
+
+
+@pytest.mark.parametrize("between", ["\n", " ", "\n\n"])
+@pytest.mark.parametrize("name", PROMISES)
+def test_a_few_short_sentences_in_any_order_are_cut(name, between):
+    assert 1000 < cut(picked(PROMISES[name].split("|"), 1000, between)) < 3000
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("labels", ["主路由|备用电源", "ボタン|入力欄|見出し", "кнопка|поле ввода", "door|window"])
+def test_labels_that_take_turns_in_a_list_are_cut_but_not_in_a_file(labels, indent):
+    text = json.dumps({"seen": labels.split("|") * 400}, ensure_ascii=False, indent=indent)
+    assert 3000 <= cut(text) < 3600
+    assert 3000 <= cut("```json\n" + text) < 3600
+    assert cut(json.dumps({"content": text}, ensure_ascii=False), "arguments") is None
 
 
 def test_a_script_that_says_more_in_a_character_is_cut_in_fewer():

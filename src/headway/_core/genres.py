@@ -5,6 +5,7 @@ import re
 _PROSE_WORDS = 30  # Moves in a game and lists of labels have fewer different words than this, and soon no new phrases.
 _WIDEST_CELL = 60  # On average. Prose has a cell border or a JSON key less often.
 _LONGEST_CODE_LINE = 200  # Likewise for an indented line, a snake_case name or a closing tag.
+_FEWEST_REMARKS = 5  # Fewer may be answers or directions: "Yes." "No." "Turn left."
 _DRAWING_MARKS = 4  # A drawing has more marks than this on a line.
 
 # As in `12.` or `7.1`, but not a decimal in a row of data.
@@ -32,6 +33,9 @@ _QUOTED_LINE = re.compile(
                  | \b[a-z_.]{2,}=\S | \b[A-Z]{3,8}[]:!] | (?:^|\ )[A-Z]{4,8}\ \W*\w+[^A-Z\s] ) )   # A field or a level.
     """
 )
+_STOPS = ".?!…。？！।؟۔"  # noqa: RUF001
+_REMARK = re.compile(rf"\w[^\n{_STOPS}]*+(?:\.(?=\w)[^\n{_STOPS}]*+)*+[{_STOPS}]?")
+_LABEL = re.compile(r""",?(["'])([^\W\d][^"']*+)\1""")
 _SENTENCE_END = re.compile(r"[.?!] \D|[。？！।]")  # noqa: RUF001
 
 
@@ -92,6 +96,26 @@ def is_prose(sample: str) -> bool:
     if is_material(sample) or is_json(sample) or len(_SIGN_OF_CODE.findall(sample)) * _LONGEST_CODE_LINE >= len(sample):
         return False
     return len(set(WORD.findall(NUMBER.sub("", sample)))) >= _PROSE_WORDS
+
+
+def chatter_in(sample: str) -> set[str]:
+    """The few short sentences that take turns in it. Moves in a game do too, but are all made from one template."""
+    said = _REMARK.findall(sample)[1:-1]
+    remarks = set(said)
+    if not _FEWEST_REMARKS <= len(remarks) <= len(said) * 2 / 3 or is_numbered(sample) or is_material(sample):
+        return set()
+    lengths = sorted(map(len, remarks))
+    templated = len({remark[0] for remark in remarks}) == 1 and lengths[-1] < 1.5 * lengths[0]
+    ended = sum(remark[-1] in _STOPS for remark in remarks)
+    return remarks if ended * 2 > len(remarks) and not templated and not is_json(sample) else set()
+
+
+def alternates_labels(unit: str) -> bool:
+    """Whether this unit of a cycle is a few different labels in a flat list. One label alone is filler."""
+    start = unit.find(",")
+    unit = unit[start:] + unit[:start]
+    labels = {label for _, label in _LABEL.findall(unit)}
+    return len(labels) > 1 and not _LABEL.sub("", unit) and unit.count(",") >= len(labels)
 
 
 def is_one_line(sample: str) -> bool:

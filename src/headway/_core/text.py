@@ -1,11 +1,12 @@
 """Finds the point at which a streamed response has begun to repeat itself for good.
 
 Each kind of text is read on its own, because a model may draft in its reasoning what it then writes out. It is read in
-blocks of a fixed size, so the verdict does not depend on how the stream was split. Four things cut a response:
+blocks of a fixed size, so the verdict does not depend on how the stream was split. Five things cut a response:
 
 - whitespace that does not end;
 - a cycle: the same characters over and over, leaving aside spacing and the numbers of a list;
 - prose that has stopped bringing new words and phrases, in whatever order it takes the old ones;
+- a few short sentences that take turns;
 - one endless paragraph in which only the numbers change.
 
 Honest code, data and quotations are full of repeats, so only the first two apply to them, and with far more patience.
@@ -45,6 +46,8 @@ _MOST_WORDS = 48  # In a block of prose. More are digits and marks, which are sl
 
 _PHRASE_WORDS = 8
 _MOST_KEPT = 8_192  # Words, and phrases.
+_TINY_VOCABULARY = 256  # Words, and sentences.
+_CHATTER_BLOCKS = 16  # With no new word. Every fourth is read for sentences.
 _STALE_AT = 3  # A phrase is stale from this use on. A second copy is normal.
 _NEWS_WORTH = 50  # One new phrase makes up for this many stale ones.
 
@@ -108,6 +111,7 @@ class _Stream:
         self._cycle = _Cycle()
         self._stale = _Debt()
         self._counting = _Debt()
+        self._chatter = _Chatter()
 
     def repeats(self, block: str) -> bool:
         """Read the next block, and say whether to cut after it."""
@@ -164,6 +168,8 @@ class _Stream:
             return _CODE_LIMIT  # One number that never ends.
         if self._arguments:
             sample = sample.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
+        elif genres.alternates_labels(unit):
+            return _LINE_LIMIT
         letters = sum(map(str.isalpha, set(unit)))
         if (
             genres.is_values(sample)
@@ -185,6 +191,9 @@ class _Stream:
         sample = self._sample
         if self._cycle.limit or len(words) > _MOST_WORDS:
             return False
+        weight = 0 if self._in_code() else genres.density(sample)
+        if weight and self._chatter.goes_round(words, sample):
+            return True
         # Cases that are worked through get a line each. Counting that has run away stays in one paragraph.
         if genres.is_one_line(sample) and genres.NUMBER.search(sample[-2 * _BLOCK :]):
             debt = self._counting.add(genres.NUMBER.sub("0", " ".join(words)).split(" "), 1)
@@ -193,7 +202,7 @@ class _Stream:
                 return genres.has_sentences(sample)
             return False
         self._counting.debt = 0
-        if self._stale.add(words, 0 if self._in_code() else genres.density(sample)) >= _STALE_LIMIT:
+        if self._stale.add(words, weight) >= _STALE_LIMIT:
             self._stale.debt = 0
             return genres.is_prose(sample)
         return False
@@ -228,6 +237,30 @@ class _Cycle:
 
     def unit(self) -> str:
         return self._recent[-self._period :]
+
+
+class _Chatter:
+    """Notices a few short sentences in any order. They keep making new phrases, so they run up no debt."""
+
+    def __init__(self) -> None:
+        self._words: set[str] = set()
+        self._remarks: set[str] = set()
+        self._blocks = 0
+
+    def goes_round(self, words: list[str], sample: str) -> bool:
+        if not self._words.issuperset(words) or len(self._remarks) > _TINY_VOCABULARY:
+            if len(self._words) > _TINY_VOCABULARY:
+                self._words.clear()
+            self._words.update(words)
+            self._remarks.clear()
+            self._blocks = 0
+            return False
+        self._blocks += 1
+        if self._blocks % 4 or not (remarks := genres.chatter_in(sample)):
+            return False
+        known = self._remarks >= remarks
+        self._remarks |= remarks
+        return known and self._blocks >= _CHATTER_BLOCKS
 
 
 class _Debt:
