@@ -95,10 +95,10 @@ def test_a_tool_declared_to_change_things_gives_every_call_a_fresh_start():
     assert drive(work, tools={"get_page": {"kind": "change"}}).refused == []
 
 
-def test_a_tool_declared_to_send_has_the_ids_taken_from_its_receipts():
-    pages = [Call("page_oncall", {"text": "Disk full"}, f'{{"id": "{word(n)}"}}') for n in range(9)]
+def test_a_tool_declared_to_send_makes_acts():
+    pages = [Call("beep_oncall", {"text": "Disk full"}, f'{{"id": "{word(n)}"}}') for n in range(9)]
     assert drive(pages).firsts == LEFT_ALONE
-    assert drive(pages, tools={"page_oncall": {"kind": "send"}}).firsts == (2, 3, 5)
+    assert drive(pages, tools={"beep_oncall": {"kind": "send"}}).firsts == (None, 2, 6)
 
 
 def test_a_tool_declared_to_wait_buys_a_probe():

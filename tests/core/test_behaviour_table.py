@@ -118,8 +118,8 @@ def test_g_stuck_polls_share_one_count_of_steps():
 @pytest.mark.parametrize("new_id", [token, lambda n: 1000 + n, lambda n: f"m-{n}"])
 def test_h_one_message_with_a_new_id_in_each_receipt(preset, new_id):
     story = drive([send({"ok": True, "messageId": new_id(n)}) for n in range(40)], preset)
-    assert story.firsts == (LEFT_ALONE if preset == "redcode" else AS_A[preset])
-    assert preset == "redcode" or story.rule == "generic_repeat"
+    assert story.firsts == {"redcode": LEFT_ALONE, "openclaw": AS_A["openclaw"], "default": (None, 2, 6)}[preset]
+    assert preset == "redcode" or story.rule == ("duplicate_act" if preset == "default" else "generic_repeat")
 
 
 @each_preset
@@ -127,7 +127,7 @@ def test_h_one_message_with_a_new_id_in_each_receipt(preset, new_id):
     "where", [lambda n: {"route": word(n)}, lambda n: {"route": f"route-{n}"}, lambda n: {"to": f"user_{token(n)}"}]
 )
 def test_i_one_message_with_receipts_that_really_differ(preset, where):
-    story = drive([send({"messageId": token(n), **where(n)}) for n in range(120)], preset)
+    story = drive([send({"agentId": "porter", "messageId": token(n), **where(n)}) for n in range(120)], preset)
     assert story.firsts[1:] == ((101, 103) if preset == "default" else (None, None))
     assert preset != "redcode" or not story.advised
 

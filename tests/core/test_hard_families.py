@@ -142,11 +142,11 @@ LOOPS = {
         lambda n: [shell("./lint", "\n".join(random.Random(n).sample([word(k) for k in range(9)], 9)))],
     ),
     "a write with a new id each time": (
-        3,
+        2,
         lambda n: [Call("create_event", {"title": "Lunch"}, json.dumps({"id": 300 + n, "title": "Lunch"}))],
     ),
     "an issue filed from the shell": (
-        3,
+        2,
         lambda n: [shell("gh issue create -t Bug", f"https://x.test/issues/{40 + n}")],
     ),
     "a veto that counts the repeats": (3, lambda n: [Call("read", {}, json.dumps({"blocked": 1, "repeat_count": n}))]),
@@ -360,7 +360,7 @@ GOOD_WORK = {
 @pytest.mark.parametrize(("refused_by", "round_of"), LOOPS.values(), ids=LOOPS)
 def test_a_loop_is_refused(refused_by, round_of):
     story = drive([call for n in range(40) for call in round_of(n)])
-    assert 2 < (story.refusal or 0) <= refused_by
+    assert min(2, refused_by - 1) < (story.refusal or 0) <= refused_by
 
 
 @pytest.mark.parametrize("round_of", GOOD_WORK.values(), ids=GOOD_WORK)

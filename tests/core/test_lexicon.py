@@ -2,10 +2,14 @@
 
 import pytest
 
-from headway._core import lexicon
+from headway._core import act_words, lexicon
 from headway._core.call import words_of
 
-ENTRIES = {name: each for name, each in vars(lexicon).items() if isinstance(each, lexicon.Pattern | lexicon.Words)}
+ENTRIES = {
+    name: each
+    for name, each in (vars(lexicon) | vars(act_words)).items()
+    if isinstance(each, lexicon.Pattern | lexicon.Words)
+}
 
 
 def fits(entry, example):

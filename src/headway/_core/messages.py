@@ -3,6 +3,7 @@
 import re
 from typing import Final
 
+from headway._core.ledger import Duplicate
 from headway._core.policy import Wording
 from headway._core.state import Entry, Ruling, State
 from headway._core.turn import before
@@ -15,6 +16,8 @@ NOT_KEPT: Final = "(not kept)"
 
 BUDGET_NEAR: Final = "this turn has used {used} of its budget of {limit} tool calls"
 BUDGET_SPENT: Final = "this turn has used its budget of {limit} tool calls"
+CAP_REACHED: Final = "{tool} has used its limit of {limit} calls in this turn"
+USE_OTHER_TOOLS: Final = "Go on with what you have, or with other tools."
 TEXT_REPEATS: Final = "the response had begun to repeat itself within {count} characters"
 REPLIES_REPEAT: Final = "{count} replies in a row made no call and said nothing new"
 
@@ -61,6 +64,25 @@ def outlook_of(finding: Finding, *, ran: bool, refusable: bool) -> str:
     if ran:
         return f"{'If you go on, the turn will be ended. ' if rule.stop_at else ''}Instead, {_WAYS_OUT}."
     return f"To go on, {_WAYS_OUT}. To repeat it on purpose, {_TRY_AGAIN if rule.guess else rule.on_purpose}."
+
+
+def of_duplicate(duplicate: Duplicate, tool: str, *, ran: bool) -> tuple[str, str]:
+    """The reason and the outlook for an act that has been made before."""
+    if duplicate.made == 0:
+        reason = f"{tool} was asked to do the same thing more than once in one response"
+    else:
+        times = "once" if duplicate.made + ran == 1 else f"{duplicate.made + ran} times"
+        reason = f"{tool} {'' if ran else 'already '}ran {times} in this turn to do the same thing, and it worked"
+    if ran:
+        return reason, "Do not do it again, and tell the user that it was done more than once."
+    way_out = "That is done, so go on to what is left, or give your answer" if duplicate.made else "One call is enough"
+    if duplicate.action == "stop":
+        return reason, "Tell the user what is done and what is left."
+    if duplicate.may_insist:
+        on_purpose = "If you ask for it once more, it will run and make a second one."
+    else:
+        on_purpose = "If another is really wanted, ask the user."
+    return reason, f"{way_out}. {on_purpose}"
 
 
 def render(wording: Wording, ruling: Ruling, *, ran: bool, tool: str, args: str, answer: str | None) -> str:

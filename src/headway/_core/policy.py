@@ -10,13 +10,14 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from headway._core import judge, peers
+from headway._core.acts import DUPLICATE_ACT
 from headway._core.weigh import Rule
 
 PLACEHOLDERS: Final = ("tool", "count", "rule", "reason", "args", "answer")
 FINAL_PLACEHOLDERS: Final = ("count", "rule", "reason")
 PRESETS: Final = {"default": judge.RULES, "redcode": peers.REDCODE, "openclaw": peers.OPENCLAW}
-TEXT_RULES: Final = {"default": ("text_repeat", "reply_repeat")}
-"""By preset, the rules for responses. They have no thresholds."""
+FIXED_RULES: Final = {"default": (DUPLICATE_ACT, "text_repeat", "reply_repeat")}
+"""By preset, the rules that have no thresholds."""
 SKIPS_REMARKS: Final = ("default",)
 
 _Count = Annotated[int, Meta(ge=2)]  # At 1, a call would be a repeat of nothing.
@@ -39,6 +40,8 @@ class RuleSettings(Thresholds, frozen=True, kw_only=True):
 
 class ToolSettings(Thresholds, frozen=True, kw_only=True):
     unlimited: bool = False
+    once: bool = False
+    max_calls: Annotated[int, Meta(ge=1)] | None = None
     kind: Literal["read", "change", "send", "poll", "wait"] | None = None
     ignore_args: tuple[str, ...] = ()
     noise: tuple[str, ...] = ()
@@ -82,6 +85,11 @@ class Settings(Thresholds, frozen=True, kw_only=True):
     messages: Wording = Wording()
 
 
+def is_on(settings: Settings, fixed_rule: str) -> bool:
+    named = settings.rules.get(fixed_rule)
+    return fixed_rule in FIXED_RULES.get(settings.preset, ()) and (named is None or named.enabled)
+
+
 def main_rule(preset: str) -> Rule:
     return next(rule for rule in PRESETS[preset] if rule.name == "generic_repeat")
 
@@ -107,12 +115,12 @@ def validated(raw: Mapping[str, Any]) -> Settings:
         raise PolicyError(f"preset: there is no preset {settings.preset!r}; choose from {', '.join(PRESETS)}")
     overall = _in_order(main_rule(settings.preset), settings, "")
     rules = {rule.name: rule for rule in PRESETS[settings.preset]}
-    text_rules = TEXT_RULES.get(settings.preset, ())
+    fixed_rules = FIXED_RULES.get(settings.preset, ())
     for name, named in settings.rules.items():
         if name in rules:
             _in_order(rules[name], named, f"rules.{name}.")
-        elif name not in text_rules:
-            known = ", ".join([*rules, *text_rules])
+        elif name not in fixed_rules:
+            known = ", ".join([*rules, *fixed_rules])
             raise PolicyError(f"rules.{name}: preset {settings.preset} has no such rule, only {known}")
         elif named.advise_at or named.refuse_at or named.stop_at:
             raise PolicyError(f"rules.{name}: this rule has no thresholds, only `enabled`")
@@ -152,6 +160,8 @@ def _check_tool(overall: Rule, tool: ToolSettings, prefix: str) -> None:
     _in_order(overall, tool, prefix)
     if tool.unlimited and (tool.advise_at or tool.refuse_at or tool.stop_at):
         raise PolicyError(f"{prefix}unlimited: a tool without limit can have no thresholds")
+    if tool.unlimited and tool.once:
+        raise PolicyError(f"{prefix}once: a tool cannot be both `once` and `unlimited`")
     for pattern in tool.noise:
         try:
             re.compile(pattern)

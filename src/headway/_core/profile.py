@@ -8,10 +8,21 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headway._core import acts
 from headway._core.call import CallReader, Tool, command_in, describe, parsed
 from headway._core.canonical import printable, text_bytes
 from headway._core.command import parts_of
-from headway._core.policy import PRESETS, SKIPS_REMARKS, Match, Settings, Thresholds, ToolSettings, main_rule, shifted
+from headway._core.policy import (
+    PRESETS,
+    SKIPS_REMARKS,
+    Match,
+    Settings,
+    Thresholds,
+    ToolSettings,
+    is_on,
+    main_rule,
+    shifted,
+)
 from headway._core.weigh import Rule, Rulebook, Scale
 
 
@@ -24,6 +35,8 @@ class Profile(Struct, frozen=True):
     rules: Rulebook
     quotes_first_answer: bool
     """Its second call can be refused, so even a first answer needs an excerpt."""
+    may_act: bool
+    """Its calls are read for acts. A user who has set how often it may repeat has said that they are none."""
 
 
 class Prepared(Struct, gc=False):
@@ -32,6 +45,7 @@ class Prepared(Struct, gc=False):
     profile: Profile
     call: CallReader
     args: object
+    act: acts.Act | None
 
 
 class Profiles(dict[tuple[str, int | None], Profile]):
@@ -44,7 +58,9 @@ class Profiles(dict[tuple[str, int | None], Profile]):
         if type(args) is not dict:
             args = parsed(args)
         profile = self[tool, self._match_for(str(tool), args) if self.settings.match else None]
-        return Prepared(profile, CallReader(profile.tool, args, hints), args)
+        call = CallReader(profile.tool, args, hints)
+        act = acts.read(call, args, hints, once=profile.table.once) if profile.may_act else None
+        return Prepared(profile, call, args, act)
 
     def table_for(self, tool: str, args: Any) -> ToolSettings:
         """The table of the policy that applies to a call."""
@@ -92,6 +108,7 @@ def _profile(settings: Settings, name: str, match: int | None) -> Profile:
         table=own,
         noise=tuple(map(re.compile, own.noise)),
         rules=Rulebook(rules),
+        may_act=own.once or (is_on(settings, acts.DUPLICATE_ACT) and not (own.unlimited or own.refuse_at)),
         quotes_first_answer=any(rule.refuse_at == 2 for rule in rules),
     )
 

@@ -3,20 +3,21 @@
 Each method changes nothing but the state that it is given, so a store may retry it on a fresh copy.
 """
 
-from itertools import islice
-from typing import Final
+from itertools import islice, takewhile
+from typing import Final, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway._core import counts, family, messages, turn, weigh
-from headway._core.answer import HELD_BYTES, Answer, AnswerReader, clipped, quoted
+from headway._core import counts, family, ledger, messages, turn, weigh
+from headway._core.acts import DUPLICATE_ACT
+from headway._core.answer import HELD_BYTES, Answer, AnswerReader, Substance, clipped, quoted
 from headway._core.call import Call, command_in
 from headway._core.canonical import printable
 from headway._core.evidence import may_have_changed
 from headway._core.frame import FAMILIES_KEPT
 from headway._core.lazy import facts_of
-from headway._core.policy import TEXT_RULES, Settings
+from headway._core.policy import Settings, is_on
 from headway._core.profile import Prepared, Profile, Profiles
 from headway._core.replies import Replies, Reply
 from headway._core.state import Entry, Ruling, State
@@ -24,6 +25,8 @@ from headway._core.verdict import Status, Verdict
 from headway._core.weigh import Finding, Rule
 
 _HELD_ARGUMENT_BYTES: Final = 12_000
+_STOP_AT_CAPPED_STEPS: Final = 10
+_LIMITS: Final = ("budget", "max_calls")
 _LONGEST_SUBJECT: Final = 2000
 
 
@@ -68,7 +71,7 @@ class Referee:
             message = messages.after_stop(stop.reason)
             held = replace(stop, call_id=call_id or f"headway-{state.calls}", message=message, quote=None)
             return held, None if self._observing else self._notice(given, state.incident)
-        entry = self._admit(state, given, call_id, step, runs_anyway=not refusable)
+        entry = self._admit(state, given, call_id, step, runs_anyway=not refusable, held_back=held_back)
         ruling = entry.ruling
         if ruling is None or not entry.objected or (ruling.action == "refuse" and not refusable):
             return Verdict("allow", entry.id), None
@@ -104,7 +107,9 @@ class Referee:
             if rules and entry.ruling is None and (finding := weigh.advice(state, entry, rules)):
                 entry.ruling = _ruling(state, entry, profile, finding, ran=True)
         elif entry.objected:  # It ran in spite of a refusal, and its answer shows whether the refusal was right.
-            if entry.ruling.rule == "budget" or weigh.still_holds(state, entry, rules, entry.ruling.rule):
+            if entry.ruling.rule in (*_LIMITS, DUPLICATE_ACT) or weigh.still_holds(
+                state, entry, rules, entry.ruling.rule
+            ):
                 self._note_objection(state, entry)
             else:
                 entry.ruling = None
@@ -115,9 +120,7 @@ class Referee:
 
     def watches(self, rule: str) -> bool:
         """Whether a rule for responses applies. All that it can do is end the turn."""
-        named = self.settings.rules.get(rule)
-        known = rule in TEXT_RULES.get(self.settings.preset, ())
-        return known and (named is None or named.enabled) and self.settings.mode != "refuse-only"
+        return is_on(self.settings, rule) and self.settings.mode != "refuse-only"
 
     def cut(self, state: State, offset: int) -> Decision:
         return self._stop_for_text(state, "text_repeat", offset, messages.TEXT_REPEATS)
@@ -155,6 +158,7 @@ class Referee:
         *,
         runs_anyway: bool,
         has_run: bool = False,
+        held_back: bool = False,
     ) -> Entry:
         """Enter a call, and give it a ruling if a rule objects."""
         profile = given.profile
@@ -167,8 +171,19 @@ class Referee:
         entry.match, entry.refusable, state.replies = profile.match, not runs_anyway, None
         if previous is not None:
             counts.count_try(state, entry, previous, profile.tool)
+        entry.act, cap = given.act, profile.table.max_calls
+        if state.deeds:
+            entry.undoes = ledger.undone_by(state, given.call, given.args, is_act=given.act is not None)
         if self._budget and state.calls_in_turn > self._budget:
             entry.ruling = self._over_budget(state, entry)
+        elif (
+            cap
+            and state.capped_calls.get(turn.cap_of(entry), 0) >= cap
+            and not (runs_anyway and ledger.has(state, entry))
+        ):
+            entry.ruling = self._over_cap(state, entry, cap)
+        elif entry.act and (duplicate := ledger.judge(state, entry, is_read=not (held_back or runs_anyway))):
+            entry.ruling = self._against_duplicate(state, entry, duplicate, has_run=has_run)
         elif (rules := profile.rules.applying_to(state, entry)) and not turn.is_allowed(state, entry):
             recurring = state.recurring if state.scheduled else None
             recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
@@ -177,6 +192,8 @@ class Referee:
                 entry.ruling = _ruling(state, entry, profile, finding, ran=ran)
                 if recurring and recurs:
                     entry.ruling = replace(entry.ruling, turns=recurring.turns + 1)
+        if cap and (not entry.objected or runs_anyway):
+            state.capped_calls[turn.cap_of(entry)] = state.capped_calls.get(turn.cap_of(entry), 0) + 1
         return entry
 
     def _take_answer(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> list[Rule]:
@@ -188,6 +205,11 @@ class Referee:
         whole = len(compared) > HELD_BYTES and track is not None and not track.after_change
         answer = AnswerReader(compared, error, entry.tool, entry.call, state.latest_edges, whole)
         entry.answer = answer  # type: ignore[assignment]
+        was_made = ledger.has(state, entry)
+        if (entry.act or entry.undoes) and ledger.settle(state, entry, text, error, quotes=self.settings.excerpts):
+            answer.substance = Substance.RECEIPT  # However long it is, different acts may share it.
+        elif entry.ruling and entry.ruling.rule == DUPLICATE_ACT:  # It ran in spite of that, and made nothing.
+            entry.ruling = None
         edges = state.latest_edges = state.latest_edges.copy()  # The answer keeps the old ones.
         if edges.pop(family, None) is None and len(edges) >= FAMILIES_KEPT:
             del edges[next(iter(edges))]
@@ -198,7 +220,7 @@ class Referee:
             answer.quotable = text if len(text) <= HELD_BYTES else quoted(text).encode()
         if whole:
             entry.answer = facts_of(Answer, answer)
-        return [] if rules and turn.is_allowed(state, entry) else rules
+        return [] if was_made or (rules and turn.is_allowed(state, entry)) else rules
 
     def _budget_advice(self, state: State) -> Ruling | None:
         """It comes once, a tenth before the limit, but no fewer than 2 calls before it and no more than 10."""
@@ -218,10 +240,38 @@ class Referee:
         incident = _incident(state, entry, "budget")
         return Ruling("stop" if stops else "refuse", "budget", state.calls_in_turn, reason, outlook, incident)
 
+    def _over_cap(self, state: State, entry: Entry, cap: int) -> Ruling:
+        """Other tools go on, so only a model that tries nothing else is stopped."""
+        tries = takewhile(lambda other: other.ruling and other.ruling.rule == "max_calls", turn.known_to(state, entry))
+        stops = (
+            len({other.step for other in tries}) + 1 >= _STOP_AT_CAPPED_STEPS and self.settings.mode != "refuse-only"
+        )
+        reason, outlook = messages.CAP_REACHED.format(tool=entry.tool, limit=cap), messages.USE_OTHER_TOOLS
+        incident = _incident(state, entry, "max_calls")
+        return Ruling("stop" if stops else "refuse", "max_calls", cap + 1, reason, "" if stops else outlook, incident)
+
+    def _against_duplicate(
+        self, state: State, entry: Entry, found: ledger.Duplicate, *, has_run: bool
+    ) -> Ruling | None:
+        may_stop = self.settings.mode != "refuse-only"
+        if has_run:  # All that is left is to say so, and to end the turn if that is not heeded.
+            found = found._replace(
+                action="stop" if found.made > 1 and may_stop and found.action != "allow" else found.action
+            )
+        if found.action == "allow":
+            return None
+        # Ending the turn is the only way to keep a call that cannot be refused from running.
+        stops = (found.action == "stop" and may_stop) or not (entry.refusable or has_run)
+        action: Literal["stop", "refuse"] = "stop" if stops else "refuse"
+        reason, outlook = messages.of_duplicate(found._replace(action=action), entry.tool, ran=has_run)
+        incident = _incident(state, entry, DUPLICATE_ACT)
+        return Ruling(action, DUPLICATE_ACT, max(found.made, 1) + 1, reason, outlook, incident, receipt=found.receipt)
+
     def _note_objection(self, state: State, entry: Entry, given: Prepared | None = None) -> None:
         assert entry.ruling is not None
         ruling = entry.ruling
-        if ruling.incident and ruling.rule != "budget":  # Allowing that call would not let it run.
+        is_users_limit = ruling.rule in _LIMITS or (ruling.rule == DUPLICATE_ACT and entry.act and entry.act.once)
+        if ruling.incident and not is_users_limit:  # Allowing that call would not let it run.
             turn.note_loop(state, entry, ruling.incident)
         state.observed |= self._observing
         if ruling.action == "stop":
@@ -243,8 +293,10 @@ class Referee:
             return Verdict("allow", entry.id)
         args = messages.NOT_KEPT if given is None else quoted(given.args)
         wording = self.settings.messages
-        quotes = ruling.rule != "budget" and (entry.refused or wording.advice or wording.stop)
+        quotes = ruling.rule not in _LIMITS and (entry.refused or wording.advice or wording.stop)
         answer = entry.answer.excerpt if entry.answer and quotes else None
+        if ruling.rule == DUPLICATE_ACT and quotes:
+            answer = ruling.receipt
         message = messages.render(wording, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer)
         return Verdict(
             "stop" if ruling.action == "stop" else "refuse" if entry.refused else "allow",

@@ -6,6 +6,7 @@ from typing import Final, Literal
 import msgspec
 from msgspec import Struct, field
 
+from headway._core.acts import Act
 from headway._core.advance import Trend
 from headway._core.answer import Answer
 from headway._core.call import Call
@@ -79,6 +80,26 @@ class Ruling(Struct, frozen=True, omit_defaults=True, gc=False):
     """What will happen next, or how to get the call to run."""
     incident: str | None = None
     turns: int = 1
+    receipt: str | None = None
+    """For a duplicate act, what to quote."""
+
+
+class Deed(Struct, omit_defaults=True, gc=False):
+    """An act of this turn."""
+
+    act: Act
+    made: int = 0
+    """How many receipts it has got."""
+    ids: frozenset[int] = frozenset()
+    """Digests of the ids in them."""
+    receipt: str | None = None
+    """An excerpt of the first."""
+    read_at: int | None = None
+    """The step of the refusal that offered a second."""
+    insisted: bool = False
+    refusals: int = 0
+    """Steps in which it was refused since it last ran."""
+    refused_at: int = 0
 
 
 class Entry(Struct, omit_defaults=True, gc=False):
@@ -100,6 +121,9 @@ class Entry(Struct, omit_defaults=True, gc=False):
     """A different call had just got this answer."""
     failures: int = 0
     """Changes in a row after which this same failure came."""
+    act: Act | None = None
+    undoes: tuple[int, ...] = ()
+    """The keys of the acts that it undoes if it works."""
     ruling: Ruling | None = None
     refused: bool = False
     """It did not run. A host that cannot skip a call runs it whatever the ruling."""
@@ -140,6 +164,10 @@ class State(Struct, omit_defaults=True, dict=True):
     turn_id: str | None = None
     calls_in_turn: int = 0
     tokens_in_turn: int = 0
+    deeds: dict[int, Deed] = field(default_factory=dict)
+    """By the key of the act, oldest first."""
+    capped_calls: dict[str, int] = field(default_factory=dict)
+    """How many calls have run under each `max_calls`."""
     advised_of_budget: bool = False
     step_label: str | None = None
     step_ended: bool = False

@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Final
 from zlib import crc32
 
+from headway._core.acts import DUPLICATE_ACT
 from headway._core.call import Call
 from headway._core.state import Entry, Family, Recurring, State
 
@@ -34,12 +35,15 @@ def start_turn(state: State, turn_id: str | None, by: str | None = None) -> None
     state.resumed = loop[-1].call.key if loop and by == "person" else None
     state.turn_id, state.scheduled, state.calls_in_turn = turn_id, by == "schedule", 0
     state.advised_of_budget, state.notes = False, {}
-    state.tokens_in_turn = 0
+    state.tokens_in_turn, state.deeds, state.capped_calls = 0, {}, {}
     state.family = state.family and Family(state.family.count)
     forget_calls(state)
 
 
 def forget_calls(state: State) -> None:
+    """What has been done stays done, so acts are not forgotten, but their refusals are."""
+    for deed in state.deeds.values():
+        deed.read_at, deed.refusals = None, 0
     state.entries.clear()
     state.latest.clear()
     state.step_label = state.replies = state.stopped = state.incident = None
@@ -47,13 +51,15 @@ def forget_calls(state: State) -> None:
 
 
 def changed(state: State) -> None:
+    state.deeds = {key: deed for key, deed in state.deeds.items() if not deed.act.lapses}
     if state.entries:
         state.entries[-1].then_changed = True
 
 
 def missed(state: State) -> None:
-    """A fault kept something from the guard. It may have been an edit, or a reply that was news."""
+    """A fault kept something from the guard. It may have been an edit, an undoing, or a reply that was news."""
     changed(state)
+    state.deeds = {key: deed for key, deed in state.deeds.items() if deed.act.once}
     state.replies = None
 
 
@@ -99,7 +105,14 @@ def is_allowed(state: State, entry: Entry) -> bool:
 
 def subject_of(entry: Entry) -> int:
     """What a loop is known by in another turn: the call, or the tool where the calls vary."""
+    if entry.act and entry.ruling and entry.ruling.rule == DUPLICATE_ACT:
+        return entry.act.key
     return entry.call.key if entry.track else crc32(entry.tool.encode())
+
+
+def cap_of(entry: Entry) -> str:
+    """What `max_calls` counts together: the calls of one tool, or those that one `[[match]]` fits."""
+    return entry.tool if entry.match is None else f"match {entry.match}"
 
 
 def admit(state: State, tool: str, call: Call, call_id: str | None, step: str | None) -> tuple[Entry, Entry | None]:
@@ -129,6 +142,8 @@ def cancel(state: State, call_id: str) -> None:
             previous.then_waited = previous.then_waited if entry.then_waited is None else entry.then_waited
         state.entries = [other for other in state.entries if other is not entry]
         state.calls_in_turn -= 1
+        if cap_of(entry) in state.capped_calls:
+            state.capped_calls[cap_of(entry)] -= 1
         state.latest.clear()
         state.latest.update({other.call.key: other for other in state.entries})
 

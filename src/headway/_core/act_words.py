@@ -1,0 +1,242 @@
+"""The part of the lexicon that tells acts, receipts and undoing. Its conventions are those of `lexicon`."""
+
+from typing import Final
+
+from headway._core.lexicon import Pattern, byte_pattern, words
+
+# Words in the name of a tool, of an action or of a command.
+
+SENDS: Final = words(
+    "send resend sendmail notify broadcast publish senden sende enviar envoyer invia", ["sendSms"], ["sender"]
+)
+PAYS: Final = words(
+    "pay repay reimburse buy purchase sell withdraw donate disburse remit bezahlen pagar payer erstatten reembolsar",
+    ["pay_bill"],
+    ["payload"],
+)
+BOOKS: Final = words("reserve rebook enroll enrol buchen reservar reserver", ["reserve_table"], ["reserved"])
+CREATES: Final = words("create provision erstellen anlegen crear creer criar", ["createJiraIssue"], ["creator"])
+VERBS_OR_NOUNS: Final = words(
+    "post reply forward tweet invite comment announce share escalate refund charge transfer wire payout deposit book "
+    "schedule rsvp",
+    ["refund", "slack_post_message"],
+    ["refunds"],
+)
+VERBS_IF_FIRST: Final = words(
+    "email mail text sms message dm fax page alert order ship bill invoice tip credit", ["email_customer"], ["emails"]
+)
+MAKES: Final = words(
+    "add new make open file place submit issue raise insert log record register launch process initiate "
+    "trigger execute request dispatch capture renew grant give apply confirm leave write report generate",
+    ["place_order"],
+    ["orders"],
+)
+"""These are acts only with one of `MONEY` or `THINGS`."""
+MONEY: Final = words(
+    "payment refund charge transfer wire payout deposit withdrawal transaction money fund credit reimbursement trade "
+    "purchase expense voucher coupon gift refunds charges transfers payouts credits",
+    ["make_payment"],
+    ["make_plot"],
+)
+THINGS: Final = words(
+    "order invoice booking reservation appointment meeting event reminder ticket issue incident case claim bug story "
+    "comment review reply email mail sms notification invitation customer contact lead deal subscriber subscription "
+    "shipment delivery courier technician pickup ride return application instance vm orders invoices comments emails",
+    ["open_ticket"],
+    ["open_page"],
+)
+RECORDS: Final = words(
+    "task calendar account user record row entry card note post page message form", ["create_task"], ["create_box"]
+)
+"""A task that is launched or a page that is opened is no act, so these count only when created or added."""
+FOLLOWS_WORK: Final = words("publish review", ["request_review"], ["send_mail"])
+"""These are rightly done again after each round of edits."""
+OTHER_VERBS: Final = words(
+    "get read list search find fetch view show lookup look check count describe retrieve query browse download load "
+    "inspect verify validate preview estimate calculate compute convert translate parse format render summarize "
+    "classify analyze simulate test draft compose update edit modify change set patch put move mark save upload sync "
+    "upsert ensure wait poll watch monitor listen run",
+    ["get_order", "email_search"],
+    ["issue_refund"],
+)
+ASKING: Final = words(
+    "status state info detail history policy option availability eligibility quote rate fee balance summary "
+    "template stat exist body inbox total score tracking by",
+    ["refund_status"],
+    ["refund_order"],
+)
+"""After a word that may be a noun, these show that it is one."""
+NOT_OUTSIDE: Final = words(
+    "key keystroke input stdin signal click mouse tab window browser terminal shell tmux pane repl command file "
+    "directory dir folder editor workbook worksheet slide plot chart diagram cell shape node layer frame rectangle "
+    "circle mesh object scene element branch commit worktree sandbox container session context snapshot screenshot "
+    "checkpoint agent subagent teammate handoff todo plan memory thought progress heartbeat ping typing query search "
+    "completion embedding prompt token port serial packet test action battery "
+    "build deployment backup job scroll wakeup connection mqtt",
+    ["send_key", "create_directory", "transfer_to_agent"],
+    ["send_invoice"],
+)
+"""What an agent works on or with. Doing the same to these twice is its everyday work."""
+UNDOES: Final = words(
+    "cancel cancelled canceled cancellation delete deleted remove void voided revoke reverse reversal undo rollback "
+    "terminate destroy deprovision recall retract unsend unbook unschedule unpublish unenroll unsubscribe release "
+    "discard trash archive archived close closed drop purge clear reset refund stornieren cancelar annuler eliminar",
+    ["void_payment"],
+    ["list_events"],
+)
+SWITCHES: Final = words(
+    "cd pushd export switch use select login activate", ["switch_account", "cd repo"], ["user_info"]
+)
+"""After one of these, the same words may reach another account or project."""
+RESTARTS: Final = words(
+    "restart deploy redeploy rollout push up start kill pkill reload migrate reset seed apply",
+    ["systemctl restart app"],
+    ["gh issue list"],
+)
+
+# Arguments.
+
+REASON_KEYS: Final = words(
+    "reason reasoning justification rationale explanation thought why", ["refund_reason"], ["description"]
+)
+NOTE_KEYS: Final = words("note comment memo description message", ["internal_note"], ["amount"])
+"""Beside what a payment is for, these are remarks too. Without it, they may be all that tells two payments apart."""
+PAID_FOR_KEYS: Final = words("order invoice charge bill booking payment transaction", ["order_id"], ["account"])
+SUBJECT_KEYS: Final = words(
+    "body text message content title subject summary name start time date slot quantity", ["start_time"], ["priority"]
+)
+"""Without one of these, the reason is the subject, as in a ticket that has only a customer and a reason."""
+RETRY_KEYS: Final = words("idempotency nonce", ["idempotencyKey"], ["key"])
+ADDRESS_KEYS: Final = words(
+    "to recipient payee beneficiary iban phone channel empfaenger destinatario destinataire", ["to_address"], ["total"]
+)
+AMOUNT_KEYS: Final = words("amount betrag monto importe montant", ["amount_cents"], ["limit"])
+FILE_KEYS: Final = words("attachment file filename filepath path media", ["attachment_path"], ["profile"])
+AGENT_KEYS: Final = words("agent subagent teammate session pane", ["agent_id"], ["user_id"])
+TEXT_KEYS: Final = frozenset("message text content body".split())
+TOOL_KEYS: Final = ("tool_name", "toolName", "tool")
+"""A tool that calls other tools names them so."""
+NUDGE: Final = Pattern(
+    r"(?i)^\W{0,3}(?:(?:please|ok|okay|yes|good|thanks)\W{1,3})?(?:(?:yes|no|y|ok|next|status|retry|ping)\W{0,3}$"
+    r"|(?:continue|go on|go ahead|carry on|keep going|proceed|try again"
+    r"|any (?:update|progress|news)"
+    r"|still working).{0,30}$)",
+    ["Continue.", "Please go on with the next file"],
+    ["Nothing is due today.", "Your parcel is on its way."],
+)
+"""Each of these answers something new, though the words are the same."""
+
+# Commands and requests.
+
+MAY_ACT: Final = Pattern(
+    r"send|mail|mutt|smtp|swaks|curl|wget|http|pay|notify|publish|refund|charge|transfer|book|reserve|post|create|comment",
+    ["gh issue create"],
+    ["pytest -q"],
+)
+"""Most commands are spared a closer reading by this."""
+SERVICES: Final = words(
+    "gh glab jira linear stripe twilio slack aws az gcloud doctl hcloud himalaya gog gcalcli",
+    ["gh issue create"],
+    ["docker create"],
+)
+MAILERS: Final = words("mail mailx sendmail mutt msmtp swaks", ["mail -s Hi ada"], ["make"])
+INTERPRETERS: Final = words("python node bash sh ruby php", ["python a.py"], ["mypy a.py"])
+HTTP_CLIENTS: Final = words("curl wget http https xh", ["curl -d a b"], ["ssh a"])
+POSTS: Final = Pattern(
+    r"\s(?:-X ?|--request[ =]|--method[ =])?['\"]?POST\b|^(?!.*\s(?:-X|--request|-G\b|--get)).*\s"
+    r"(?:-[a-zA-Z]{0,3}d|-F|--data[\w-]{0,12}|--json|--form|--post-data)[ ='\"]",
+    ["curl -XPOST a", "curl -sd '{}' a", "http POST a"],
+    ["curl -X PUT -d a b", "curl -G -d q=1 a", "curl a"],
+)
+URL: Final = Pattern(
+    r"https?://(?:[^\s/@'\"]{1,200}@)?([^\s/:'\"?]{1,200}+)(:\d{1,5})?([^\s'\"?]{0,300}+)",
+    ["curl https://a.example/b"],
+    ["curl $URL/b"],
+)
+OWN_HOST: Final = Pattern(
+    r"^[^.]*+$|^[\d.]++$|[$\[{]|\.(?:local|localhost|test|internal|lan|svc)$|\b(?:dev|staging|sandbox|preview|httpbin)[.-]",
+    ["localhost", "10.0.0.5", "app.test", "staging.shop.example"],
+    ["api.shop.example"],
+)
+"""A server that the agent is likely to be working on."""
+ASKS_BY_POST: Final = words(
+    "graphql rpc jsonrpc mcp login auth oauth token chat generate predict inference filter eval "
+    "retry rerun next refresh",
+    ["/oauth/token"],
+    ["/v1/refunds"],
+)
+ASKING_BODY: Final = Pattern(
+    r"\b(?:query|q|model|prompt|jsonrpc|filters?)\\?[\"']? ?[:=]", ['{"query": "a"}', "q=a"], ['{"amount": 4}']
+)
+REHEARSAL: Final = Pattern(
+    r"--help\b|--dry-?run|--endpoint-url|stripe trigger|(?i:dry_?run\W{1,3}true)",
+    ["gh issue create --help", '"dryRun":true'],
+    ['"dry_run":false'],
+)
+UNSEEN_CONTENT: Final = Pattern(
+    r"\$(?!\(cat <<)[\w({]|-file\b|file://|\s-F\s|(?<!<)<(?!<)|\|\s*+(?:\w*mail|gh)|[\s'\"=][@/]\w",
+    ["gh issue create --body-file a.md", "mail ada < a.txt", "gh pr comment 4 -b /retest"],
+    ["gh issue create -t 'Slow start'"],
+)
+"""What it sends comes from a file or a variable, or is an order to a bot, so after an edit it is something else."""
+
+# Answers.
+
+_NOTHING = r"""(?!["']?[:=] ?(?:null|none|false|0|\[\]|\{\}|""|''))"""
+NOT_DONE: Final = byte_pattern(
+    r"(?<!\b0 )(?<!no )(?<!without )\b(?:errors?|fail(?:ed|ure)|declined|rejected|denied|refused|bounced|undeliver\w++"
+    r"|unsuccessful|insufficient|unavailable|unauthori[sz]ed|forbidden|exceed(?:ed|s)|expired|conflict|missing|aborted"
+    rf"|skipped|duplicate|throttled|blocked|timeout|timed out|sold out|fully booked|out of stock)\b{_NOTHING}"
+    r"|(?:\bnot|n't|\bnever) (?:\w{1,12} ){0,2}"
+    r"(?:\w{2,20}ed|sent|paid|made|valid|available|enough|possible|go through)\b"
+    r"|\bno(?:thing| \w{1,20}) (?:was |were |has been )?(?:sent|paid|made|\w{2,20}ed|available|left)\b"
+    r"|\balready\b|\bmust\b|please (?:provide|choose|confirm|specify|retry)"
+    r"|(?:try|call \w{0,9} ?) ?again"
+    r"|too (?:many|large|long|soon)|rate.limit|\blimit\b(?!\W{0,2}[:,])|sorry|can't|\bbusy\b|is (?:taken|full)"
+    r"|(?:requires?|needs?)[ _](?:\w{1,12} )?(?:confirmation|approval|action)"
+    r"|(?:is|are) required"
+    r"|dry.run|\b(?:ok|success|sent|paid|booked|created|delivered|accepted)[\"']?: ?false|^\W*+false\W*+$"
+    r"|^\W{0,3}[45]\d\d [a-z]|(?:http\S{0,4} |(?:status|code)[\"':= ]{1,4})[45]\d\d\b"
+    r"|fehlgeschlagen|abgelehnt|\bnicht\b|échec|Échec|refusé|\bno se\b|rechazad|\bnão\b|falh"
+    r"|не удал|未能|无法|できません|실패",
+    ["card declined", "the mail was not sent", '{"sent": false}', "http 402", "needs your confirmation"],
+    ['{"rejected": []}', "1 sent, 0 failed", "refund issued", "412"],
+)
+DONE: Final = byte_pattern(
+    r"\b(?:success(?:ful|fully)?|succeeded|sent|delivered|queued|accepted|posted|published|forwarded|replied|notified"
+    r"|invited|paid|refunded|charged|transferred|issued|placed|booked|reserved|scheduled|confirmed|created|added|opened"
+    r"|filed|submitted|ordered|registered|enrolled|dispatched|processed|initiated|recorded|logged|emailed|shared"
+    r"|escalated|granted|credited|complete|completed|done|received|filled|shipped|renewed"
+    r"|tweeted|on its way)\b|\bok[\"']?: ?true"
+    r"|gesendet|erstellt|gebucht|erfolgreich|envoy|créé|enviad|cread|criad|inviat|тправлен|оздан|спешно|成功|已发送|已创建"
+    r"|しました|完了|완료|✓|✅|ausgeführt|emitid",
+    ["email sent successfully.", '{"ok": true}', "已发送"],
+    ["the lamp costs 40", "sentence"],
+)
+TERMS: Final = byte_pattern(
+    r"\b(?:cannot|can't|must|already|limit)\b", ["booked. it cannot be moved"], ["booked. the card was declined"]
+)
+"""After word that the thing was done, these give its terms and are no failure."""
+NO_RECEIPT: Final = byte_pattern(
+    r"^\W{0,4}(?:i(?:'ve|'m| )|pass\b)|\d passed|<usage>"
+    r"|\b(?:sub-?agent|agent_?id|teammate)|'s inbox|\"(?:results|hits|matches|choices)\": ?\[",
+    ["i added the parser", "message sent to porter's inbox", '{"results": [{"id": 7}]}'],
+    ["invoice 7 sent"],
+)
+"""Another agent's reply, word that one has been told, a test's result, or what a search found."""
+HOST_IDS: Final = byte_pattern(
+    r"(?:request|trace|span|chunk|correlation|session|run)[ _-]?id\W{1,4}[\w-]++"
+    r"|(?:exit(?:ed with)?|return)[ _]?code\W{1,4}\d++"
+    r"|(?:wall time|token count)\W{1,3}[\d.]++(?: seconds)?|\d{4}-\d\d-\d\d(?:[t ][\d:.]++z?)?",
+    ["chunk id: c15549", "2026-05-15t12:00"],
+    ["message id: 7"],
+)
+NEW_ID: Final = byte_pattern(
+    r"(?:(?:id_?|\bts|number|\bref|reference|confirmation(?:[ _]code)?|receipt|\bkey|\bpnr)[\"']? ?[:=] ?[\"']?"
+    r"|#|\bid (?=\S*\d))"
+    r"(?!null|none|true|false)([\w-]{1,80}+)|[a-z]/(\d{1,12}+)(?![\w/.-])|^\W{0,3}(\d{1,20}+)\W{0,3}$"
+    r"|[a-z] (\d{3,20}+)(?![\w/:-]|[.,]\d| ?(?:eur|usd|ms|%))"
+    r"|(?<![\w./-])((?=[\w-]{0,40}\d[\w-]{0,40}\d)(?=[\d_-]{0,40}+[a-z])[\w-]{5,80}+)(?![./]\w)",
+    ['{"id": 15}', "refund rf-1001", "https://a.example/issues/41", "00000300"],
+    ["40.00 eur", "plots/2023_visits.png", "python3"],
+)

@@ -1,0 +1,343 @@
+"""An act is not made twice unawares, and everyday work is no act."""
+
+import json
+
+import pytest
+
+from headway import Guard, Policy, PolicyError
+from headway._core.state import Codec, State
+from tests.core.acts import ACTS, API, EVENT, FAILURES, MAIL, MONEY, NO_ACTS, bash
+from tests.driving import LEFT_ALONE, Call, chat_under, drive, edit, read, word
+
+REFUND = Call("issue_refund", {"order_id": "5521", "amount": 40}, "Refund RF-{n} issued")
+CREATE = Call("create_event", EVENT, '{"id": "ev_{n}"}')
+ONCE = {"tools": {"issue_refund": {"once": True}}}
+
+
+def run(*steps, **settings):
+    """Each call's `{n}` is 1000 and its number."""
+    numbers = iter(range(1001, 9999))
+
+    def numbered(call):
+        return call._replace(result=call.result.replace("{n}", str(next(numbers))))
+
+    return drive([list(map(numbered, step if isinstance(step, list) else [step])) for step in steps], **settings)
+
+
+def duplicates(story):
+    return [number for number in story.refused if story.verdicts[number].rule == "duplicate_act"]
+
+
+def giving(call, **args):
+    return call._replace(args={**call.args, **args})
+
+
+@pytest.mark.parametrize("name", ACTS)
+def test_the_second_is_refused(name):
+    assert duplicates(run(ACTS[name], read("notes"), ACTS[name])) == [3]
+
+
+@pytest.mark.parametrize("name", NO_ACTS)
+def test_everyday_work_may_be_done_again(name):
+    assert run(NO_ACTS[name], NO_ACTS[name]).refused == []
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_an_act_that_failed_may_be_tried_again(failure):
+    mail = Call("send_email", MAIL, "Sent")
+    assert run(mail._replace(result=failure), mail, mail).refused == [3]
+
+
+def test_a_failure_that_the_host_flags_is_no_receipt():
+    assert run(REFUND._replace(error=True), REFUND).refused == []
+
+
+def test_a_model_that_has_read_the_refusal_gets_one_more_and_is_then_stopped():
+    story = run(*[REFUND] * 9)
+    assert (story.ran, story.advised, story.stopped) == ([1, 3], [], 6)
+    first, later = story.verdicts[2], story.verdicts[4]
+    assert first.quote == later.quote == "Refund RF-1001 issued"
+    assert "ran once" in first.message and "once more, it will run and make a second" in first.message
+    assert "ran 2 times" in later.message and "once more" not in later.message
+
+
+def test_the_promise_holds_though_the_receipts_are_the_same():
+    assert run(*[ACTS["silence"]] * 4).ran == [1, 3]
+
+
+def test_nothing_between_lifts_it_however_long():
+    work = [edit(word(n), word(-n)) for n in range(1, 100)]
+    story = run(REFUND, *work, bash("sleep 60"), REFUND)
+    assert story.refused == [102]
+    assert story.verdicts[102].quote == "Refund RF-1001 issued"
+
+
+def test_a_new_turn_lifts_it_but_a_message_of_the_hosts_does_not():
+    chat = chat_under()
+    run(REFUND, chat=chat)
+    chat.start_turn(by="event")
+    assert chat.check(REFUND.tool, REFUND.args).action == "refuse"
+    chat.start_turn()
+    assert run(REFUND, chat=chat).refused == []
+
+
+def test_a_copy_in_one_response_is_refused_and_ends_nothing():
+    story = run([REFUND] * 6, [REFUND] * 2)
+    assert (story.ran, story.stopped) == ([1, 7], None)
+    assert "in one response" in story.verdicts[2].message
+
+
+def test_a_copy_of_what_only_might_be_an_act_runs():
+    assert run([NO_ACTS["a shape"]] * 3).refused == []
+
+
+def test_a_copy_does_not_insist_where_calls_run_one_by_one():
+    chat = chat_under()
+    chat.record("Refund RF-1 issued", call_id=chat.check(REFUND.tool, REFUND.args, step=1).call_id)
+    assert [chat.check(REFUND.tool, REFUND.args, step=1).action for _ in range(5)] == ["refuse"] * 5
+
+
+@pytest.mark.parametrize(
+    ("call", "one", "other"),
+    [
+        (REFUND, {"reason": "It broke"}, {"reason": "Item 2 came damaged"}),
+        (REFUND, {}, {"internal_note": "Second try"}),
+        (REFUND, {"idempotency_key": "a1"}, {"idempotency_key": "b2"}),
+        (REFUND, {}, {"amount": "40.00", "currency": None}),
+        (ACTS["a meeting"], {"justification": "She asked"}, {"justification": "It was wanted"}),
+        (ACTS["an issue"], {"description": "File the issue"}, {"description": "Report it"}),
+    ],
+)
+def test_other_remarks_make_no_other_act(call, one, other):
+    assert duplicates(run(giving(call, **one), giving(call, **other))) == [2]
+
+
+@pytest.mark.parametrize(
+    ("call", "other"),
+    [
+        (REFUND, {"amount": 4}),
+        (REFUND, {"order_id": "5522"}),
+        (ACTS["capitals"], {"to": "bob@shop.example"}),
+        (ACTS["capitals"], {"body": "It leaves the depot on Friday."}),
+        (Call("send_money", {**MONEY, "memo": "Rent for March"}, "ok"), {"memo": "Rent for April"}),
+        (Call("create_ticket", {"customer": 7, "reason": "Printer"}, "T-{n}"), {"reason": "Network"}),
+        (ACTS["a ticket that quotes an error"], {"description": "The page stays white."}),
+        (Call("send_payment_reminder", {"invoice": 7, "message": "It is due"}, "ok"), {"message": "It is late"}),
+        (Call("add_payment_note", {"payment_id": 7, "note": "It is due"}, "ok"), {"note": "It is late"}),
+        (Call("pay", {**MONEY, "payment_method": "card", "memo": "March"}, "ok"), {"memo": "April"}),
+        (ACTS["an issue"], {"workdir": "/src/other"}),
+    ],
+)
+def test_other_amounts_recipients_and_bodies_do(call, other):
+    assert run(call, giving(call, **other)).refused == []
+
+
+def test_different_acts_may_share_one_long_receipt():
+    receipt = (
+        "Your request was accepted, and our payment team will handle it within five working days. "
+        "The customer gets a confirmation by mail, and the amount goes back to the card that was used."
+    )
+    assert run(*(giving(REFUND, order_id=n)._replace(result=receipt) for n in range(30))).firsts == LEFT_ALONE
+
+
+@pytest.mark.parametrize(
+    ("act", "undoing"),
+    [
+        (CREATE, Call("delete_event", {"id": "ev_1001"}, "Deleted")),
+        (CREATE, Call("remove_from_calendar", {"title": "Lunch"}, "")),
+        (CREATE, Call("update_event", {"id": "ev_1001", "status": "cancelled"}, "ok")),
+        (CREATE, Call("undo", {}, "ok")),
+        (CREATE, Call("http", {"method": "DELETE", "url": f"{API}/events/ev_1001"}, "204")),
+        (ACTS["a meeting"], Call("cancel_meeting", {"id": "m77"}, "Cancelled")),
+        (ACTS["a booking"], Call("cancel_reservation", {"code": "KQ1001", "reason": "Wrong day"}, "Cancelled")),
+        (ACTS["a charge"], Call("refund", {"customer": "c41"}, "Refunded")),
+        (REFUND, Call("void_transaction", {"reference": "RF-1001"}, "Voided")),
+        (ACTS["an issue"], bash("gh issue close 1001", "Closed")),
+        (ACTS["an issue"], bash("cd ../other")),
+        (CREATE, Call("switch_account", {"to": "work"}, "ok")),
+    ],
+)
+def test_an_act_that_was_undone_may_be_made_again_and_once_only(act, undoing):
+    assert run(act, undoing, act, act).refused == [4]
+    assert run(act, [undoing, act]).refused == []
+
+
+@pytest.mark.parametrize(
+    ("act", "other"),
+    [
+        (CREATE, Call("delete_event", {"id": "ev_7"}, "Deleted")),
+        (CREATE, Call("delete_event", {"id": "ev_1001"}, "Error: not allowed")),
+        (CREATE, Call("get_event", {"id": "ev_1001"}, "Lunch")),
+        (CREATE, Call("delete_file", {"path": "notes"}, "Deleted")),
+        (REFUND, giving(REFUND, amount=5)),
+        (REFUND, Call("update_ticket", {"id": 88, "note": "RF-1001"}, "Ticket updated")),
+        (REFUND, Call("close_ticket", {"id": 88}, "Closed")),
+        (ACTS["an issue"], edit("a", "b")),
+        (ACTS["curl"], bash(f"curl {API}/charges", "[]")),
+    ],
+)
+def test_other_calls_undo_nothing(act, other):
+    assert duplicates(run(act, other, act)) == [3]
+
+
+@pytest.mark.parametrize("change", [edit("a", "b"), bash("git commit -am Fix"), bash("docker compose restart api")])
+@pytest.mark.parametrize(
+    "act",
+    [
+        ACTS["curl"],
+        ACTS["a script"],
+        ACTS["something unheard of"],
+        giving(ACTS["capitals"], attachments=["report.pdf"]),
+        bash("gh pr comment 4 -b /retest", "https://git.example/a/pull/4#issuecomment-{n}"),
+        bash("gh issue comment 4 --body-file notes.md", "https://git.example/a/issues/4#issuecomment-{n}"),
+        Call("request_review", {"pull": 4}, '{"id": {n}}'),
+    ],
+)
+def test_what_tests_or_sends_the_agents_own_work_is_new_after_a_change(act, change):
+    assert run(act, change, act, act).refused == [4]
+
+
+@pytest.mark.parametrize(
+    ("tool", "hints", "action"),
+    [
+        ("moor_boat", {"idempotentHint": False, "openWorldHint": True}, "refuse"),
+        ("moor_boat", {"idempotentHint": False, "openWorldHint": False}, "allow"),
+        ("moor_boat", None, "allow"),
+        ("create_order", {"idempotentHint": True}, "allow"),
+        ("create_order", {"readOnlyHint": True}, "allow"),
+    ],
+)
+def test_a_tools_hints_come_before_its_name(tool, hints, action):
+    chat = chat_under()
+    chat.record('{"id": 7}', call_id=chat.check(tool, {"boat": "Ada"}, hints=hints).call_id)
+    assert chat.check(tool, {"boat": "Ada"}, hints=hints).action == action
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tools": {"issue_refund": {"kind": "change"}}},
+        {"tools": {"issue_refund": {"unlimited": True}}},
+        {"tools": {"issue_refund": {"refuse_at": 10}}},
+        {"rules": {"duplicate_act": {"enabled": False}}},
+        {"preset": "redcode"},
+        {"preset": "openclaw"},
+    ],
+)
+def test_a_user_can_say_that_it_is_no_act(settings):
+    assert run(REFUND, REFUND, **settings).refused == []
+
+
+def test_a_user_can_say_that_it_is_one():
+    moor = Call("moor", {"boat": "Ada"}, "ok")
+    assert run(moor, moor, tools={"moor": {"kind": "send"}}).refused == [2]
+
+
+@pytest.mark.parametrize("preset", ["default", "redcode", "openclaw"])
+def test_with_once_nobody_can_insist_or_undo(preset):
+    odd = REFUND._replace(result="The till rings.")
+    story = run(odd, Call("undo", {}, "ok"), *[odd] * 5, preset=preset, **ONCE)
+    assert (story.ran, story.stopped) == ([1, 2], 5)
+    assert "once more" not in story.verdicts[3].message
+
+
+def test_once_allows_another_try_after_a_failure_and_can_be_set_for_a_command():
+    assert run(REFUND._replace(result="Card declined"), REFUND, **ONCE).refused == []
+    assert run(bash("make ship"), bash("make ship"), match=[{"command": "make ship", "once": True}]).refused == [2]
+
+
+def test_a_person_can_allow_one_act_and_no_other():
+    chat, other = chat_under(), giving(REFUND, order_id="9")
+    run(giving(REFUND, reason="Broken"), giving(REFUND, reason="Damaged"), chat=chat)
+    assert chat.allow()
+    assert run(read("a"), REFUND, REFUND, other, other, chat=chat).refused == [5]
+
+
+def test_a_refusal_that_is_held_back_lets_nobody_insist():
+    referee, state = (guard := Guard())._referee, State()
+    given = referee.profiles.prepare(REFUND.tool, REFUND.args)
+    referee.record(state, b"Refund RF-1 issued", False, referee.check(state, given, None, "0")[0].call_id, None, None)
+    verdicts = [guard._referee.check(state, given, None, str(step), True, True)[0] for step in (1, 2, 3)]
+    assert [verdict.action for verdict in verdicts] == ["refuse", "refuse", "stop"]
+    assert not any("once more" in verdict.message for verdict in verdicts)
+
+
+@pytest.mark.parametrize("mode", ["enforce", "refuse-only"])
+def test_a_duplicate_that_cannot_be_refused_ends_the_turn(mode):
+    chat = chat_under(mode=mode)
+    run(REFUND, chat=chat)
+    assert chat.check(REFUND.tool, REFUND.args, refusable=False).action == "stop"
+
+
+def test_refuse_only_never_stops():
+    story = run(*[REFUND] * 12, mode="refuse-only")
+    assert (story.ran, story.stopped) == ([1, 3], None)
+
+
+def test_a_host_that_reports_calls_afterwards_is_told_the_truth():
+    chat = chat_under()
+    verdicts = [chat.record(f"Refund RF-10{n} issued", tool=REFUND.tool, args=REFUND.args) for n in range(3)]
+    assert [verdict.action for verdict in verdicts] == ["allow", "allow", "stop"]
+    assert "ran 2 times" in verdicts[1].message
+
+
+def test_a_call_that_was_cancelled_or_never_answered_made_nothing():
+    chat = chat_under()
+    chat.cancel(chat.check(REFUND.tool, REFUND.args, step=1).call_id)
+    assert [chat.check(REFUND.tool, REFUND.args, step=step).action for step in (1, 2)] == ["allow", "allow"]
+
+
+def test_the_ledger_is_stored_bounded_and_keeps_what_was_declared():
+    referee, state, codec = Guard(Policy.preset("default", **ONCE))._referee, State(), Codec(excerpts=True)
+    mails = [Call("send_email", {**MAIL, "to": f"{n}@shop.example"}, f"Sent as m{n}0 " * 20) for n in range(700)]
+    for call in [REFUND._replace(result="Done, token=hunter2hunter2"), *mails]:
+        verdict, _ = referee.check(state, referee.profiles.prepare(call.tool, call.args), None, None)
+        referee.record(state, call.result.encode(), False, verdict.call_id, None, None)
+        assert verdict.action == "allow" and (call.tool == "send_email" or b"hunter2" not in codec.dump(state))
+    stored = codec.dump(state)
+    assert len(stored) < 120_000
+    for call in (REFUND, mails[300]):
+        given = referee.profiles.prepare(call.tool, json.dumps(call.args))
+        assert referee.check(codec.load(stored), given, None, None)[0].rule == "duplicate_act"
+
+
+def test_no_receipt_is_kept_without_excerpts():
+    assert "RF-1001" not in run(REFUND, REFUND, excerpts=False).verdicts[2].message
+
+
+def search(n):
+    return Call("web_search", {"query": word(n)}, f"A page on {word(-n)}")
+
+
+CAPPED = {"tools": {"web_search": {"max_calls": 3}}}
+
+
+def test_max_calls_caps_one_tool_for_the_turn():
+    chat = chat_under(**CAPPED)
+    story = run(search(1), [search(2), search(3), search(4)], *map(read, range(90)), search(5), read("a"), chat=chat)
+    assert (story.refused, story.rule, story.stopped) == ([4, 95], "max_calls", None)
+    chat.start_turn()
+    assert run(search(6), chat=chat).refused == []
+
+
+def test_a_model_that_calls_nothing_but_a_capped_tool_is_stopped():
+    assert run(*map(search, range(1, 30)), **CAPPED).stopped == 13
+
+
+def test_a_call_that_did_not_run_is_not_counted_against_the_cap():
+    chat = chat_under(**CAPPED)
+    chat.cancel(chat.check("web_search", {"query": "a"}).call_id)
+    assert run(search(1), search(1), search(1), search(2), search(3), chat=chat).ran == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("settings", "key"),
+    [
+        ({"tools": {"pay": {"once": True, "unlimited": True}}}, "tools.pay.once"),
+        ({"tools": {"pay": {"max_calls": 0}}}, "tools.pay.max_calls"),
+        ({"rules": {"duplicate_act": {"refuse_at": 3}}}, "rules.duplicate_act"),
+    ],
+)
+def test_a_policy_that_makes_no_sense_names_its_key(settings, key):
+    with pytest.raises(PolicyError, match=key):
+        Policy.preset("default", **settings)
