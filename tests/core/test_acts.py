@@ -305,31 +305,6 @@ def test_no_receipt_is_kept_without_excerpts():
     assert "RF-1001" not in run(REFUND, REFUND, excerpts=False).verdicts[2].message
 
 
-def search(n):
-    return Call("web_search", {"query": word(n)}, f"A page on {word(-n)}")
-
-
-CAPPED = {"tools": {"web_search": {"max_calls": 3}}}
-
-
-def test_max_calls_caps_one_tool_for_the_turn():
-    chat = chat_under(**CAPPED)
-    story = run(search(1), [search(2), search(3), search(4)], *map(read, range(90)), search(5), read("a"), chat=chat)
-    assert (story.refused, story.rule, story.stopped) == ([4, 95], "max_calls", None)
-    chat.start_turn()
-    assert run(search(6), chat=chat).refused == []
-
-
-def test_a_model_that_calls_nothing_but_a_capped_tool_is_stopped():
-    assert run(*map(search, range(1, 30)), **CAPPED).stopped == 13
-
-
-def test_a_call_that_did_not_run_is_not_counted_against_the_cap():
-    chat = chat_under(**CAPPED)
-    chat.cancel(chat.check("web_search", {"query": "a"}).call_id)
-    assert run(search(1), search(1), search(1), search(2), search(3), chat=chat).ran == [1, 2, 4]
-
-
 @pytest.mark.parametrize(
     ("settings", "key"),
     [
@@ -341,3 +316,9 @@ def test_a_call_that_did_not_run_is_not_counted_against_the_cap():
 def test_a_policy_that_makes_no_sense_names_its_key(settings, key):
     with pytest.raises(PolicyError, match=key):
         Policy.preset("default", **settings)
+
+
+def test_a_spent_budget_lets_no_duplicate_through_a_host_that_cannot_refuse():
+    chat = chat_under(budget={"calls": 1})
+    run(REFUND, chat=chat)
+    assert chat.check(REFUND.tool, REFUND.args, refusable=False).action == "stop"

@@ -6,25 +6,17 @@ more. Two further refusals, and the turn is ended.
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Final, Literal, NamedTuple
+from typing import Final
 
-from headway._core import acts
+from headway._core import acts, messages
 from headway._core.answer import quoted
 from headway._core.call import CallReader
 from headway._core.command import Effect
-from headway._core.state import Deed, Entry, State
+from headway._core.state import Deed, Entry, Ruling, State
 
 _MOST_DEEDS: Final = 500
 _RECEIPTS_KEPT: Final = 32  # The state is written at every call, so only the latest are kept to be quoted.
 _REFUSALS_BEFORE_A_STOP: Final = 2
-
-
-class Duplicate(NamedTuple):
-    action: Literal["allow", "refuse", "stop"]
-    made: int
-    """How often the act has got a receipt. At 0, the first is in this same step and has yet to answer."""
-    receipt: str | None
-    may_insist: bool
 
 
 def undone_by(state: State, call: CallReader, args: object, *, is_act: bool) -> tuple[int, ...]:
@@ -48,30 +40,41 @@ def has(state: State, entry: Entry) -> bool:
     return entry.act is not None and entry.act.key in state.deeds and state.deeds[entry.act.key].made > 0
 
 
-def judge(state: State, entry: Entry, *, is_read: bool) -> Duplicate | None:
-    """What to do with an act, if it has been made before. A refusal `is_read` if it will enter the model's history."""
-    assert entry.act is not None
-    key, deed = entry.act.key, state.deeds.get(entry.act.key)
+def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may_stop: bool) -> Ruling | None:
+    """Against an act that has been made before. A refusal that is `held_back` never enters the model's history."""
+    act = entry.act
+    if act is None or (act.key in state.allowed and not act.once):
+        return None
     running = list(_running(state, entry))
-    if any(key in other.undoes for other in running):
-        deed = None
-    same = [other for other in running if other.act and other.act.key == key]
+    deed = None if any(act.key in other.undoes for other in running) else state.deeds.get(act.key)
+    same = [other for other in running if other.act and other.act.key == act.key]
     # Until its answer shows it, a call that only might be an act is given the benefit of the doubt.
-    is_copy = any(other.step == entry.step for other in same) and (entry.act.proof < acts.Proof.ID or bool(deed))
+    is_copy = any(other.step == entry.step for other in same) and (act.proof < acts.Proof.ID or deed is not None)
     if not (is_copy or (deed and deed.made)):
         return None
-    if key in state.allowed and not entry.act.once:
-        return Duplicate("allow", 0, None, may_insist=True)
-    deed = deed or _enter(state, entry.act)
-    may_insist = not (entry.act.once or deed.insisted or (deed.made and same))
+    deed = deed or _enter(state, act)
+    may_insist = not (act.once or deed.insisted or (deed.made and same))
     if may_insist and deed.read_at not in (None, entry.step) and not is_copy:
-        return Duplicate("allow", deed.made, deed.receipt, may_insist)
+        return None
     if deed.refused_at != entry.step and not is_copy:
         deed.refusals, deed.refused_at = deed.refusals + 1, entry.step
-    if may_insist and is_read:
+    may_insist &= entry.refusable and not held_back
+    if may_insist:
         deed.read_at = deed.read_at or entry.step
-    stops = deed.refusals > _REFUSALS_BEFORE_A_STOP and not is_copy
-    return Duplicate("stop" if stops else "refuse", deed.made, deed.receipt, may_insist and is_read)
+    may_stop &= not is_copy
+    if has_run:  # All that is left is to say so, and to end the turn if that is not heeded.
+        stops = may_stop and deed.made > 1
+    else:  # Ending the turn is the only way to keep a call that cannot be refused from running.
+        stops = not entry.refusable or (may_stop and deed.refusals > _REFUSALS_BEFORE_A_STOP)
+    return Ruling(
+        "stop" if stops else "refuse",
+        acts.DUPLICATE_ACT,
+        max(deed.made, 1) + 1,
+        messages.reason_for_duplicate(entry.tool, deed.made, ran=has_run),
+        messages.outlook_for_duplicate(deed.made, ran=has_run, stops=stops, may_insist=may_insist),
+        receipt=deed.receipt,
+        is_last=may_stop and deed.refusals == _REFUSALS_BEFORE_A_STOP and not (stops or has_run or may_insist),
+    )
 
 
 def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool) -> bool:

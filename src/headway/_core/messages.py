@@ -3,7 +3,8 @@
 import re
 from typing import Final
 
-from headway._core.ledger import Duplicate
+from msgspec.structs import replace
+
 from headway._core.policy import Wording
 from headway._core.state import Entry, Ruling, State
 from headway._core.turn import before
@@ -14,8 +15,9 @@ MARK: Final = "[headway] "
 """Opens every message, however it is reworded, so that a replay can tell our words from a tool's."""
 NOT_KEPT: Final = "(not kept)"
 
-BUDGET_NEAR: Final = "this turn has used {used} of its budget of {limit} tool calls"
-BUDGET_SPENT: Final = "this turn has used its budget of {limit} tool calls"
+BUDGET_NEAR: Final = "this turn has used {used} of its budget of {limit} {unit}"
+BUDGET_SPENT: Final = "this turn has used its budget of {limit} {unit}"
+NO_MORE_CALLS: Final = "No more calls will run in it. Tell the user what is done and what is left."
 CAP_REACHED: Final = "{tool} has used its limit of {limit} calls in this turn"
 USE_OTHER_TOOLS: Final = "Go on with what you have, or with other tools."
 TEXT_REPEATS: Final = "the response had begun to repeat itself within {count} characters"
@@ -23,6 +25,10 @@ REPLIES_REPEAT: Final = "{count} replies in a row made no call and said nothing 
 
 _WAYS_OUT: Final = "change the arguments, use another tool, wait deliberately, or tell the user what blocks you"
 _TRY_AGAIN: Final = "make the call again: it will run once, to see if it brings news"
+_LAST_WARNING: Final = (
+    "If you go on like this, the turn will be ended. "
+    "If you have no other way, tell the user what you found, and what is still unknown."
+)
 FINISH: Final = "Finish what you can, and tell the user what is done and what is left."
 
 
@@ -66,23 +72,28 @@ def outlook_of(finding: Finding, *, ran: bool, refusable: bool) -> str:
     return f"To go on, {_WAYS_OUT}. To repeat it on purpose, {_TRY_AGAIN if rule.guess else rule.on_purpose}."
 
 
-def of_duplicate(duplicate: Duplicate, tool: str, *, ran: bool) -> tuple[str, str]:
-    """The reason and the outlook for an act that has been made before."""
-    if duplicate.made == 0:
-        reason = f"{tool} was asked to do the same thing more than once in one response"
-    else:
-        times = "once" if duplicate.made + ran == 1 else f"{duplicate.made + ran} times"
-        reason = f"{tool} {'' if ran else 'already '}ran {times} in this turn to do the same thing, and it worked"
+def reason_for_duplicate(tool: str, made: int, *, ran: bool) -> str:
+    """`made` counts the earlier receipts. With none, the first call is in this same response."""
+    if made == 0:
+        return f"{tool} was asked to do the same thing more than once in one response"
+    times = "once" if made + ran == 1 else f"{made + ran} times"
+    return f"{tool} {'' if ran else 'already '}ran {times} in this turn to do the same thing, and it worked"
+
+
+def outlook_for_duplicate(made: int, *, ran: bool, stops: bool, may_insist: bool) -> str:
     if ran:
-        return reason, "Do not do it again, and tell the user that it was done more than once."
-    way_out = "That is done, so go on to what is left, or give your answer" if duplicate.made else "One call is enough"
-    if duplicate.action == "stop":
-        return reason, "Tell the user what is done and what is left."
-    if duplicate.may_insist:
-        on_purpose = "If you ask for it once more, it will run and make a second one."
-    else:
-        on_purpose = "If another is really wanted, ask the user."
-    return reason, f"{way_out}. {on_purpose}"
+        return "Do not do it again, and tell the user that it was done more than once."
+    if stops:
+        return "Tell the user what is done and what is left."
+    way_out = "That is done, so go on to what is left, or give your answer" if made else "One call is enough"
+    if may_insist:
+        return f"{way_out}. If you ask for it once more, it will run and make a second one."
+    return f"{way_out}. If another is really wanted, ask the user."
+
+
+def with_last_warning(ruling: Ruling) -> Ruling:
+    """After the stop the model may get no chance to speak, so it is asked for its account now."""
+    return replace(ruling, outlook=f"{ruling.outlook} {_LAST_WARNING}") if ruling.is_last else ruling
 
 
 def render(wording: Wording, ruling: Ruling, *, ran: bool, tool: str, args: str, answer: str | None) -> str:

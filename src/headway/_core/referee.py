@@ -3,13 +3,13 @@
 Each method changes nothing but the state that it is given, so a store may retry it on a fresh copy.
 """
 
-from itertools import islice, takewhile
-from typing import Final, Literal
+from itertools import islice
+from typing import Final
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from headway._core import counts, family, ledger, messages, turn, weigh
+from headway._core import counts, family, ledger, limits, messages, turn, weigh
 from headway._core.acts import DUPLICATE_ACT
 from headway._core.answer import HELD_BYTES, Answer, AnswerReader, Substance, clipped, quoted
 from headway._core.call import Call, command_in
@@ -25,8 +25,7 @@ from headway._core.verdict import Status, Verdict
 from headway._core.weigh import Finding, Rule
 
 _HELD_ARGUMENT_BYTES: Final = 12_000
-_STOP_AT_CAPPED_STEPS: Final = 10
-_LIMITS: Final = ("budget", "max_calls")
+_BEYOND_DOUBT: Final = (*limits.RULES, DUPLICATE_ACT)
 _LONGEST_SUBJECT: Final = 2000
 
 
@@ -50,7 +49,8 @@ class Referee:
         self.settings = settings
         self.profiles = Profiles(settings)
         self._observing = observing
-        self._budget = settings.budget.calls
+        self._has_budget = bool(settings.budget.calls or settings.budget.tokens)
+        self._may_stop = settings.mode != "refuse-only"
 
     def check(
         self,
@@ -103,13 +103,11 @@ class Referee:
         if state.family is not None and state.parent is None:
             family.share(state, family.change_made(state, entry.id))
         if entry.ruling is None:
-            entry.ruling = self._budget_advice(state) if self._budget else None
+            entry.ruling = limits.advice(state, self.settings.budget) if self._has_budget else None
             if rules and entry.ruling is None and (finding := weigh.advice(state, entry, rules)):
-                entry.ruling = _ruling(state, entry, profile, finding, ran=True)
+                entry.ruling = _in_incident(state, entry, _ruling(state, entry, profile, finding, ran=True))
         elif entry.objected:  # It ran in spite of a refusal, and its answer shows whether the refusal was right.
-            if entry.ruling.rule in (*_LIMITS, DUPLICATE_ACT) or weigh.still_holds(
-                state, entry, rules, entry.ruling.rule
-            ):
+            if entry.ruling.rule in _BEYOND_DOUBT or weigh.still_holds(state, entry, rules, entry.ruling.rule):
                 self._note_objection(state, entry)
             else:
                 entry.ruling = None
@@ -120,7 +118,7 @@ class Referee:
 
     def watches(self, rule: str) -> bool:
         """Whether a rule for responses applies. All that it can do is end the turn."""
-        return is_on(self.settings, rule) and self.settings.mode != "refuse-only"
+        return is_on(self.settings, rule) and self._may_stop
 
     def cut(self, state: State, offset: int) -> Decision:
         return self._stop_for_text(state, "text_repeat", offset, messages.TEXT_REPEATS)
@@ -171,30 +169,31 @@ class Referee:
         entry.match, entry.refusable, state.replies = profile.match, not runs_anyway, None
         if previous is not None:
             counts.count_try(state, entry, previous, profile.tool)
-        entry.act, cap = given.act, profile.table.max_calls
+        entry.act = given.act
         if state.deeds:
             entry.undoes = ledger.undone_by(state, given.call, given.args, is_act=given.act is not None)
-        if self._budget and state.calls_in_turn > self._budget:
-            entry.ruling = self._over_budget(state, entry)
-        elif (
-            cap
-            and state.capped_calls.get(turn.cap_of(entry), 0) >= cap
-            and not (runs_anyway and ledger.has(state, entry))
-        ):
-            entry.ruling = self._over_cap(state, entry, cap)
-        elif entry.act and (duplicate := ledger.judge(state, entry, is_read=not (held_back or runs_anyway))):
-            entry.ruling = self._against_duplicate(state, entry, duplicate, has_run=has_run)
-        elif (rules := profile.rules.applying_to(state, entry)) and not turn.is_allowed(state, entry):
-            recurring = state.recurring if state.scheduled else None
-            recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
-            if finding := profile.rules.weigh(state, entry, rules, recurs=recurs):
-                ran = has_run or (runs_anyway and finding.action != "stop")
-                entry.ruling = _ruling(state, entry, profile, finding, ran=ran)
-                if recurring and recurs:
-                    entry.ruling = replace(entry.ruling, turns=recurring.turns + 1)
-        if cap and (not entry.objected or runs_anyway):
-            state.capped_calls[turn.cap_of(entry)] = state.capped_calls.get(turn.cap_of(entry), 0) + 1
+        if ruling := self._objection(state, entry, profile, has_run=has_run, held_back=held_back):
+            entry.ruling = _in_incident(state, entry, ruling if held_back else messages.with_last_warning(ruling))
+        if profile.table.max_calls and (runs_anyway or not entry.objected):
+            limits.count_against_cap(state, entry)
         return entry
+
+    def _objection(
+        self, state: State, entry: Entry, profile: Profile, *, has_run: bool, held_back: bool
+    ) -> Ruling | None:
+        """The user's limits come first, then duplicate acts, then loops."""
+        may_stop, limit = self._may_stop, None
+        if self._has_budget or profile.table.max_calls:
+            limit = limits.over_budget(state, entry, self.settings.budget, may_stop=may_stop)
+            limit = limit or limits.over_cap(state, entry, profile.table.max_calls, may_stop=may_stop)
+        if entry.act is None:
+            return limit or _against_loop(state, entry, profile, has_run=has_run)
+        if limit and entry.refusable:  # Otherwise it would let a duplicate run.
+            return limit
+        duplicate = ledger.objection(state, entry, has_run=has_run, held_back=held_back, may_stop=may_stop)
+        if duplicate or limit or ledger.has(state, entry):  # A second that was promised is no loop.
+            return duplicate or limit
+        return _against_loop(state, entry, profile, has_run=has_run)
 
     def _take_answer(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> list[Rule]:
         """Give the entry its answer, and return the rules that now apply to it."""
@@ -222,55 +221,10 @@ class Referee:
             entry.answer = facts_of(Answer, answer)
         return [] if was_made or (rules and turn.is_allowed(state, entry)) else rules
 
-    def _budget_advice(self, state: State) -> Ruling | None:
-        """It comes once, a tenth before the limit, but no fewer than 2 calls before it and no more than 10."""
-        used, limit = state.calls_in_turn, self._budget or 0
-        if state.advised_of_budget or used < limit - min(max(limit // 10, 2), 10):
-            return None
-        state.advised_of_budget = True
-        return Ruling("advise", "budget", used, messages.BUDGET_NEAR.format(used=used, limit=limit), messages.FINISH)
-
-    def _over_budget(self, state: State, entry: Entry) -> Ruling:
-        told = any(
-            other.objected and other.ruling and other.ruling.rule == "budget" for other in turn.known_to(state, entry)
-        )
-        stops = told and self.settings.mode != "refuse-only"
-        reason = messages.BUDGET_SPENT.format(limit=self._budget)
-        outlook = "" if stops else "No more calls will run in it. Tell the user what is done and what is left."
-        incident = _incident(state, entry, "budget")
-        return Ruling("stop" if stops else "refuse", "budget", state.calls_in_turn, reason, outlook, incident)
-
-    def _over_cap(self, state: State, entry: Entry, cap: int) -> Ruling:
-        """Other tools go on, so only a model that tries nothing else is stopped."""
-        tries = takewhile(lambda other: other.ruling and other.ruling.rule == "max_calls", turn.known_to(state, entry))
-        stops = (
-            len({other.step for other in tries}) + 1 >= _STOP_AT_CAPPED_STEPS and self.settings.mode != "refuse-only"
-        )
-        reason, outlook = messages.CAP_REACHED.format(tool=entry.tool, limit=cap), messages.USE_OTHER_TOOLS
-        incident = _incident(state, entry, "max_calls")
-        return Ruling("stop" if stops else "refuse", "max_calls", cap + 1, reason, "" if stops else outlook, incident)
-
-    def _against_duplicate(
-        self, state: State, entry: Entry, found: ledger.Duplicate, *, has_run: bool
-    ) -> Ruling | None:
-        may_stop = self.settings.mode != "refuse-only"
-        if has_run:  # All that is left is to say so, and to end the turn if that is not heeded.
-            found = found._replace(
-                action="stop" if found.made > 1 and may_stop and found.action != "allow" else found.action
-            )
-        if found.action == "allow":
-            return None
-        # Ending the turn is the only way to keep a call that cannot be refused from running.
-        stops = (found.action == "stop" and may_stop) or not (entry.refusable or has_run)
-        action: Literal["stop", "refuse"] = "stop" if stops else "refuse"
-        reason, outlook = messages.of_duplicate(found._replace(action=action), entry.tool, ran=has_run)
-        incident = _incident(state, entry, DUPLICATE_ACT)
-        return Ruling(action, DUPLICATE_ACT, max(found.made, 1) + 1, reason, outlook, incident, receipt=found.receipt)
-
     def _note_objection(self, state: State, entry: Entry, given: Prepared | None = None) -> None:
         assert entry.ruling is not None
         ruling = entry.ruling
-        is_users_limit = ruling.rule in _LIMITS or (ruling.rule == DUPLICATE_ACT and entry.act and entry.act.once)
+        is_users_limit = ruling.rule in limits.RULES or (ruling.rule == DUPLICATE_ACT and entry.act and entry.act.once)
         if ruling.incident and not is_users_limit:  # Allowing that call would not let it run.
             turn.note_loop(state, entry, ruling.incident)
         state.observed |= self._observing
@@ -293,7 +247,7 @@ class Referee:
             return Verdict("allow", entry.id)
         args = messages.NOT_KEPT if given is None else quoted(given.args)
         wording = self.settings.messages
-        quotes = ruling.rule not in _LIMITS and (entry.refused or wording.advice or wording.stop)
+        quotes = ruling.rule not in limits.RULES and (entry.refused or wording.advice or wording.stop)
         answer = entry.answer.excerpt if entry.answer and quotes else None
         if ruling.rule == DUPLICATE_ACT and quotes:
             answer = ruling.receipt
@@ -317,21 +271,39 @@ class Referee:
         return notice
 
 
+def _against_loop(state: State, entry: Entry, profile: Profile, *, has_run: bool) -> Ruling | None:
+    rules = profile.rules.applying_to(state, entry)
+    if not rules or turn.is_allowed(state, entry):
+        return None
+    recurring = state.recurring if state.scheduled else None
+    recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
+    finding = profile.rules.weigh(state, entry, rules, recurs=recurs)
+    if finding is None:
+        return None
+    ran = has_run or not (entry.refusable or finding.action == "stop")
+    rule, tries_to_a_stop = finding.rule, 2 if finding.rule.guess else 1  # A guess is probed first.
+    is_last = rule.stop_at is not None and (recurs or finding.case.count.tries + tries_to_a_stop >= rule.stop_at)
+    return replace(
+        _ruling(state, entry, profile, finding, ran=ran),
+        turns=recurring.turns + 1 if recurring and recurs else 1,
+        is_last=is_last and finding.action == "refuse" and not ran,
+    )
+
+
 def _ruling(state: State, entry: Entry, profile: Profile, finding: Finding, *, ran: bool) -> Ruling:
-    rule = finding.rule.name
     reason = messages.reason_of(state, entry, finding, ran=ran, has_noise=bool(profile.noise))
     outlook = messages.outlook_of(finding, ran=ran, refusable=entry.refusable)
-    return Ruling(finding.action, rule, finding.case.count.tries, reason, outlook, _incident(state, entry, rule))
+    return Ruling(finding.action, finding.rule.name, finding.case.count.tries, reason, outlook)
 
 
-def _incident(state: State, entry: Entry, rule: str) -> str:
-    """One id for the rulings that follow closely on each other."""
+def _in_incident(state: State, entry: Entry, ruling: Ruling) -> Ruling:
+    """Rulings that follow closely on each other share one id."""
     recent = islice(turn.before(state, entry), turn.REACH)
-    near = (other for other in recent if other.ruling and other.ruling.rule == rule)
+    near = (other for other in recent if other.ruling and other.ruling.rule == ruling.rule)
     for other in (turn.last_try(state, entry), *near):
         if other and other.ruling and other.ruling.incident:
-            return other.ruling.incident
-    return f"{state.calls}-{entry.call.key:x}"
+            return replace(ruling, incident=other.ruling.incident)
+    return replace(ruling, incident=f"{state.calls}-{entry.call.key:x}")
 
 
 def _is_another_call(state: State, entry: Entry, given: Prepared, step: str | None) -> bool:

@@ -82,6 +82,8 @@ class Ruling(Struct, frozen=True, omit_defaults=True, gc=False):
     turns: int = 1
     receipt: str | None = None
     """For a duplicate act, what to quote."""
+    is_last: bool = False
+    """It is the last refusal before a stop."""
 
 
 class Deed(Struct, omit_defaults=True, gc=False):
@@ -164,6 +166,8 @@ class State(Struct, omit_defaults=True, dict=True):
     turn_id: str | None = None
     calls_in_turn: int = 0
     tokens_in_turn: int = 0
+    last_tokens: int = 0
+    """Of the latest response."""
     deeds: dict[int, Deed] = field(default_factory=dict)
     """By the key of the act, oldest first."""
     capped_calls: dict[str, int] = field(default_factory=dict)

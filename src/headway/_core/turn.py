@@ -35,7 +35,7 @@ def start_turn(state: State, turn_id: str | None, by: str | None = None) -> None
     state.resumed = loop[-1].call.key if loop and by == "person" else None
     state.turn_id, state.scheduled, state.calls_in_turn = turn_id, by == "schedule", 0
     state.advised_of_budget, state.notes = False, {}
-    state.tokens_in_turn, state.deeds, state.capped_calls = 0, {}, {}
+    state.tokens_in_turn, state.last_tokens, state.deeds, state.capped_calls = 0, 0, {}, {}
     state.family = state.family and Family(state.family.count)
     forget_calls(state)
 
@@ -70,6 +70,7 @@ def waited(state: State, seconds: float) -> None:
 
 def spent(state: State, tokens: int) -> None:
     state.tokens_in_turn += tokens
+    state.last_tokens = tokens
 
 
 def end_step(state: State) -> None:
