@@ -186,7 +186,13 @@ class TestAnthropic:
             [
                 user(),
                 assistant({"type": "thinking", "thinking": "hm"}, use("a"), use("b", n=1), usage=usage),
-                user([result("b", "no", is_error=True), result("a", [cached]), {"type": "text", "text": "a reminder"}]),
+                user(
+                    [
+                        result("b", "no", is_error=True),
+                        result("a", [cached]),
+                        {"type": "text", "text": "<system-reminder>\nA reminder."},
+                    ]
+                ),
                 user([{"type": "text", "text": "next"}]),
             ]
         )

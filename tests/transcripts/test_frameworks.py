@@ -134,6 +134,7 @@ class TestBedrock:
         store.create_agent("s", types.SessionAgent("main", {}, {}))
         for number, message in enumerate(CONVERSE * 4):
             usage = {"metadata": {"usage": {"totalTokens": number}}}
+            message = message | {"content": [{"text": "go on " * (number + 1)}]} if number % 3 == 0 else message
             store.create_message("s", "main", types.SessionMessage(message | usage, number))
         (file,) = files_under([tmp_path])
         (run,), problems = read(file)

@@ -72,7 +72,7 @@ def count_unanswered(calls: list[RecordedCall]) -> int:
 
 def tokens_of(calls: list[RecordedCall]) -> list[float] | None:
     """Each call's equal share of its response's tokens, or None if the transcript records no usage."""
-    used = [call.response and call.response.tokens for call in calls]
+    used = [call.response.tokens if call.response else None for call in calls]
     sharing = Counter(id(call.response) for call in calls)
     shares = [(tokens or 0) / sharing[id(call.response)] for call, tokens in zip(calls, used, strict=True)]
     return shares if any(tokens is not None for tokens in used) else None

@@ -46,7 +46,8 @@ class _Agent:
 
     def _add_message(self, message: Row) -> None:
         if not total(message.get("chunkIndex")):  # A response may be written in several.
-            self.timeline.start_step(self.timeline.start_response(self._tokens).tokens)
+            self.timeline.start_response(self._tokens)
+            self.timeline.start_step()
             self._tokens = None
         self.timeline.say(words_in(message.get("content")), words_in(message.get("reasoningText")))
         for request in objects(message.get("toolRequests"), "toolRequests"):
