@@ -26,7 +26,7 @@ class Says:
     """After this many events, wait for `Provider.go_on`."""
     break_after: int | None = None
     raw: tuple | None = None
-    """A status, headers and a body, to send as they are."""
+    """A status, headers and a body, to send as they are. A body that is a list is sent a piece at a time."""
 
 
 @dataclass
@@ -104,6 +104,13 @@ class Provider:
         seen.has_tools = bool(body.get("tools")) and body.get("tool_choice") not in ("none", {"type": "none"})
         says = next(self._steps) if seen.has_tools else self._toolless
         says = Says(says) if isinstance(says, str) else says
+        if says.raw and isinstance(says.raw[2], list):
+            response = web.StreamResponse(headers=says.raw[1])
+            await response.prepare(request)
+            for piece in says.raw[2]:
+                await response.write(piece)
+                await asyncio.sleep(0.001)
+            return response
         if says.raw:
             return web.Response(status=says.raw[0], headers=says.raw[1], body=says.raw[2])
         whole = api.whole(says, body)

@@ -47,6 +47,7 @@ class Chat:
                 waiting.append(call["id"])
         require(not waiting, f"calls with no result: {waiting}")
         require(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
+        require(body.get("tools") or not results or body["model"] != "mistral", "a history of calls needs tools")
         return results
 
     def whole(self, says, body):

@@ -110,7 +110,7 @@ def test_text_is_cut_and_the_model_hung_up_on(provider, litellm, kind):
 def test_a_history_that_the_provider_holds(provider, litellm, stream):
     provider.play(*LOOP)
     agent = agent_of(ChainedAgent, litellm, stream=stream)
-    assert (ENDED in agent.turn(), len(agent.ran)) == (True, 5)
+    assert (ENDED in agent.turn(), len(agent.ran)) == (True, 4)
     provider.play()
     assert agent.turn() == "Done."
 

@@ -45,7 +45,7 @@ class TestEveryApi:
         agent = kind(proxy.url, stream=stream)
         answer = agent.turn()
         assert ENDED in answer and "read" in answer
-        assert len(agent.ran) == (5 if kind is ChainedAgent else 4)
+        assert len(agent.ran) == 4
         assert advised(provider.asked[-1]) == [False, True, True, True]
         assert not [result for result in provider.asked[-1].results if "did not run" in result]
         assert "100" in agent.last.usage.model_dump_json()
@@ -214,16 +214,6 @@ class TestText:
         assert (agent.turn().startswith(ENDED), agent.ran, len(provider.seen)) == (True, [], 1)
         agent.url = provider.url
         assert agent.turn() == "Done."
-
-    @each_with_history
-    def test_a_whole_response_is_trimmed(self, provider, proxy, kind):
-        provider.play(CHANT)
-        answer = kind(proxy.url, stream=False).turn()
-        assert answer.startswith(CHANT[:200]) and ENDED in answer and len(answer) < 4000
-
-    def test_a_whole_response_that_came_to_an_answer_keeps_it(self, provider, proxy):
-        provider.play(Says("It is a uuid.", thinking=CHANT))
-        assert ChatAgent(proxy.url, stream=False).turn() == "It is a uuid."
 
     def test_a_response_that_the_provider_is_to_keep_is_not_cut(self, provider, proxy):
         provider.play(CHANT)

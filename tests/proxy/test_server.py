@@ -108,11 +108,52 @@ def test_other_paths_pass(provider, proxy, method, path):
     assert provider.seen[0].data == (body or b"")
 
 
-def test_an_upstream_with_a_path(provider, own_proxy):
-    proxy = own_proxy(upstream=f"{provider.url}/api/v1/")
-    for path in ("/models", "/api/v1/models"):
+@pytest.mark.parametrize(
+    ("prefix", "sent"),
+    [("/api/v1/", "/api/v1"), ("/v1beta/openai", "/v1beta/openai"), ("/openai", "/openai/v1"), ("/v1", "/v1")],
+)
+def test_an_upstream_with_a_path(provider, own_proxy, prefix, sent):
+    proxy = own_proxy(upstream=provider.url + prefix)
+    for path in ("/v1/models", f"{sent}/models"):
         with sending(proxy, path, method="GET") as response:
-            assert response.read() == b"no GET /api/v1/models"
+            assert response.read().decode() == f"no GET {sent}/models"
+    assert f"OPENAI_BASE_URL={proxy.url}/v1 " in proxy.log
+
+
+@pytest.mark.parametrize(
+    ("headers", "unnamed", "named"),
+    [
+        ({"Host": "evil.example"}, 403, 403),
+        ({"Host": "127.0.0.1.evil.example:80"}, 403, 403),
+        ({"Origin": "https://evil.example"}, 403, 403),
+        ({"Origin": "null"}, 403, 403),
+        ({"Host": "Models.example:8787"}, 403, 200),
+        ({"Origin": "https://app.example"}, 403, 200),
+        ({"Host": "[::1]:8787", "Origin": "http://localhost:3000"}, 200, 200),
+    ],
+)
+def test_a_web_page_cannot_reach_the_model_unless_it_is_named(provider, proxies, headers, unnamed, named):
+    options = ("--allow-host", "models.example", "--allow-origin", "https://app.example/")
+    for proxy, status in ((proxies(), unnamed), (proxies(*options), named)):
+        with sending(proxy, CHAT, body_for(), headers) as response:
+            assert response.status == status
+    assert len(provider.seen) == [unnamed, named].count(200)
+
+
+def test_a_small_body_that_would_parse_into_gigabytes(provider, proxy):
+    body = gzip.compress(b'{"messages": [' + b"{}," * 1_500_000 + b"{}]}")
+    with sending(proxy, CHAT, body, {"Content-Encoding": "gzip"}) as response:
+        assert response.status == 413 and "2,000,000" in json.load(response)["error"]["message"]
+    assert not provider.seen
+
+
+def test_of_thousands_of_parallel_results_only_the_latest_are_replayed(provider, proxy):
+    ids, function = [f"call{n}" for n in range(1000)], {"name": "read", "arguments": "{}"}
+    step = [{"role": "assistant", "tool_calls": [{"id": id, "function": function} for id in ids]}]
+    step += [{"role": "tool", "tool_call_id": id, "content": "no"} for id in ids]
+    with sending(proxy, CHAT, body_for(messages=ASKING + step * 2), {"x-api-key": "thousands"}) as response:
+        assert response.status == 200
+    assert not [result for result in provider.seen[0].results[:-200] if "[headway]" in result]
 
 
 def test_a_websocket_passes_unless_it_is_for_a_guarded_api(provider, proxy):

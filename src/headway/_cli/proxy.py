@@ -10,6 +10,12 @@ def proxy(
     upstream: Annotated[str, typer.Option(metavar="URL", help="The model server. Each request's path goes to it.")],
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8787,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Answer to this name too. It may be repeated.")
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="URL", help="Let pages from this origin call it. It may be repeated.")
+    ] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A headway.toml.")] = None,
     store: Annotated[
         str | None,
@@ -37,7 +43,8 @@ def proxy(
 
     try:
         try:
-            from headway._proxy.server import Proxy, upstream_url
+            from headway._proxy.server import Proxy
+            from headway._proxy.upstream import upstream_url
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError(f"the proxy needs {error.name}; install Headway's `proxy` extra") from None
         url = upstream_url(upstream)
@@ -47,9 +54,11 @@ def proxy(
 
         def ready(address: str) -> None:
             typer.echo(f"headway: listening on {address}, in front of {url.origin()}", err=True)
+            typer.echo(f"headway: use OPENAI_BASE_URL={address}/v1 or ANTHROPIC_BASE_URL={address}", err=True)
 
+        server = Proxy(gateway, url, max_body_mb * 2**20, allow_host or (), allow_origin or ())
         try:
-            asyncio.run(Proxy(gateway, url, max_body_mb * 2**20).serve(host or "127.0.0.1", port, drain_seconds, ready))
+            asyncio.run(server.serve(host or "127.0.0.1", port, drain_seconds, ready))
         finally:
             gateway.close()
     except (ValueError, OSError, ModuleNotFoundError) as error:

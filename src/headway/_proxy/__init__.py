@@ -1,5 +1,5 @@
 """The guard on the path between an agent and its model.
 
-`gateway`, `exchange` and `relay` decide what happens to a request and its response, and know no server. `server`
-puts them behind aiohttp, and `frameworks.litellm` inside LiteLLM.
+`exchange` and `relay` decide what happens to a request and its response, and know no server and no API. `guarded`
+puts them on HTTP behind `server`, and `frameworks.litellm` puts them inside LiteLLM.
 """

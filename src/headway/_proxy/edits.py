@@ -8,13 +8,14 @@ history invalid when it is lost or left as it is.
 from collections import Counter
 from typing import Final
 
-from msgspec import Struct, json
+from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
 from headway._core.canonical import text_bytes
-from headway._wire.fields import decoded, text_of
+from headway._wire.fields import Row, decoded, text_of
+from headway._wire.history import Result, Step
 from headway._wire.reply import Block
-from headway._wire.request import NAMING, Call, Result, Step, plain_id
+from headway._wire.request import Call, Request, naming_in
 
 REFUSED: Final = "headway_refused"
 _MOST_EDITS: Final = 500
@@ -25,11 +26,11 @@ class Notes(Struct, omit_defaults=True):
 
     version: int
     advice: dict[str, str] = {}
-    """By `_place`."""
+    """By `place_of`. Notes from the first release have the result's id, its count and its digest instead."""
     refusals: dict[str, str] = {}
     """By call id, for clients whose history does not keep the renamed call."""
     conversation: str | None = None
-    """Where a request names only the response before it, this leads back to the guard's state."""
+    """Leads from a response back to the guard's state, where the client names no conversation."""
 
     def trim(self) -> None:
         for edits in (self.advice, self.refusals):
@@ -37,61 +38,50 @@ class Notes(Struct, omit_defaults=True):
                 del edits[key]
 
 
+def plain_id(id: str) -> str:
+    """For comparing. Some clients, OpenClaw among them, send a call's id back without its punctuation."""
+    return id.replace("_", "").replace("-", "")
+
+
+def place_of(steps: list[Step], at: int, nth: int) -> str:
+    """A result is known by all that led to it. Advice that was true there is true of any history that has it."""
+    return f"{steps[at].digest}.{at}.{nth}"
+
+
 def rename(block: Block, call: Call, refusal: str) -> None:
-    assert call.named is not None
-    was = {key: call.named.pop(key) for key in NAMING if key in call.named}
-    call.named["name"] = REFUSED
-    block.replace_unsent(json.encode({"reason": refusal, "call": plain_id(call.id), "was": was}).decode())
+    block.renamed = REFUSED, {"reason": refusal, "call": plain_id(call.id), "was": call.naming}
 
 
-def note_advice(notes: Notes, steps: list[Step], result: Result, advice: str) -> None:
-    same_id = (each for step in steps for each in step.results if each.id == result.id)
-    notes.advice[_place(result, next(n for n, each in enumerate(same_id, 1) if each is result))] = advice
-
-
-def refusal_in(call: Call) -> tuple[str, dict[str, object]] | None:
+def refusal_in(call: Call) -> tuple[str, Row] | None:
     """A renamed call's refusal and its own fields. A model that copies such a call cannot know the id to put in it."""
     carried = decoded(call.args) if call.tool == REFUSED else None
     if isinstance(carried, dict) and carried.get("call") == plain_id(call.id) and isinstance(carried.get("was"), dict):
-        return text_of(carried.get("reason")), {key: carried["was"][key] for key in NAMING if key in carried["was"]}
+        return text_of(carried.get("reason")), naming_in(carried["was"])
     return None
 
 
-def apply(notes: Notes, steps: list[Step], block_type: str) -> bool:
+def apply(notes: Notes, steps: list[Step], request: Request) -> bool:
     """Edit the request that the steps point into, and say whether it changed."""
-    if not (notes.advice or notes.refusals or any(call.tool == REFUSED for step in steps for call in step.calls)):
-        return False
     edited = False
-    advised = {place.rsplit(" ", 2)[0] for place in notes.advice}
+    advised_ids = {place.rsplit(" ", 2)[0] for place in notes.advice}
     seen: Counter[str] = Counter()
-    for step in steps:
-        carried = {}
-        for call in step.calls:
-            if call.tool == REFUSED and call.named is not None and (found := refusal_in(call)):
-                carried[call.id] = found[0]
-                call.named.update(found[1])
-        for result in step.results:
-            advice = None
-            if result.id in advised:
+    for at, step in enumerate(steps):
+        for nth, result in enumerate(step.results):
+            advice = notes.advice.get(place_of(steps, at, nth))
+            if result.id in advised_ids:
                 seen[result.id] += 1
-                advice = notes.advice.get(_place(result, seen[result.id]))
-            if refusal := carried.get(result.id) or (_stored_refusal(notes, step, result) if notes.refusals else None):
-                result.holder[result.key], edited = refusal, True
-            elif advice:
-                result.add(advice, block_type)
-                edited = True
+                advice = notes.advice.get(f"{result.id} {seen[result.id]} {xxh3_64_hexdigest(text_bytes(result.text))}")
+            if refusal := _restore(notes, step, result):
+                request.replace_result(result.source, refusal)
+            edited |= bool(refusal or (advice and request.advise(result.source, advice)))
     return edited
 
 
-def _stored_refusal(notes: Notes, step: Step, result: Result) -> str | None:
-    """Some servers reuse ids, so the id alone does not show that this is the call that was renamed."""
-    refusal = notes.refusals.get(plain_id(result.id))
-    if refusal is None:
-        return None
-    call = next((call for call in step.calls if call.id == result.id), None)
-    return refusal if call is None or REFUSED in text_of(call.args) else None
-
-
-def _place(result: Result, nth: int) -> str:
-    """The nth result with its id, and its text, for the same reason."""
-    return f"{result.id} {nth} {xxh3_64_hexdigest(text_bytes(text_of(result.content)))}"
+def _restore(notes: Notes, step: Step, result: Result) -> str | None:
+    """Give a renamed call its own name back. Ids are reused, so the id alone does not show that this is one."""
+    call = None if result.call is None else step.calls[result.call]
+    if call and (carried := refusal_in(call)):
+        call.source.update(carried[1])
+        return carried[0]
+    refusal = notes.refusals.get(plain_id(result.id)) if notes.refusals else None
+    return refusal if refusal and (call is None or REFUSED in text_of(call.args)) else None

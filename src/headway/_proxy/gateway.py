@@ -14,7 +14,7 @@ from headway._proxy.edits import Notes
 from headway._stores.notes import open_notes
 
 When = Literal["auto", "always", "never"]
-_NOTES_VERSION: Final = 1
+NOTES_VERSION: Final = 1
 
 
 class Gateway:
@@ -48,16 +48,16 @@ class Gateway:
     async def load(self, key: str | None) -> Notes:
         """Empty notes if they are lost, or were written by a newer version."""
         try:
-            if key and (data := await self._notes.get(f"proxy/{_NOTES_VERSION}/{key}")):
+            if key and (data := await self._notes.get(f"proxy/{NOTES_VERSION}/{key}")):
                 return json.decode(data, type=Notes)
         except Exception as error:
             self.fault("the proxy's notes", error)
-        return Notes(_NOTES_VERSION)
+        return Notes(NOTES_VERSION)
 
     async def save(self, key: str, notes: Notes) -> None:
         notes.trim()
         try:
-            await self._notes.put(f"proxy/{_NOTES_VERSION}/{key}", json.encode(notes))
+            await self._notes.put(f"proxy/{NOTES_VERSION}/{key}", json.encode(notes))
         except Exception as error:
             self.fault("the proxy's notes", error)
 

@@ -1,190 +1,204 @@
-"""Where a request stands in its conversation, and what the guard has yet to be told of that history."""
+"""Brings the guard's state into line with a request's history.
+
+The history is the truth, and stored state only saves replaying it. So each response leaves a `Head` on its
+conversation, which says what the next request must look like. One that does takes the conversation over, and reports
+just its last step. Any other has its turn replayed. Nothing rests on call ids but where the provider holds the history.
+"""
 
 from typing import Final
 
-from msgspec import Struct, json
-from xxhash import xxh3_128_hexdigest
+from msgspec import Struct
 
-from headway._core.canonical import canonical
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation, Guard
-from headway._proxy.clients import Client, brings_event, prompt_in
-from headway._proxy.edits import REFUSED, refusal_in
-from headway._wire.fields import attachments_in, decoded, new_id, text_of, words_in
-from headway._wire.request import Call, Result, Step, plain_id
+from headway._proxy.clients import Client
+from headway._proxy.edits import REFUSED, place_of, plain_id, refusal_in
+from headway._wire.fields import decoded, first_of, new_id, text_of
+from headway._wire.history import Step, digest
+from headway._wire.request import Call
 
-_STEPS_TO_CATCH_UP: Final = 8
-"""Of a turn that the store does not know. Enough to find a plain loop, and few enough to cost little."""
-
-
-class Marks(Struct, omit_defaults=True):
-    """Stored as the turn's id, so that every proxy sees them and they end with the turn."""
-
-    name: str
-    stronger: bool = False
-    summed_up: bool = False
-    replied: str = ""
-    """The latest step with no call that the guard was told of. A retry must not count it again."""
+MOST_REPLAYED: Final = 200
+"""Calls and replies. It is more than any rule but a budget counts, and leaving out the oldest only adds patience."""
 
 
-def digest(*parts: object) -> str:
-    return xxh3_128_hexdigest(canonical(parts))
+class Made(Struct, frozen=True):
+    """A call that the client was given."""
+
+    id: str
+    digest: str
+    checked_as: str | None
+    """The guard's id for it. None for a wait, which is not checked."""
 
 
-def ids_of(step: Step) -> list[str]:
-    return sorted(plain_id(each.id) for each in step.calls or step.results)
+class Head(Struct, frozen=True):
+    holder: str = ""
+    """Set while a request is being answered, so that no other follows on from here."""
+    turn: str = ""
+    length: int = 0
+    place: str = ""
+    """These three are of the history that was last answered, and the rest are of the answer."""
+    calls: tuple[Made, ...] = ()
+    said: str = ""
+    response: str = ""
 
 
 class Turn:
-    def __init__(self, guard: Guard, client: Client, steps: list[Step], previous: str | None) -> None:
-        """`previous` is the response that the provider is to go on from, in which case the steps are only the last."""
-        self._guard, self._client, self.steps, self._previous = guard, client, steps, previous
-        prompts = ((at, prompt_in(steps[at])) for at in reversed(range(len(steps))) if steps[at].messages)
-        self._start, self._prompt = next((each for each in prompts if each[1]), (0, None))
-        self._is_new = self._prompt is not None and self._start == len(steps) - 1
-        self.marks = Marks(client.turn or (digest(self._prompt) if self._prompt else ""))
-        self.step = self._label(len(steps))
-        """Names the response that is asked for. A retry has the same."""
-        self.advice: list[tuple[Result, str]] = []
-        self.id: str | None = None
-        self.chat = self._conversation(new_id("unnamed-"))
+    def __init__(self, guard: Guard, client: Client, steps: list[Step], *, is_partial: bool) -> None:
+        """With `is_partial` the provider holds some of the history, so it cannot be replayed in full."""
+        self._guard, self._client, self.steps, self._is_partial = guard, client, steps, is_partial
+        self._start = next((at for at in reversed(range(len(steps))) if steps[at].prompt is not None), 0)
+        self._is_named = client.conversation is not None
+        self._declared = client.turn if self._is_named else None
+        prompt = steps[self._start].prompt
+        self._name = self._declared or ("" if prompt is None else digest(prompt))
+        self._claim, self._is_begun = Head(new_id("")), False
+        self.is_new = steps[-1].prompt is not None and not self._declared
+        self.step = self._claim.holder
+        """Names the response that is asked for."""
+        self.status = Status()
+        """As the request found the turn."""
+        self.advice: dict[str, str] = {}
+        """For the last step's results, by their places."""
+        self._open(client.conversation)
 
-    async def report(self, linked: str | None) -> Verdict | None:
-        """Find the conversation, tell the guard what has happened since the last request, and give any stop."""
-        self.id = self._conversation_id(linked)
-        if self.id is None:
+    @property
+    def link(self) -> str | None:
+        """Names the response that this request answers, by all that led to it."""
+        if len(self.steps) < 2 or self.is_new:
             return None
-        self.chat = self._conversation(self.id)
-        if self._is_new and not self._client.turn:
+        return digest(self.steps[-2].place, list(map(_digest_of, self.steps[-1].calls)) or _tail(self.steps[-1].text))
+
+    async def report(self, linked: str | None, previous: str | None) -> Verdict | None:
+        """Tell the guard what has happened since the last response, and give any stop."""
+        if linked and not self._is_named and not self.is_new:
+            self._open(linked)
+        status = await self.chat.astatus() if (self._is_named or linked) and not self.is_new else Status()
+        head, last = status.noted(Head), len(self.steps) - 1
+        follows = head is not None and self._follows(head, previous)
+        is_compacted = head is not None and not status.stopped and self._was_compacted(head)
+        if head and (follows or is_compacted) and await self.chat.anote(self._claim) == head:
+            self.status, self._is_begun = status, True
+            return await self._report(last, self.chat, head, status.stopped) if follows else None
+        self._open(self._client.conversation)
+        if head and self._declared and head.turn != self._name and not head.holder and self.steps[-1].then:
+            self._start = last  # The client says that a turn has begun, though no person spoke.
+        if self._is_named or self._start < last:
             await self.start_afresh()
-            return None
-        status = await self.chat.astatus()
-        stored = json.decode(status.turn, type=Marks) if status.turn else None
-        is_same = stored is not None and self.marks.name in ("", stored.name)
-        if stored and is_same and not self._has_gone_back(status, stored):
-            self.marks = stored
-            if self._has_seen_every_call(status):
-                return await self._go_on(status)
-        await self.start_afresh()
-        is_under_way = is_same or not (self._client.turn and self.steps[-1].messages)
-        return await self._catch_up() if is_under_way else None
+        return await self._replay(self.chat)
 
-    async def name_by(self, calls: list[Call]) -> None:
-        """A turn that has no name is known by its prompt and its first response, as many users may share a prompt."""
-        self.id = digest(self._prompt, ids_of(Step(calls=calls)))
-        self.chat = self._conversation(self.id)
-        await self.start_afresh()
+    async def hold(self) -> None:
+        """Before the response's calls are checked. Another request under the same name may have come meanwhile."""
+        if not self._is_begun:
+            await self.start_afresh()
+        elif self._is_named and (await self.chat.astatus()).noted(Head) != self._claim:
+            self._open(None)
+            await self.start_afresh()
+            await self._replay(self.chat.quietly())
 
     async def start_afresh(self) -> None:
-        await self.chat.astart_turn()  # The same prompt again has the same marks, which alone would start nothing.
-        await self.save_marks()
+        await self.chat.astart_turn()
+        await self.chat.anote(self._claim)
+        self._is_begun = True
 
-    async def save_marks(self) -> None:
-        await self.chat.astart_turn(json.encode(self.marks).decode(), by="host")
-
-    def _conversation(self, id: str) -> Conversation:
-        return self._guard.conversation(id, agent=self._client.agent, scope=self._client.scope)
-
-    def _conversation_id(self, linked: str | None) -> str | None:
-        if self._client.conversation or self._is_new:
-            return self._client.conversation
-        if self._previous:
-            return linked or digest(self._previous)
-        for first in self.steps[self._start + 1 :]:
-            return digest(self._prompt, ids_of(first) or words_in(first.content))
-        return None
-
-    def _label(self, length: int) -> str:
-        return f"{length} {digest(ids_of(self.steps[length - 1]), self._previous)}"
-
-    def _has_gone_back(self, status: Status, stored: Marks) -> bool:
-        """A person has rewound, or the same job runs again. Compaction is no such case, and leaves no prompt."""
-        if self._client.turn or self._previous or self._prompt is None:
-            return False
-        return any(int(label.partition(" ")[0]) > len(self.steps) for label in (status.step, stored.replied) if label)
-
-    def _has_seen_every_call(self, status: Status) -> bool:
-        """Not if some steps went by another way. An unseen edit could lead to a wrong refusal."""
-        if status.step in (None, self.step) or self._previous:
-            return True
-        if status.stopped or self._guard.policy.mode == "observe":  # The guard counts no steps after a stop.
-            return True
-        for at in range(len(self.steps) - 1, self._start, -1):
-            if status.step == self._label(at):
-                return True
-            if not all(map(self._client.is_wait, self.steps[at].calls)):
-                return False
-        return True
-
-    async def _go_on(self, status: Status) -> Verdict | None:
-        last, stop = self.steps[-1], status.stopped
-        if status.step == self.step:  # A retry: the client never ran the calls of the first try.
-            for call_id in status.pending:
-                await self.chat.acancel(call_id)
-            return stop
-        was_cut = stop is not None and stop.rule == "text_repeat"
-        is_asked_again = was_cut and last.results and not any(call.tool == REFUSED for call in last.calls)
-        stop = await self._record(len(self.steps) - 1, status) or stop
-        if is_asked_again or brings_event(last):
-            await self.chat.astart_turn(by="event")
+    async def release(self, calls: list[tuple[Call, str | None]], text: str, response: str) -> str | None:
+        """Note the response as the client gets it, and give the next request's `link`. None if nothing is stored."""
+        if not self._is_begun:
             return None
-        return stop
+        made = tuple(Made(plain_id(call.id), _digest_of(call), checked_as) for call, checked_as in calls)
+        length, said = len(self.steps), "" if made else _tail(text)
+        await self.chat.anote(Head("", self._name, length, self._place(length - 1), made, said, response))
+        return digest(self.steps[-1].place, [each.digest for each in made] or said)
 
-    async def _catch_up(self) -> Verdict | None:
+    def _open(self, id: str | None) -> None:
+        client, self.id = self._client, id or new_id("run-")
+        parent = self._guard.conversation(client.parent, scope=client.scope) if client.parent else None
+        self.chat = self._guard.conversation(self.id, agent=client.agent, scope=client.scope, parent=parent)
+
+    def _place(self, at: int) -> str:
+        """A host that names its conversation may clear old results, or add to them, and it is still the same one."""
+        step = self.steps[at]
+        return digest([(call.id, call.tool) for call in step.calls]) if self._is_named else step.place
+
+    def _follows(self, head: Head, previous: str | None) -> bool:
+        last = self.steps[-1]
+        if head.holder or (head.turn != self._name and (self._declared or not self._is_partial)):
+            return False
+        if self._is_partial:
+            answered = sorted(plain_id(result.id) for result in last.results)
+            return previous in (None, head.response) and answered == sorted(made.id for made in head.calls)
+        if head.length != len(self.steps) - 1 or head.place != self._place(-2) or len(head.calls) != len(last.calls):
+            return False
+        # Hosts tidy a call's arguments. In a conversation with a name, its id shows that it is the same call.
+        return head.said == ("" if last.calls else _tail(last.text)) and all(
+            made.digest == _digest_of(call) or (self._is_named and made.id and made.id == plain_id(call.id))
+            for made, call in zip(head.calls, last.calls, strict=True)
+        )
+
+    def _was_compacted(self, head: Head) -> bool:
+        """Whether the host has put a summary in place of the turn so far. That resets nothing."""
+        is_shorter = self._is_named and self._name in ("", head.turn) and len(self.steps) < head.length
+        return is_shorter and "host" in self.steps[self._start].then
+
+    async def _replay(self, chat: Conversation) -> Verdict | None:
+        """Only the last step is news to the listeners and the model."""
+        first, room = len(self.steps), MOST_REPLAYED
+        while first > self._start + 1 and room > 0:
+            first -= 1
+            room -= len(self.steps[first].results) or 1
         stop = None
-        for at in range(max(self._start + 1, len(self.steps) - _STEPS_TO_CATCH_UP), len(self.steps)):
-            if stop:  # The agent went on from there, perhaps to better things.
+        for at in range(first, len(self.steps)):
+            if stop and self.steps[at].calls:  # The agent went on from there, perhaps to better things.
                 await self.start_afresh()
-            self.advice.clear()  # The model has read the earlier results without it.
-            stop = await self._record(at, None)
+                stop = None
+            self.advice.clear()
+            is_last = at == len(self.steps) - 1
+            stop = await self._report(at, chat if is_last else chat.quietly(), None, stop, -room * (at == first))
         return stop
 
-    async def _record(self, at: int, status: Status | None) -> Verdict | None:
-        """Report one step, and give any stop. With no status, the guard has not seen its calls either."""
-        step, stop = self.steps[at], None
-        if not step.calls and not step.results:
-            return await self._record_reply(at)
-        calls = {call.id: call for call in step.calls}
-        for result in step.results:
-            verdict = await self._record_result(at, calls.get(result.id), result, status)
+    async def _report(
+        self, at: int, chat: Conversation, head: Head | None, stop: Verdict | None, skipped: int = 0
+    ) -> Verdict | None:
+        """Report one step. With no head, the guard has not seen its calls either."""
+        step = self.steps[at]
+        by_id = {made.id: made for made in head.calls} if head and self._is_partial else {}
+        for nth, result in list(enumerate(step.results))[max(skipped, 0) :]:
+            call, text = None if result.call is None else step.calls[result.call], self._client.cleaned(result.text)
+            made = by_id.get(plain_id(result.id)) or (head.calls[result.call or 0] if head and call else None)
+            verdict = None
+            if made and made.checked_as:
+                verdict = await chat.arecord(text, call_id=made.checked_as, error=result.error)
+            elif call and (seconds := self._client.seconds_waited(call, result.text)) is not None:
+                await chat.awaited(seconds)
+            elif call and REFUSED not in call.tool + text_of(call.args):
+                verdict = await chat.arecord(
+                    text, call_id=f"{at}.{nth}", error=result.error, tool=call.tool, args=call.args, step=at
+                )
+            elif call and (carried := refusal_in(call)):
+                tool, args = text_of(carried[1].get("name")), first_of(carried[1], "arguments", "input")
+                verdict = await chat.quietly().acheck(tool, args, call_id=f"{at}.{nth}", step=at)
+                await chat.acancel(verdict.call_id)  # If it is allowed this time, it still did not run.
+            else:
+                chat.missed()
             if verdict and verdict.action == "stop":
                 stop = verdict
-            elif verdict and verdict.message:
-                self.advice.append((result, verdict.message))
+            elif verdict and verdict.action == "allow" and verdict.message:
+                self.advice[place_of(self.steps, at, nth)] = verdict.message
+        if head is None and len(step.results) < len(step.calls):
+            chat.missed()
+        if not (step.calls or step.results or (self._is_partial and not step.text)):
+            response = chat.response(finished=True)  # A reply is judged only now that the host has asked for more.
+            await response.afeed(step.text)
+            stop = verdict if (verdict := await response.aend()).action == "stop" else stop
+        if "event" in step.then:
+            await chat.astart_turn(by="event")
+            return None
         return stop
 
-    async def _record_reply(self, at: int) -> Verdict | None:
-        """A reply with no call is judged only now that the host has asked for more."""
-        label = self._label(at + 1)
-        if self.steps[at].content is None and (self._previous or self._client.refers_to_items):
-            return None  # Only the provider has its text.
-        if self.marks.replied == label:
-            return None
-        self.marks.replied = label
-        await self.save_marks()
-        response = self.chat.response()
-        await response.afeed(words_in(self.steps[at].content))
-        verdict = await response.aend()
-        return verdict if verdict.action == "stop" else None
 
-    async def _record_result(self, at: int, call: Call | None, result: Result, status: Status | None) -> Verdict | None:
-        step, chat = self.steps[at], self.chat
-        text = self._client.cleaned(result.content)
-        if result is step.results[-1]:  # Some APIs take a tool's picture only in a message after its result.
-            text += "".join(attachments_in(message.get("content")) for message in step.messages)
-        for pending in status.pending if status else ():
-            if plain_id(pending) == plain_id(result.id):
-                return await chat.arecord(text, call_id=pending, error=result.error)
-        if call is None:
-            return None
-        if (seconds := self._client.seconds_waited(call, result.content)) is not None:
-            await chat.awaited(seconds)
-        elif status is None and (refusal := refusal_in(call)):
-            was = refusal[1]
-            args = decoded(was.get("arguments", was.get("input")))
-            await chat.acheck(text_of(was.get("name")), args, call_id=call.id, step=self._label(at))
-        elif status is None or self._client.is_wait(call):
-            return await chat.arecord(
-                text, call_id=call.id, error=result.error, tool=call.tool, args=call.args, step=self._label(at)
-            )
-        return None
+def _digest_of(call: Call) -> str:
+    return digest(call.tool, decoded(call.args) or {})
+
+
+def _tail(text: str) -> str:
+    """Enough to know a reply by. Clients trim one, and take its reasoning off the front."""
+    return digest("".join(text[-400:].split())[-60:])

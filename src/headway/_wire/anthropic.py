@@ -1,11 +1,10 @@
 """Anthropic's Messages API: a recorded history, a live request, and a live reply."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Final
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Final, Self
 
-from msgspec import json
-
-from headway._wire import reply
+from headway._wire import reply, request, sse
+from headway._wire.bodies import dump
 from headway._wire.events import Event
 from headway._wire.fields import (
     Row,
@@ -13,6 +12,7 @@ from headway._wire.fields import (
     first_of,
     is_set,
     keyword,
+    label,
     new_id,
     object_at,
     text_of,
@@ -20,11 +20,12 @@ from headway._wire.fields import (
     words_in,
 )
 from headway._wire.reply import Block, Piece
-from headway._wire.request import Call, Result, Step, responding
+from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "anthropic"
-TEXT_BLOCK: Final = "text"
+FRAMING: Final = sse
+_STREAMED: Final = ("text", "partial_json", "thinking")
 _THINKING: Final = ("thinking", "redacted_thinking")
 _KINDS: Final[dict[str, reply.Kind]] = {
     "text": "text",
@@ -39,37 +40,45 @@ def recognises(message: Mapping[str, Any]) -> bool:
 
 
 def _tool_blocks(message: Mapping[str, Any]) -> list[Row]:
-    """The server's own tools have longer types, such as `server_tool_use` and `web_search_tool_result`."""
     content = message.get("content")
-    blocks = (block for block in content if isinstance(block, dict)) if isinstance(content, list) else ()
-    return [block for block in blocks if keyword(block.get("type")).endswith(("tool_use", "tool_result"))]
+    return list(filter(_is_of_a_tool, content)) if isinstance(content, list) else []
 
 
-def events_of(messages: Sequence[Row]) -> list[Event]:
-    timeline = Timeline()
-    response_id = None
+def _is_of_a_tool(block: object) -> bool:
+    """The server's own tools have longer types, such as `server_tool_use` and `web_search_tool_result`."""
+    return isinstance(block, dict) and keyword(block.get("type")).endswith(("tool_use", "tool_result"))
+
+
+def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list[Event]:
+    timeline = timeline or Timeline()
+    response_id, by_script = None, set()
     for message in messages:
-        role, blocks = keyword(message.get("role")), _tool_blocks(message)
+        role, content, blocks = keyword(message.get("role")), message.get("content"), _tool_blocks(message)
         if role == "assistant":
             # A streamed response can be logged a block at a time, under one id.
             if response_id is None or message.get("id") != response_id:
                 timeline.start_step(timeline.start_response(tokens_in(message.get("usage"))).tokens)
-            timeline.say(words_in(message.get("content")), words_in(message.get("content"), "thinking"))
+            timeline.say(words_in(content), words_in(content, "thinking"))
             response_id = message.get("id")
         for block in blocks:
             if keyword(block["type"]).endswith("tool_use"):
-                timeline.call(block.get("id"), _tool(block), block.get("input"))
+                timeline.call(block.get("id"), _tool(block), block.get("input"), block if _is_direct(block) else None)
+                by_script |= set() if _is_direct(block) else {label(block.get("id"))}
             else:
-                timeline.answer(block.get("tool_use_id"), text_of(block.get("content")), _failed(block))
+                id = label(block.get("tool_use_id"))
+                source = block if role == "user" and id not in by_script else None
+                timeline.answer(id, text_of(block.get("content")), _failed(block), source)
                 timeline.start_step()
-        if role == "user":
-            timeline.user_message(message, beside_results=bool(blocks))
+        if role == "user" and not blocks:
+            timeline.user_message(message)
+        elif role == "user" and isinstance(content, list) and len(content) > len(blocks):
+            timeline.user_message({**message, "content": [each for each in content if not _is_of_a_tool(each)]})
     return timeline.events
 
 
-def _tool(block: Row) -> object:
+def _tool(block: Row) -> str:
     group = block.get("server_name") or block.get("toolset_name")
-    return f"{group}.{block['name']}" if group else block["name"]
+    return f"{group}.{block['name']}" if group else str(block["name"])
 
 
 def _failed(block: Row) -> bool:
@@ -77,51 +86,9 @@ def _failed(block: Row) -> bool:
     return is_set(block.get("is_error")) or keyword(block.get("status")) == "failed" or server_error
 
 
-def steps_of(body: Row) -> list[Step] | None:
-    steps = [Step()]
-    for message in body["messages"]:
-        role, content = message.get("role"), message.get("content")
-        blocks = content if isinstance(content, list) else ()
-        if role == "assistant":
-            step = responding(steps)
-            step.content = content
-            step.calls += [_call_of(block) for block in blocks if _is_models_call(block)]
-        elif role == "user":
-            step, results = steps[-1], [block for block in blocks if block.get("type") == "tool_result"]
-            step.results += [
-                Result(each["tool_use_id"], each, "content", bool(each.get("is_error"))) for each in results
-            ]
-            if not results or len(results) < len(blocks):
-                step.messages.append(message)
-    return steps
-
-
-def _is_models_call(block: Row) -> bool:
+def _is_direct(block: Row) -> bool:
     """A script in the provider's sandbox can call the client's tools too. The model never sees those results."""
     return block.get("type") == "tool_use" and object_at(block, "caller").get("type", "direct") == "direct"
-
-
-def _call_of(block: Row) -> Call:
-    return Call(block["id"], str(_tool(block)), block.get("input"), block)
-
-
-def signs_thinking(body: Row) -> bool | None:
-    """Whether thinking may be bound to the messages before it. None where that is up to the model."""
-    thinking = object_at(body, "thinking")
-    if object_at(thinking, "block_binding").get("prefix_mismatch_behavior") == "drop_block":
-        return False
-    said = (message["content"] for message in body["messages"] if message.get("role") == "assistant")
-    earlier = [
-        block for content in said if isinstance(content, list) for block in content if block["type"] in _THINKING
-    ]
-    if earlier:  # Local servers leave the signature empty.
-        return any(block.get("signature") or block.get("data") for block in earlier)
-    return thinking.get("type") != "disabled" if thinking else None
-
-
-def leans_on_provider(body: Row) -> bool:
-    last: Row = next((message for message in reversed(body["messages"]) if message.get("role") == "assistant"), {})
-    return isinstance(last.get("content"), list) and _awaits_server(last["content"])
 
 
 def _awaits_server(blocks: list[Row]) -> bool:
@@ -130,100 +97,133 @@ def _awaits_server(blocks: list[Row]) -> bool:
     return bool(asked - {block.get("tool_use_id") for block in blocks})
 
 
-def without_tools(body: Row, note: str) -> Row:
-    """The tools stay defined, as they are part of the cached prefix."""
-    choice = {"tool_choice": {"type": "none"}} if body.get("tools") else {}
-    return body | choice | {"messages": [*body["messages"], {"role": "user", "content": note}]}
+def serves(path: str) -> bool:
+    return path == "/messages" or path.endswith("/v1/messages")
+
+
+class Request(request.Request):
+    def __init__(self, path: str, body: Row) -> None:
+        super().__init__(path, body)
+        replies = (message["content"] for message in body["messages"] if message.get("role") == "assistant")
+        said = [content if isinstance(content, list) else [] for content in replies]
+        thinking = object_at(body, "thinking")
+        if object_at(thinking, "block_binding").get("prefix_mismatch_behavior") == "drop_block":
+            self.signed = False
+        elif earlier := [block for content in said for block in content if block["type"] in _THINKING]:
+            self.signed = any(block.get("signature") or block.get("data") for block in earlier)  # Local ones have none.
+        else:
+            self.signed = thinking.get("type") != "disabled" if thinking else None
+        self.leans_on_provider = bool(said) and _awaits_server(said[-1])
+
+    def read(self, timeline: Timeline) -> None:
+        events_of(self.body["messages"], timeline)
+
+    def without_tools(self, note: str) -> list[Self]:
+        """The tools stay defined, as they are part of the cached prefix."""
+        choice = {"tool_choice": {"type": "none"}} if self.has_tools else {}
+        return [self._with(messages=[*self.body["messages"], {"role": "user", "content": note}], **choice)]
 
 
 class Reply(reply.Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._ending: Row = {}
         self._by_index: dict[int, Block] = {}
+        self._last: Row | None = None
 
     def load(self, whole: Row) -> None:
         self.head = whole
         for index, item in enumerate(whole["content"]):
-            block = self._begin(item, index)
-            self._finish(block)
-            if block.kind == "arguments":
-                self._grow(block, json.encode(item.get("input")).decode())
+            self._begin(item, index).done = True
 
     def add(self, event: reply.Event) -> list[Piece]:
         if isinstance(event, str):
             return []
         match event.get("type"):
             case "content_block_delta":
-                block, delta = self._by_index[event["index"]], event["delta"]
-                if "signature" in delta:
-                    block.item["signature"] = delta["signature"]
-                return self._grow(block, first_of(delta, "text", "partial_json", "thinking"))
+                return self._grow(self._by_index[event["index"]], first_of(event["delta"], *_STREAMED))
             case "content_block_start":
-                block = self._by_index[event["index"]] = self._begin(dict(event["content_block"]), event["index"])
-                self.holding |= block.kind == "arguments"
+                self.holding |= self._begin(event["content_block"], event["index"]).kind == "arguments"
             case "content_block_stop":
-                self._finish(self._by_index[event["index"]])
+                self._by_index[event["index"]].done = True
             case "message_start":
                 self.head = event["message"]
             case "message_delta":
-                self._ending = event
-                self.holding = self.finishing = True
+                self._last, self.holding, self.finishing = event, True, True
             case "message_stop":
                 self.finished = True
+            case "error":
+                self.failed = True
         return []
 
     def _begin(self, item: Row, index: int) -> Block:
-        return self._open(_KINDS.get(item["type"]), item, index, words_in(first_of(item, "text", "thinking")))
+        block = self._open(_KINDS.get(item["type"]), item, index, words_in(first_of(item, "text", "thinking")))
+        self._by_index[index] = block
+        return block
 
     def call_in(self, block: Block) -> Call | None:
-        if block.parts:
-            block.item["input"] = decoded(block.text)
-        return _call_of(block.item) if _is_models_call(block.item) else None
+        item = block.item | ({"input": decoded(block.text)} if block.parts else {})
+        return Call(item.get("id") or "", _tool(item), item.get("input"), item) if _is_direct(item) else None
 
     def needs_its_calls(self) -> bool:
         return _awaits_server([block.item for block in self.blocks])
 
-    def new_text_item(self) -> Row:
-        return {"type": "text", "text": ""}
+    def whole(self) -> Row:
+        content = [_renamed(block) if block.renamed else block.item for block in self.blocks if not block.dropped]
+        if self.words is None:
+            return self.head | {"content": content}
+        return self.head | {"content": [*content, {"type": "text", "text": self.words}]} | _END_OF_TURN
 
-    def start_without_model(self, model: str) -> None:
+    def rewritten(self, event: Row) -> list[Row]:
+        kind = str(event.get("type"))
+        if kind == "message_delta" and self.words is not None:
+            words = self._words() if event is self._last else ()
+            return [*words, event | {"delta": object_at(event, "delta") | _END_OF_TURN}]
+        block = self._by_index.get(event.get("index", -1)) if kind.startswith("content_block") else None
+        if block is None:
+            return [event]
+        if block.dropped or (block.renamed and kind == "content_block_delta"):
+            return []
+        index = self._place(block)
+        if block.renamed and kind == "content_block_start":
+            args = {"type": "input_json_delta", "partial_json": dump(block.renamed[1]).decode()}
+            return [event | {"index": index, "content_block": _renamed(block) | {"input": {}}}, _delta(index, args)]
+        return [event if index == block.index else event | {"index": index}]
+
+    def closing(self) -> Iterator[reply.Event]:
+        if not self.finishing:
+            last = self.blocks[-1] if self.blocks else None
+            # An open text may be all white space so far, which the API would reject by itself.
+            joins = last is not None and last.kind == "text" and not (last.done or last.dropped)
+            if joins and self.words:
+                yield _delta(self._place(last), {"type": "text_delta", "text": self.words})
+            yield from ({"type": "content_block_stop", "index": self._place(block)} for block in self._unfinished())
+            yield from self._words() if self.words and not joins else ()
+            usage = {"output_tokens": object_at(self.head, "usage").get("output_tokens", 0)}  # The real count is lost.
+            why = _END_OF_TURN | ({} if self.words else {"stop_reason": "tool_use"})
+            yield {"type": "message_delta", "delta": why, "usage": usage}
+        if not self.finished:
+            yield {"type": "message_stop"}
+
+    def _words(self) -> Iterator[Row]:
+        index = self._place()
+        yield {"type": "content_block_start", "index": index, "content_block": {"type": "text", "text": ""}}
+        yield _delta(index, {"type": "text_delta", "text": self.words})
+        yield {"type": "content_block_stop", "index": index}
+
+    def keep_alive(self) -> reply.Event:
+        return {"type": "ping"}
+
+    def start_without_model(self, model: str) -> list[reply.Event]:
         self.head = {"id": new_id("msg_"), "type": "message", "role": "assistant", "model": model, "content": []}
         self.head |= {"stop_reason": None, "stop_sequence": None, "usage": {"input_tokens": 0, "output_tokens": 0}}
-
-    def whole(self) -> Row:
-        for block in self.blocks:
-            if block.edited and block.kind == "arguments":
-                self.call_in(block)
-            elif block.edited:
-                block.item[block.item["type"]] = block.text
-        content = [block.item for block in self.blocks if block.kind != "text" or block.text]
-        return self.head | {"content": content} | (_END_OF_TURN if self.ended else {})
-
-    def rest(self) -> Iterator[reply.Event]:
-        if not self._started:
-            yield {"type": "message_start", "message": self.head}
-        for block in self.blocks:
-            if not block.closed:
-                yield from ({**event, "index": block.index} for event in _block_events(block))
-        # A stream that was cut never gets its final count of tokens.
-        usage = {"output_tokens": object_at(self.head, "usage").get("output_tokens", 0)}
-        delta = (self._ending.get("delta") or {"stop_reason": "tool_use", "stop_sequence": None}) | (
-            _END_OF_TURN if self.ended else {}
-        )
-        yield {"type": "message_delta", "usage": usage, **self._ending, "delta": delta}
-        yield {"type": "message_stop"}
+        return [{"type": "message_start", "message": self.head}]
 
 
-def _block_events(block: Block) -> Iterator[Row]:
-    item, kind = block.item, block.item["type"]
-    key = "partial_json" if kind.endswith("tool_use") else kind
-    if not block.opened:
-        empty: Row = {"input": {}} if key == "partial_json" else {kind: ""} if kind in item else {}
-        yield {"type": "content_block_start", "content_block": item | (empty if block.parts else {})}
-    if block.unsent:
-        delta = {"type": "input_json_delta" if key == "partial_json" else f"{kind}_delta", key: block.unsent}
-        yield {"type": "content_block_delta", "delta": delta}
-    if item.get("signature"):
-        yield {"type": "content_block_delta", "delta": {"type": "signature_delta", "signature": item["signature"]}}
-    yield {"type": "content_block_stop"}
+def _renamed(block: Block) -> Row:
+    assert block.renamed is not None
+    kept = {key: value for key, value in block.item.items() if key != "toolset_name"}
+    return kept | {"name": block.renamed[0], "input": block.renamed[1]}
+
+
+def _delta(index: int, delta: Row) -> Row:
+    return {"type": "content_block_delta", "index": index, "delta": delta}

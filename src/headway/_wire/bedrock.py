@@ -1,10 +1,10 @@
 """Messages of Amazon Bedrock's Converse API, which Strands also keeps as its history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from headway._wire.events import Event
-from headway._wire.fields import Row, is_set, keyword, object_at, objects, text_of, total, words_in
+from headway._wire.fields import Row, keyword, object_at, objects, text_of, total, words_in
 from headway._wire.timeline import Timeline
 
 NAME: Final = "bedrock"
@@ -17,8 +17,8 @@ def recognises(message: Mapping[str, Any]) -> bool:
     return any(isinstance(block, dict) and not _OWN_BLOCKS.isdisjoint(block) for block in blocks)
 
 
-def events_of(messages: Sequence[Row]) -> list[Event]:
-    timeline = Timeline()
+def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list[Event]:
+    timeline = timeline or Timeline()
     for message in messages:
         role, content = keyword(message.get("role")), message.get("content")
         blocks = [] if isinstance(content, str) else objects(content, "content")
@@ -30,7 +30,7 @@ def events_of(messages: Sequence[Row]) -> list[Event]:
         elif role == "user" and not any("toolResult" in block for block in blocks):
             # Strands has blocks of its own for a summary, and for what a hook adds.
             is_hosts = bool(blocks) and all(block.keys() & {"summary", "injected"} for block in blocks)
-            timeline.start_turn("host" if is_hosts or is_set(message.get("synthetic")) else None)
+            timeline.user_message(message | {"synthetic": True} if is_hosts else message)
         for block in blocks:
             if use := block.get("toolUse"):
                 timeline.call(use.get("toolUseId"), use["name"], use.get("input"))

@@ -60,27 +60,3 @@ class Waited(Struct, frozen=True):
 
 
 Event = TurnStarted | Responded | Called | Returned | Changed | Waited
-
-
-class Run(Struct):
-    """One agent's history. A sub-agent is a run of its own."""
-
-    id: str
-    events: list[Event]
-    parent: str | None = None
-    source: str = ""
-    """The file that it came from. Filled in by `reading`, as is the format's name."""
-    format: str = ""
-
-
-class Problem(Struct, frozen=True):
-    """Input that could not be read."""
-
-    path: str
-    line: int | None
-    message: str
-    unrecognised: bool = False
-    """The whole file is in no known format."""
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.line is None else f"{self.path}:{self.line}: {self.message}"

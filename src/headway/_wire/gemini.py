@@ -1,6 +1,6 @@
 """The contents of Gemini's API, with the REST API's names or the Python SDK's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from headway._wire.events import Event
@@ -19,15 +19,15 @@ def recognises(content: Mapping[str, Any]) -> bool:
     return is_models or any(isinstance(part, dict) and first_of(part, *_CALL, *_RESULT) for part in parts)
 
 
-def events_of(contents: Sequence[Row]) -> list[Event]:
-    timeline = Timeline()
+def events_of(contents: Iterable[Row], timeline: Timeline | None = None) -> list[Event]:
+    timeline = timeline or Timeline()
     for content in contents:
         parts = objects(content.get("parts"), "parts")
         results = [result for part in parts if (result := first_of(part, *_RESULT))]
         if keyword(content.get("role")) == "model":
             _add_response(timeline, parts, object_at(content, "usage"))
         elif not results and keyword(content.get("role")) != "system":
-            timeline.user_message(content)
+            timeline.user_message({**content, "content": words_in(parts)})
         for result in results:
             timeline.answer(result.get("id") or result.get("name"), *_outcome(result))
             timeline.response = None

@@ -1,14 +1,24 @@
 """A list of messages from a program, in whichever model API it is written."""
 
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, Final
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Final, Protocol
 
 from headway._wire import anthropic, bedrock, gemini, openai_chat, openai_responses
 from headway._wire.events import Event
 from headway._wire.fields import Row, keyword
 
-_APIS: Final = (openai_chat, openai_responses, anthropic, gemini, bedrock)
+
+class Reader(Protocol):
+    @property
+    def NAME(self) -> str: ...
+
+    def recognises(self, message: Row, /) -> bool: ...
+
+    def events_of(self, messages: Sequence[Row], /) -> list[Event]: ...
+
+
+READERS: Final[tuple[Reader, ...]] = (openai_chat, openai_responses, anthropic, gemini, bedrock)
 _OF_A_CALL: Final = re.compile(r"(tool|function)[-_]?(call|use|invocation)s?$|^tool-", re.IGNORECASE)
 
 
@@ -17,11 +27,15 @@ def events_in(given: Iterable[Any]) -> list[Event]:
     messages = [_plain(message) for message in given]
     if not all(isinstance(message, Mapping) for message in messages):
         raise ValueError("each message must be a mapping, or a Pydantic model")
-    api = next((api for api in _APIS if any(map(api.recognises, messages))), None)
-    if api is None and any(map(holds_a_call, messages)):
-        raise ValueError(f"its tool calls are in none of these formats: {', '.join(api.NAME for api in _APIS)}")
-    events: list[Event] = (api or openai_chat).events_of(messages)
-    return events
+    return reader_of(messages).events_of(messages)
+
+
+def reader_of(messages: Sequence[Row], among: Sequence[Reader] = READERS) -> Reader:
+    """The first that recognises a message. Messages with no calls are read as chat."""
+    reader = next((each for each in among if any(map(each.recognises, messages))), None)
+    if reader is None and any(map(holds_a_call, messages)):
+        raise ValueError(f"its tool calls are in none of these formats: {', '.join(each.NAME for each in among)}")
+    return reader or openai_chat
 
 
 def holds_a_call(message: Row) -> bool:

@@ -2,23 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from time import time
-from typing import Any, Final
+from typing import Any, Final, Self
 
-from headway._wire import reply
+from headway._wire import reply, request, sse
+from headway._wire.bodies import dump
 from headway._wire.events import Event
-from headway._wire.fields import Row, first_of, is_set, keyword, new_id, text_of, tokens_in, words_in
+from headway._wire.fields import Row, first_of, is_set, keyword, label, new_id, object_at, text_of, tokens_in, words_in
 from headway._wire.reply import Block, Piece
-from headway._wire.request import Call, Result, Step, responding
+from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "openai-chat"
-TEXT_BLOCK: Final = "text"
+FRAMING: Final = sse
 ROLES: Final = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
+_STOP: Final[Row] = {"delta": {}, "finish_reason": "stop"}
 
 
 def recognises(message: Mapping[str, Any]) -> bool:
@@ -26,8 +28,8 @@ def recognises(message: Mapping[str, Any]) -> bool:
     return bool(has_calls) and role_of(message) == "assistant"
 
 
-def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
-    timeline = Timeline()
+def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list[Event]:
+    timeline = timeline or Timeline()
     for message in messages:
         role = message.get("role")
         if role != "assistant" and role != "tool":  # Nearly all are one of these, and this loop is the hot one.
@@ -50,6 +52,7 @@ def events_of(messages: Iterable[Mapping[str, Any]]) -> list[Event]:
                 message.get("tool_call_id") or message.get("id"),
                 content if type(content) is str else text_of(content),
                 is_set(error) if error else message.get("status") == "error" or message.get("error") is True,
+                message,
             )
         elif role == "user":
             timeline.user_message(message)
@@ -66,152 +69,162 @@ def reasoning_in(message: Mapping[str, Any]) -> str:
     return words_in(message.get("reasoning_content") or message.get("reasoning"))
 
 
-def _add_calls(timeline: Timeline, calls: Iterable[Mapping[str, Any]]) -> None:
+def _add_calls(timeline: Timeline, calls: Iterable[Row]) -> None:
     try:
         for call in calls:
-            named = call.get("function") or call.get("custom") or call  # Some logs leave out the inner object.
-            args = named.get("arguments") or first_of(named, "arguments", "input", "args")
-            timeline.call(call.get("id"), named["name"], args)
+            named = call.get(_form(call)) or call  # Some logs leave out the inner object.
+            timeline.call(call.get("id"), named["name"], _arguments(named), named)
     except (AttributeError, KeyError, TypeError):
         raise ValueError("tool_calls must be a list of objects, each with the name of a function") from None
 
 
-def steps_of(body: Row) -> list[Step] | None:
-    """None for a request that cannot be guarded: one for several choices, or with calls that have no ids."""
-    if body.get("n") not in (None, 1) or body.get("functions"):
-        return None
-    steps = [Step()]
-    for message in body["messages"]:
-        role = message.get("role")
-        if role == "tool":
-            failed = message.get("is_error") is True
-            steps[-1].results.append(Result(message.get("tool_call_id") or "", message, "content", failed))
-        elif role == "assistant":
-            step = responding(steps)
-            step.content = message.get("content")
-            step.calls += map(_call_of, message.get("tool_calls") or ())
-        elif role == "user":
-            steps[-1].messages.append(message)
-    return steps
+def _form(call: Row) -> str:
+    """Some servers send both forms, with one of them blank."""
+    is_custom = "custom" in call and any(object_at(call, "custom").values())
+    return "custom" if is_custom and not any(object_at(call, "function").values()) else "function"
 
 
-def _call_of(call: Row) -> Call:
-    named = call.get("function") or call.get("custom") or {}
-    return Call(call.get("id") or "", named.get("name") or "", named.get("arguments") or named.get("input"), named)
+def _arguments(named: Row) -> object:
+    return named.get("arguments") or first_of(named, "arguments", "input", "args")
 
 
-def signs_thinking(body: Row) -> bool | None:
-    """Gateways carry Claude's signed thinking over this API, in fields of their own."""
-    if "claude" not in str(body.get("model")).lower():
-        return False
-    signed = any(message.get("thinking_blocks") or message.get("reasoning_details") for message in body["messages"])
-    return signed or any(body.get(key) for key in ("thinking", "reasoning", "reasoning_effort"))
+def serves(path: str) -> bool:
+    return path.endswith("/chat/completions")
 
 
-def leans_on_provider(body: Row) -> bool:
-    return False
+class Request(request.Request):
+    def __init__(self, path: str, body: Row) -> None:
+        super().__init__(path, body)
+        if body.get("n") not in (None, 1) or body.get("functions"):
+            self.unguardable = "it asks for several choices, or has legacy functions"
+        if "claude" in self.model.lower():  # Gateways carry its signed thinking over this API, in fields of their own.
+            has_some = any(each.get("thinking_blocks") or each.get("reasoning_details") for each in body["messages"])
+            self.signed = has_some or any(map(body.get, ("thinking", "reasoning", "reasoning_effort")))
 
+    def read(self, timeline: Timeline) -> None:
+        events_of(self.body["messages"], timeline)
 
-def without_tools(body: Row, note: str) -> Row:
-    """The tools are taken out, as not every local server heeds `tool_choice`."""
-    kept = {key: value for key, value in body.items() if key not in ("tools", "tool_choice", "parallel_tool_calls")}
-    return kept | {"messages": [*body["messages"], {"role": "user", "content": note}]}
+    def without_tools(self, note: str) -> list[Self]:
+        """Some providers need `tools` beside a history of calls, and some local servers ignore `tool_choice`."""
+        messages = [*self.body["messages"], {"role": "user", "content": note}]
+        bare = self._with("tools", "tool_choice", "parallel_tool_calls", messages=messages)
+        return [self._with(tool_choice="none", messages=messages), bare] if self.has_tools else [bare]
 
 
 class Reply(reply.Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._choice: Row = {}
-        self._usage: object = None
         self._streaming: dict[object, Block] = {}
         """The text and the reasoning by their kind, and each call by its index."""
+        self._first_pieces: set[int] = set()
+        self._last: Row | None = None
+        """The latest chunk that gave a reason to finish. Some servers send several."""
 
     def load(self, whole: Row) -> None:
-        self.head, self._choice = whole, whole["choices"][0]
-        self._read(self._choice["message"], streamed=False)
+        self.head = whole
+        self._read(whole["choices"][0]["message"], streamed=False)
 
     def add(self, event: reply.Event) -> list[Piece]:
         if isinstance(event, str):
             self.finished = True
             return []
-        self._usage = event.get("usage") or self._usage
+        self.failed |= bool(event.get("error"))
         if not event.get("choices"):
             return []
         self.head, choice = event, event["choices"][0]
-        if choice.get("finish_reason"):
-            self._choice = choice
-            self.holding = self.finishing = True
+        if why := choice.get("finish_reason"):
+            self._last, self.holding, self.finishing = event, True, True
+            self.failed |= why == "error"
         return self._read(choice.get("delta") or {}, streamed=True)
 
     def _read(self, message: Row, *, streamed: bool) -> list[Piece]:
-        pieces = []
-        if reasoning := reasoning_in(message):
-            key = "reasoning_content" if message.get("reasoning_content") else "reasoning"
-            pieces += self._grow(self._words("reasoning", key), reasoning)
-        if text := words_in(message.get("content")):
-            pieces += self._grow(self._words("text", "content"), text)
-        for call in message.get("tool_calls") or ():
+        pieces = self._say("reasoning", reasoning_in(message)) + self._say("text", words_in(message.get("content")))
+        for piece in message.get("tool_calls") or ():
             self.holding = True
-            pieces += self._read_call(call, streamed)
+            pieces += self._read_call(piece, streamed)
         return pieces
 
-    def _words(self, kind: reply.Kind, key: str) -> Block:
-        if kind not in self._streaming:
-            self._streaming[kind] = self._open(kind, {"key": key}, 0)
-        return self._streaming[kind]
+    def _say(self, kind: reply.Kind, text: str) -> list[Piece]:
+        if text and kind not in self._streaming:
+            self._streaming[kind] = self._open(kind, {})
+        return self._grow(self._streaming[kind], text) if text else []
 
-    def _read_call(self, delta: Row, streamed: bool) -> list[Piece]:
-        form = "custom" if delta.get("custom") else "function"
-        named, block = delta.get(form) or {}, self._streaming.get(delta.get("index")) if streamed else None
+    def _read_call(self, piece: Row, streamed: bool) -> list[Piece]:
+        named, block = piece.get(_form(piece)) or {}, self._streaming.get(piece.get("index")) if streamed else None
         # Some servers give every call the same index, or none.
-        if block is None or (delta.get("id") and block.item.get("id") and delta["id"] != block.item["id"]):
-            block = self._streaming[delta.get("index")] = self._open("arguments", {form: {"name": ""}}, 0)
-        block.item |= {
-            key: value for key, value in delta.items() if value and key not in ("function", "custom", "index")
-        }
-        if named.get("name") not in (None, block.item[form]["name"]):
-            block.item[form]["name"] += named["name"]
-        args = first_of(named, "arguments", "input")
-        return self._grow(block, text_of(args) if isinstance(args, dict) else args)
+        if block is None or (piece.get("id") and block.item["id"] and piece["id"] != block.item["id"]):
+            block = self._streaming[piece.get("index")] = self._open("arguments", {"id": "", "name": ""})
+            self._first_pieces.add(id(piece))
+        self._owners[id(piece)] = block
+        block.item["id"] = label(piece.get("id")) or block.item["id"]
+        block.item["key"] = block.item.get("key") or ("input" if _form(piece) == "custom" else None)
+        if named.get("name") not in (None, block.item["name"]):
+            block.item["name"] += named["name"]
+        args = _arguments(named)
+        return self._grow(block, dump(args).decode() if isinstance(args, dict) else args)
 
     def call_in(self, block: Block) -> Call:
-        form, key = ("custom", "input") if "custom" in block.item else ("function", "arguments")
-        block.item[form][key] = block.text
-        return _call_of(block.item)
-
-    def start_without_model(self, model: str) -> None:
-        self.head = {"id": new_id("chatcmpl-"), "object": "chat.completion", "created": int(time()), "model": model}
-        self.head["usage"] = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        item = block.item
+        return Call(
+            item["id"], item["name"], block.text, {"name": item["name"], item["key"] or "arguments": block.text}
+        )
 
     def whole(self) -> Row:
-        message = {**self._choice.get("message", {}), "role": "assistant"}
-        message.pop("tool_calls", None)
-        choice = {"index": 0, **self._choice, "message": message | self._unsent(), "finish_reason": self._why()}
-        return self.head | {"choices": [choice]}
+        choice = self.head["choices"][0]
+        message = self._changed(choice["message"])
+        if self.words is not None:
+            said = message.get("content") or ""
+            content = [*said, {"type": "text", "text": self.words}] if isinstance(said, list) else said + self.words
+            message, choice = message | {"content": content}, choice | {"finish_reason": "stop"}
+        return self.head | {"choices": [choice | {"message": message}]}
 
-    def rest(self) -> Iterator[reply.Event]:
-        head = {key: value for key, value in self.head.items() if key != "usage"} | {"object": "chat.completion.chunk"}
-        delta: Row = ({} if self._started else {"role": "assistant"}) | self._unsent()
-        if "tool_calls" in delta:
-            delta["tool_calls"] = [{"index": index, **call} for index, call in enumerate(delta["tool_calls"])]
-        yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-        yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": self._why()}]}
-        if self._usage:
-            yield head | {"choices": [], "usage": self._usage}
-        yield reply.DONE
+    def rewritten(self, event: Row) -> list[Row]:
+        if not event.get("choices"):
+            return [event]
+        choice = event["choices"][0]
+        delta = self._changed(given := choice.get("delta") or {})
+        if self.words is None or not choice.get("finish_reason"):
+            return [event if delta == given else event | {"choices": [choice | {"delta": delta}]}]
+        ending = [self._chunk({"content": self.words}), event | {"choices": [choice | _STOP]}]
+        return [self._chunk(delta)] * bool(delta) + ending * (event is self._last)
 
-    def new_text_item(self) -> Row:
-        return {"key": "content"}
+    def _changed(self, message: Row) -> Row:
+        """A message or a delta, less what was dropped, and with the new name of what was renamed."""
+        text = self._streaming.get("text")
+        unwanted = ("tool_calls", "content") if text and text.dropped else ("tool_calls",)
+        calls = [self._piece(each) for each in message.get("tool_calls") or () if not self._owners[id(each)].dropped]
+        kept = {key: value for key, value in message.items() if not (key in unwanted and value)}
+        return kept | ({"tool_calls": calls} if calls else {})
 
-    def _unsent(self) -> Row:
-        fields: Row = {}
-        for block in self.blocks:
-            if block.kind == "arguments":
-                self.call_in(block)
-                fields.setdefault("tool_calls", []).append(block.item)
-            elif block.unsent:
-                fields[block.item["key"]] = fields.get(block.item["key"], "") + block.unsent
-        return fields
+    def _piece(self, piece: Row) -> Row:
+        block = self._owners[id(piece)]
+        if block.renamed is None:
+            return piece
+        form, key = ("custom", "input") if block.item["key"] else ("function", "arguments")
+        name, args = block.renamed
+        return piece | {
+            form: {"name": name, key: dump(args).decode()} if id(piece) in self._first_pieces else {key: ""}
+        }
 
-    def _why(self) -> object:
-        return "stop" if self.ended else self._choice.get("finish_reason") or "tool_calls"
+    def closing(self) -> Iterator[reply.Event]:
+        if not self.finishing:
+            yield self._chunk({"content": self.words} if self.words else {})
+            yield self._chunk({}, "stop" if self.words else "tool_calls")
+        if not self.finished:
+            yield reply.DONE
+
+    def keep_alive(self) -> reply.Event:
+        return self._chunk({})
+
+    def start_without_model(self, model: str) -> list[reply.Event]:
+        self.head = {"id": new_id("chatcmpl-"), "object": "chat.completion", "created": int(time()), "model": model}
+        self.head["usage"] = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        self.head["choices"] = [{"index": 0, "message": {"role": "assistant"}}]
+        return [self._chunk({"role": "assistant"})]
+
+    def _chunk(self, delta: Row, why: str | None = None) -> Row:
+        head = {key: self.head[key] for key in ("id", "created", "model") if key in self.head}
+        return head | {
+            "object": "chat.completion.chunk",
+            "choices": [{"index": 0, "delta": delta, "finish_reason": why}],
+        }

@@ -1,19 +1,21 @@
 """OpenAI's Responses API: a recorded history (the Agents SDK keeps the same items), a live request, a live reply."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from time import time
-from typing import Any, Final
+from typing import Any, Final, Self
 
-from headway._wire import reply
+from headway._wire import reply, request, sse
+from headway._wire.bodies import dump
 from headway._wire.events import Event
-from headway._wire.fields import Row, first_of, keyword, new_id, object_at, text_of, tokens_in, words_in
+from headway._wire.fields import Row, first_of, keyword, label, new_id, object_at, text_of, tokens_in, words_in
+from headway._wire.marks import with_advice
 from headway._wire.reply import Block, Piece
-from headway._wire.request import Call, Result, Step, responding
+from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "openai-responses"
-TEXT_BLOCK: Final = "input_text"
-_ARGUMENTS: Final = ("arguments", "input", "actions", "action", "operation", "queries", "code", "revised_prompt")
+FRAMING: Final = sse
+_ARGUMENTS: Final = tuple("arguments input actions action operation operations queries code revised_prompt".split())
 _RESULTS: Final = ("output", "outputs", "results", "result", "tools", "error")
 _RUN_BY_THE_SERVER: Final = frozenset(
     "web_search_call file_search_call code_interpreter_call image_generation_call mcp_call".split()
@@ -24,16 +26,17 @@ _RUN_BY_THE_CLIENT: Final = frozenset(
 )
 _ANSWERS: Final = frozenset(f"{kind}_output" for kind in _RUN_BY_THE_CLIENT) | {"tool_search_output"}
 _TOOL_ITEMS: Final = _RUN_BY_THE_SERVER | _RUN_BY_THE_CLIENT | _ANSWERS
-_NAMED: Final = {
-    "function_call": ("arguments", "response.function_call_arguments"),
-    "custom_tool_call": ("input", "response.custom_tool_call_input"),
-}
-"""The calls of the client's own tools: where each has its arguments, and the events that stream them."""
+_NAMED: Final = {"function_call": "arguments", "custom_tool_call": "input"}
+"""The calls of the client's own tools, and where each has its arguments."""
 _KINDS: Final[dict[str, reply.Kind]] = {"message": "text", "reasoning": "reasoning"}
-_DELTAS: Final = frozenset(
-    [f"response.{name}_text.delta" for name in ("output", "reasoning", "reasoning_summary")]
-    + [f"{stem}.delta" for _, stem in _NAMED.values()]
-)
+DELTAS: Final[dict[object, reply.Kind]] = {
+    "response.output_text.delta": "text",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "arguments",
+    "response.custom_tool_call_input.delta": "arguments",
+}
+_ENDINGS: Final = ("response.completed", "response.incomplete")
 _NO_USAGE: Final = {
     **dict.fromkeys(("input_tokens", "output_tokens", "total_tokens"), 0),
     "input_tokens_details": {"cached_tokens": 0},
@@ -45,21 +48,24 @@ def recognises(item: Mapping[str, Any]) -> bool:
     return keyword(item.get("type")) in _TOOL_ITEMS
 
 
-def events_of(items: Sequence[Row]) -> list[Event]:
+def events_of(items: Iterable[Row], timeline: Timeline | None = None) -> list[Event]:
     """Items do not say which response made them. A step ends where the model is next given something."""
-    timeline = Timeline()
+    timeline = timeline or Timeline()
+    by_script = set()
     for item in items:
-        kind = keyword(item.get("type"))
+        kind, id = keyword(item.get("type")), label(first_of(item, "call_id", "id"))
         if item.get("usage"):
             timeline.start_step(timeline.start_response(tokens_in(item["usage"])).tokens)
         add_words(timeline, item)
         if kind in _RUN_BY_THE_CLIENT or kind in _RUN_BY_THE_SERVER:
-            timeline.call(first_of(item, "call_id", "id"), _tool(item, kind), _arguments(item))
+            source = item if _is_direct(item) else None
+            timeline.call(id, _tool(item), _arguments(item), source)
+            by_script |= set() if source else {id}
         if kind in _ANSWERS or kind in _RUN_BY_THE_SERVER:
-            failed = keyword(item.get("status")) == "failed" or bool(item.get("error"))
-            result = first_of(item, *_RESULTS)
-            if result is not None or failed or kind == "apply_patch_call_output":  # A patch that worked says nothing.
-                timeline.answer(first_of(item, "call_id", "id"), text_of(result), failed)
+            result, failed = outcome_of(item)
+            if result is not None:
+                is_clients = id not in by_script and item.get("execution") != "server"
+                timeline.answer(id, result, failed, item if is_clients else None)
             timeline.start_step()
         elif keyword(item.get("role")) == "user":
             timeline.user_message(item)
@@ -81,136 +87,174 @@ def add_words(timeline: Timeline, item: Row) -> None:
         timeline.say()
 
 
-def _tool(item: Row, kind: str) -> str:
-    if kind not in ("function_call", "custom_tool_call", "mcp_call"):
+def call_of(item: Row) -> Call | None:
+    """None for an item that is no call, or one that the model did not make for the client to run."""
+    id = label(first_of(item, "call_id", "id")) or ""
+    return Call(id, _tool(item), _arguments(item), item) if _is_direct(item) else None
+
+
+def is_result(item: Row) -> bool:
+    return item.get("type") in _ANSWERS
+
+
+def outcome_of(item: Row) -> tuple[str | None, bool]:
+    """A result as the model reads it, if it was recorded, and whether it is a failure."""
+    kind, result = keyword(item.get("type")), first_of(item, *_RESULTS)
+    failed = keyword(item.get("status")) == "failed" or bool(item.get("error"))
+    if kind == "shell_call_output" and isinstance(result, list):
+        failed |= any(object_at(each, "outcome").get("exit_code") != 0 for each in result)
+        result = [each[stream] for each in result for stream in ("stdout", "stderr") if each.get(stream)]
+    is_known = result is not None or failed or kind == "apply_patch_call_output"  # A patch that worked says nothing.
+    return text_of(result) if is_known else None, failed
+
+
+def advise(item: Row, advice: str) -> bool:
+    """Add advice to a result, if it has room for text."""
+    output = item.get("output")
+    if item["type"] == "shell_call_output" and output:
+        item["output"] = [*output[:-1], output[-1] | {"stderr": with_advice(output[-1].get("stderr"), advice)}]
+    elif item["type"] not in ("shell_call_output", "tool_search_output"):
+        item["output"] = with_advice(output, advice, "input_text")
+    return item.get("output") is not output
+
+
+def _is_direct(item: Row) -> bool:
+    is_clients = item.get("type") in _RUN_BY_THE_CLIENT and item.get("execution") != "server"
+    return is_clients and object_at(item, "caller").get("type", "direct") == "direct"
+
+
+def _tool(item: Row) -> str:
+    if (kind := keyword(item.get("type"))) not in ("function_call", "custom_tool_call", "mcp_call"):
         return kind.removesuffix("_call")
     group = item.get("namespace") or item.get("server_label")
     return f"{group}.{item['name']}" if group else item["name"]
 
 
 def _arguments(item: Row) -> object:
-    """Without the id in their place, two searches that record no query would be the same call."""
+    """The built-in tools' are put as a function's would be, so that the guard can read what they do."""
     args = first_of(item, *_ARGUMENTS)
+    if item["type"] == "shell_call" and isinstance(args, dict) and "commands" in args:
+        return {"command": text_of(args["commands"])}
+    if item["type"] == "computer_call" and args and isinstance(args, dict | list):
+        *earlier, last = args if isinstance(args, list) else [args]
+        action = {"action" if key == "type" else key: value for key, value in last.items()}
+        return action | ({"after": earlier} if earlier else {})
+    # Without the id in their place, two searches that record no query would be the same call.
     return {"id": item.get("id")} if args is None and "name" not in item else args
 
 
-def steps_of(body: Row) -> list[Step] | None:
-    """None for a request whose response is fetched later."""
-    if body.get("background"):
-        return None
-    steps = [Step()]
-    for item in _items(body):
-        kind = item.get("type")
-        if kind in _ANSWERS:
-            id, failed = item.get("call_id") or item.get("id") or "", item.get("status") == "failed"
-            steps[-1].results.append(Result(id, item, "tools" if "tools" in item else "output", failed))
-        elif kind in _RUN_BY_THE_CLIENT:
-            responding(steps).calls.append(_call_of(item))
-        elif item.get("role") == "user":
-            steps[-1].messages.append(item)
-        elif item.get("role") == "assistant":
-            responding(steps).content = item.get("content")
-        elif kind in ("reasoning", "item_reference") or kind in _RUN_BY_THE_SERVER:
-            responding(steps)
-    return steps
+def serves(path: str) -> bool:
+    return path.endswith("/responses")
 
 
-def _items(body: Row) -> list[Row]:
-    given = body.get("input") or []
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
+class Request(request.Request):
+    def __init__(self, path: str, body: Row) -> None:
+        super().__init__(path, body)
+        given, stored = body.get("input") or [], body.get("conversation")
+        self._items: list[Row] = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        self.unguardable = "its response is fetched later" if body.get("background") else None
+        # OpenAI's encrypted reasoning is not known to be bound to earlier items. Claude's, behind a gateway, can be.
+        self.signed = "claude" in self.model.lower() and bool(body.get("reasoning"))
+        self.previous = label(body.get("previous_response_id"))
+        self.conversation = label(stored.get("id") if isinstance(stored, dict) else stored)
+        self.may_be_stored = body.get("store") is not False
+        self.leans_on_provider = bool(self.previous or self.conversation) or any(map(_is_reference, self._items))
+
+    def read(self, timeline: Timeline) -> None:
+        """A reference shows only that the model said something."""
+        events_of(({"type": "reasoning"} if _is_reference(item) else item for item in self._items), timeline)
+
+    def advise(self, result: Row, advice: str) -> bool:
+        return advise(result, advice)
+
+    def replace_result(self, result: Row, text: str) -> None:
+        result["output"] = text
+
+    def without_tools(self, note: str) -> list[Self]:
+        return [self._with(tool_choice="none", input=[*self._items, {"role": "user", "content": note}])]
+
+    def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
+        if not (self.previous or self.conversation) or any(call.source["type"] not in _NAMED for call in calls):
+            return None
+        results = [{"type": f"{call.source['type']}_output", "call_id": call.id, "output": text} for call in calls]
+        after = {"previous_response_id": response} if self.previous else {}
+        return self._with(input=results, tool_choice="none", **after)
 
 
-def _call_of(item: Row) -> Call:
-    named = item if item["type"] in _NAMED else None
-    return Call(item.get("call_id") or item.get("id") or "", _tool(item, item["type"]), _arguments(item), named)
-
-
-def signs_thinking(body: Row) -> bool | None:
-    """OpenAI's encrypted reasoning is not known to be bound to earlier items. Claude's, behind a gateway, can be."""
-    return "claude" in str(body.get("model")).lower() and bool(body.get("reasoning"))
-
-
-def leans_on_provider(body: Row) -> bool:
-    """Whether the request names responses or items that the provider has stored, in place of holding them."""
-    if body.get("previous_response_id") or body.get("conversation"):
-        return True
-    return any(item.get("type") == "item_reference" for item in _items(body))
-
-
-def without_tools(body: Row, note: str) -> Row:
-    return body | {"tool_choice": "none", "input": [*_items(body), {"role": "user", "content": note}]}
+def _is_reference(item: Row) -> bool:
+    return item.get("type") == "item_reference"
 
 
 class Reply(reply.Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._last_event = "response.completed"
-        self._locked = False
+        self._by_index: dict[object, Block] = {}
+        self._by_id: dict[object, Block] = {}
+        self._locked = self._reasoning_waits = False
         self._sequence = self._sequence_sent = -1
+        self._told: set[Block] = set()
+        """The renamed calls whose new arguments have been streamed."""
+        self._message_id = new_id("msg_")
 
     def load(self, whole: Row) -> None:
-        self.head = whole
-        for index, item in enumerate(whole.get("output") or ()):
-            block = self.blocks[index] if index < len(self.blocks) else self._begin(item, index)
+        self.head, output, streamed = whole, whole.get("output") or [], list(self.blocks)
+        for index, item in enumerate(output):
+            known = streamed[index] if len(streamed) == len(output) else self._by_id.get(_id_of(item))
+            block = known or self._begin(item, len(self.blocks))
             if not block.done:
                 self._complete(block, item)
 
     def add(self, event: reply.Event) -> list[Piece]:
         if isinstance(event, str):
             return []
-        name, pieces = event.get("type"), []
+        name = event.get("type")
         self._sequence = event.get("sequence_number", self._sequence)
-        if name in _DELTAS and self.blocks:
-            block = self._block_at(event)
-            block.sealed = "summary_index" in event  # Local servers stream the reasoning itself, and check none.
-            pieces = self._grow(block, event.get("delta"))
-            self.holding = self._locked or (block.kind == "reasoning" and self._reasoning_waits())
-        elif name in ("response.output_item.added", "response.output_item.done"):
-            item = dict(event["item"])
-            known = None if name.endswith("added") else self._block_of(item)
-            block = known or self._begin(item, event.get("output_index", len(self.blocks)))
-            if name.endswith("done"):
+        if name in ("response.output_item.added", "response.output_item.done"):
+            item, is_done = event["item"], name.endswith("done")
+            known = self._by_id.get(_id_of(item)) or self._by_index.get(event.get("output_index")) if is_done else None
+            index = event.get("output_index", len(self.blocks))
+            block = self._owners[id(event)] = known if known and not known.done else self._begin(item, index)
+            if is_done:
                 self._complete(block, item)
             self._locked |= block.kind == "arguments"
             # Reasoning must not reach the client's history without the item that follows it.
+            self._reasoning_waits = block.kind == "reasoning" and (is_done or self._reasoning_waits)
             self.holding = self._locked or block.kind == "reasoning"
-        elif name in ("response.completed", "response.incomplete"):
+        elif name in _ENDINGS:
             self.load(event["response"])
-            self._last_event, self.holding, self.finished = name, True, True
+            self.holding = self.finishing = self.finished = True
         elif name == "response.created":
             self.head = event["response"]
-        return pieces
-
-    def _reasoning_waits(self) -> bool:
-        return any(block.kind == "reasoning" and block.done and not block.closed for block in self.blocks)
+        elif name in ("error", "response.failed") or event.get("error"):
+            self.failed = True
+        elif self.blocks and ("output_index" in event or "item_id" in event or name in DELTAS):
+            block = self._owners[id(event)] = self._by_index.get(event.get("output_index"), self.blocks[-1])
+            if name in DELTAS:
+                block.sealed = "summary_index" in event  # Local servers stream the reasoning itself, and check none.
+                self.holding = self._locked or self._reasoning_waits
+                return self._grow(block, event.get("delta"))
+        return []
 
     def _begin(self, item: Row, index: int) -> Block:
-        kind = item.get("type", "")
-        is_call = kind in _RUN_BY_THE_CLIENT and item.get("execution") != "server"
-        return self._open("arguments" if is_call else _KINDS.get(kind), item, index)
+        is_call = item.get("type") in _RUN_BY_THE_CLIENT and item.get("execution") != "server"
+        block = self._open("arguments" if is_call else _KINDS.get(item.get("type", "")), item, index)
+        self._by_index[index] = block
+        if _id_of(item):
+            self._by_id[_id_of(item)] = block
+        return block
 
     def _complete(self, block: Block, item: Row) -> None:
-        block.item = item
-        self._finish(block)
+        block.item, block.done = item, True
         if not block.parts:
             words = words_in(item.get("content")) or words_in(item.get("summary"))
             self._grow(block, words or first_of(item, "arguments", "input"))
-
-    def _block_at(self, event: Row) -> Block:
-        index = event.get("output_index")
-        return next((block for block in reversed(self.blocks) if block.index == index), self.blocks[-1])
-
-    def _block_of(self, item: Row) -> Block | None:
-        key = "call_id" if item.get("call_id") else "id"
-        return next((block for block in self.blocks if not block.done and block.item.get(key) == item.get(key)), None)
 
     def release(self) -> None:
         super().release()
         self._sequence_sent = self._sequence
 
     def call_in(self, block: Block) -> Call | None:
-        by_script = object_at(block.item, "caller").get("type", "direct") != "direct"
-        return None if by_script else _call_of(self._item(block))
+        return call_of(block.item)
 
     def is_kept(self) -> bool:
         return self.head.get("store") is True
@@ -219,9 +263,15 @@ class Reply(reply.Reply):
         """OpenAI rejects a reasoning item that comes back without the item that followed it."""
         return any(block.sealed and block.opened for block in self._reasoning_for_calls())
 
-    def drop_calls(self) -> None:
-        orphans = [block for block in self._reasoning_for_calls() if not block.opened]
-        self.blocks = [block for block in self.blocks if block.kind != "arguments" and block not in orphans]
+    def end(self, words: str) -> None:
+        for block in self._reasoning_for_calls():
+            block.dropped |= not block.opened
+        last = self.blocks[-1] if self.blocks else None
+        if last and last.kind == "text" and last.done and not last.opened:
+            # The words take the message's place and its id, as a client may send back only the id.
+            words = words if last.dropped else f"{last.text}\n\n{words}"
+            last.dropped, self._message_id = True, last.item.get("id") or self._message_id
+        super().end(words)
 
     def _reasoning_for_calls(self) -> Iterator[Block]:
         follower: reply.Kind | None = "arguments"
@@ -231,61 +281,97 @@ class Reply(reply.Reply):
             elif follower == "arguments":
                 yield block
 
-    def new_text_item(self) -> Row:
-        return {"type": "message", "id": new_id("msg_"), "role": "assistant"}
-
-    def start_without_model(self, model: str) -> None:
-        self.head = {"id": new_id("resp_"), "object": "response", "created_at": int(time()), "model": model}
-        self.head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
-
     def whole(self) -> Row:
-        whole = self.head | {"output": [self._item(block) for block in self.blocks]}
-        if self.ended or whole.get("status") == "in_progress":
+        output = [self._item(block) for block in self.blocks if not block.dropped]
+        if self.words is not None and not self._open_text():
+            output.append(_message(self._message_id, self.words))
+        whole = self.head | {"output": output} | ({"id": self.new_id} if self.new_id else {})
+        if self.words is not None or whole.get("status") == "in_progress":
             whole |= {"status": "completed", "incomplete_details": None, "usage": whole.get("usage") or _NO_USAGE}
         if "output_text" in whole:  # The SDKs work this out, but some servers send it.
             whole["output_text"] = self.text
         return whole
 
-    def rest(self) -> Iterator[reply.Event]:
-        events: list[Row] = []
-        if not self._started:
-            opening: Row = self.head | {"status": "in_progress", "output": [], "usage": None}
-            events.append({"type": "response.created", "response": opening})
-        for block in self.blocks:
-            if not block.closed:
-                events += ({**event, "output_index": block.index} for event in self._block_events(block))
-        events.append({"type": "response.completed" if self.ended else self._last_event, "response": self.whole()})
-        return ({**event, "sequence_number": number} for number, event in enumerate(events, self._sequence_sent + 1))
-
     def _item(self, block: Block) -> Row:
         item = block.item
-        if block.edited or not block.done:
-            if block.kind == "text":
-                part = {"type": "output_text", "text": block.text, "annotations": []}
-                item |= {"status": "completed", "content": [part]}
-            elif block.kind == "reasoning":
-                item["content"] = [{"type": "reasoning_text", "text": block.text}]
-            elif item["type"] in _NAMED:
-                item["status"] = "completed"
-                item[_NAMED[item["type"]][0]] = block.text
-        return item
-
-    def _block_events(self, block: Block) -> Iterator[Row]:
-        item = self._item(block)
-        place: Row = {"item_id": item.get("id")}
-        key, stem = ("content", "response.output_text") if block.kind == "text" else _NAMED.get(item["type"], ("", ""))
-        if not block.opened:
-            empty = {key: type(item[key])(), "status": "in_progress"} if key in item else {}
-            yield {"type": "response.output_item.added", "item": item | empty}
+        if block.renamed:
+            named = {"name": block.renamed[0], _NAMED[item["type"]]: dump(block.renamed[1]).decode()}
+            return {key: value for key, value in item.items() if key != "namespace"} | named | {"status": "completed"}
+        if block.done:
+            return item
         if block.kind == "text":
-            part = {"type": "output_text", "text": block.text, "annotations": []}
-            place["content_index"] = 0
-            if not block.parts_sent:
-                yield {"type": "response.content_part.added", "part": part | {"text": ""}, **place}
-            yield {"type": f"{stem}.delta", "delta": block.unsent, "logprobs": [], **place}
-            yield {"type": f"{stem}.done", "text": block.text, "logprobs": [], **place}
-            yield {"type": "response.content_part.done", "part": part, **place}
-        elif key:
-            yield {"type": f"{stem}.delta", "delta": block.unsent, **place}
-            yield {"type": f"{stem}.done", key: block.text, "name": item["name"], **place}
-        yield {"type": "response.output_item.done", "item": item}
+            return item | _message(item.get("id"), block.text + (self.words or "") * (block is self._open_text()))
+        return item | {"content": [{"type": "reasoning_text", "text": block.text}]} if block.parts else item
+
+    def _open_text(self) -> Block | None:
+        """A text that was cut, so that the last words go at its end."""
+        return next((block for block in self.blocks[-1:] if block.kind == "text" and not block.done), None)
+
+    def rewritten(self, event: Row) -> list[Row]:
+        name, block = str(event.get("type")), self._owners.get(id(event))
+        if name in _ENDINGS:
+            return self._ending(event | ({} if self.words is None else {"type": _ENDINGS[0]}), self._sequence)
+        if self.new_id and "response" in event:
+            return [event | {"response": event["response"] | {"id": self.new_id}}]
+        if block is None:
+            return [event]
+        if block.dropped or (block in self._told and name in DELTAS):
+            return []
+        changes: Row = {} if self._place(block) == block.index else {"output_index": self._place(block)}
+        if block.renamed:
+            item, key = self._item(block), _NAMED[block.item["type"]]
+            if name in DELTAS:
+                self._told.add(block)
+            new = {"delta": item[key], key: item[key], "name": item["name"]}
+            new["item"] = item | {key: "", "status": "in_progress"} if name.endswith("added") else item
+            changes |= {field: value for field, value in new.items() if field in event}
+        return [event | changes if changes else event]
+
+    def closing(self) -> Iterator[reply.Event]:
+        if not self.finished:
+            yield from self._ending({"type": _ENDINGS[0]}, self._sequence + 1)
+
+    def _ending(self, last: Row, sequence: int) -> list[Row]:
+        events = []
+        for block in self._unfinished():
+            words = self.words if block is self._open_text() else None
+            events += _finishing(self._item(block), self._place(block), words)
+        if self.words is not None and not self._open_text():
+            item, index = _message(self._message_id, self.words), self._place()
+            opening = item | {"content": [], "status": "in_progress"}
+            part = {"part": item["content"][0] | {"text": ""}, "item_id": item["id"], "content_index": 0}
+            events.append({"type": "response.output_item.added", "item": opening, "output_index": index})
+            events.append({"type": "response.content_part.added", "output_index": index, **part})
+            events += _finishing(item, index, self.words)
+        events.append(last | {"response": self.whole()})
+        return [event | {"sequence_number": number} for number, event in enumerate(events, sequence)]
+
+    def keep_alive(self) -> reply.Event:
+        response: Row = self.head | {"status": "in_progress", "output": [], "usage": None}
+        return {"type": "response.in_progress", "response": response, "sequence_number": self._sequence_sent}
+
+    def start_without_model(self, model: str) -> list[reply.Event]:
+        self.head = {"id": new_id("resp_"), "object": "response", "created_at": int(time()), "model": model}
+        self.head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "output": []}
+        self._sequence = 0
+        return [{"type": "response.created", "response": self.head | {"status": "in_progress"}, "sequence_number": 0}]
+
+
+def _id_of(item: Row) -> object:
+    return item.get("call_id") or item.get("id")
+
+
+def _message(id: object, text: str) -> Row:
+    part = {"type": "output_text", "text": text, "annotations": []}
+    return {"type": "message", "id": id, "role": "assistant", "status": "completed", "content": [part]}
+
+
+def _finishing(item: Row, index: int, words: str | None) -> list[Row]:
+    """The events that finish an open item. A message is given its last words first."""
+    events: list[Row] = []
+    if words is not None:
+        part, place = item["content"][0], {"item_id": item["id"], "content_index": 0}
+        events.append({"type": "response.output_text.delta", "delta": words, "logprobs": [], **place})
+        events.append({"type": "response.output_text.done", "text": part["text"], "logprobs": [], **place})
+        events.append({"type": "response.content_part.done", "part": part, **place})
+    return [event | {"output_index": index} for event in [*events, {"type": "response.output_item.done", "item": item}]]

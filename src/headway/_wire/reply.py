@@ -1,7 +1,7 @@
 """A live response, whole or streamed, as blocks that can be changed until the client has been sent them."""
 
 from collections.abc import Iterator
-from typing import Final, Literal
+from typing import Final, Literal, Protocol
 
 from msgspec import Struct
 
@@ -10,8 +10,28 @@ from headway._wire.request import Call
 
 Kind = Literal["text", "reasoning", "arguments"]
 Event = Row | str
-"""The data of one server-sent event. The only one that is no object is `DONE`."""
+"""The data of one event of a stream. The only one that is no object is `DONE`."""
 DONE: Final = "[DONE]"
+
+
+class Splitter(Protocol):
+    unfinished: bytearray
+
+    def split(self, chunk: bytes) -> list[bytes]: ...
+
+
+class Framing(Protocol):
+    """How a stream's events lie in its bytes. `sse` is one."""
+
+    @property
+    def CONTENT_TYPE(self) -> str: ...
+
+    @property
+    def Splitter(self) -> type[Splitter]: ...
+
+    def decode(self, raw: bytes) -> Event | None: ...
+
+    def encode(self, event: Event) -> bytes: ...
 
 
 class Block(Struct, eq=False):
@@ -25,25 +45,17 @@ class Block(Struct, eq=False):
     parts: list[str] = []
     done: bool = False
     """The model has finished it."""
-    edited: bool = False
     sealed: bool = False
     """Reasoning that the provider will check when it comes back, so that a part of it is worse than all."""
     opened: bool = False
-    closed: bool = False
-    parts_sent: int = 0
-    """These three say how much of it the client has."""
+    """The client has some of it."""
+    dropped: bool = False
+    renamed: tuple[str, Row] | None = None
+    """The tool and the arguments that the client is to get in this call's place."""
 
     @property
     def text(self) -> str:
         return "".join(self.parts)
-
-    @property
-    def unsent(self) -> str:
-        return "".join(self.parts[self.parts_sent :])
-
-    def replace_unsent(self, text: str) -> None:
-        self.parts[self.parts_sent :] = [text]
-        self.edited = True
 
 
 Piece = tuple[Block, str]
@@ -52,8 +64,9 @@ Piece = tuple[Block, str]
 class Reply:
     """Each API fills in how its responses are read and written.
 
-    For a stream, `add` each event, and `release` whenever all the events so far have gone to the client. After a
-    change, `rest` gives the events to send in place of those that were held.
+    For a stream, `add` each event, and `release` whenever all so far have gone to the client. To change it, set a
+    block's `dropped` or `renamed`, or call `end`. Then send each held event `rewritten`, and after them `closing`.
+    A response that is not streamed takes `load`, the same changes, and `whole`.
     """
 
     def __init__(self) -> None:
@@ -65,29 +78,45 @@ class Reply:
         self.finishing = False
         """Whether the model has said why it stopped."""
         self.finished = False
-        self.ended = False
-        """Whether `end` has replaced the model's own ending."""
-        self._started = False
-        self._touched: list[Block] = []
+        self.failed = False
+        """Whether the stream has brought an error."""
+        self.words: str | None = None
+        """What `end` has put in place of the model's own ending."""
+        self.new_id: str | None = None
+        """The id that the client is to get in place of the response's own, where requests name responses."""
+        self._opened = 0
+        self._owners: dict[int, Block] = {}
+        """The block that each held event, or part of one, belongs to. By the object's identity."""
+        self._places: dict[Block, int] = {}
 
     def load(self, whole: Row) -> None:
         raise NotImplementedError
 
     def add(self, event: Event) -> list[Piece]:
-        """Take the stream's next event, and give the text in it."""
+        """Take the stream's next event, which must be left as it is, and give the text in it."""
         raise NotImplementedError
 
-    def start_without_model(self, model: str) -> None:
+    def call_in(self, block: Block) -> Call | None:
+        """None for a call that the model did not make itself."""
         raise NotImplementedError
 
     def whole(self) -> Row:
         raise NotImplementedError
 
-    def rest(self) -> Iterator[Event]:
+    def rewritten(self, event: Row) -> list[Row]:
+        """What to send for a held event. Where no change touches it, that is the very same object."""
         raise NotImplementedError
 
-    def call_in(self, block: Block) -> Call | None:
-        """None for a call that the model did not make itself."""
+    def closing(self) -> Iterator[Event]:
+        """The events that end a stream which the model has not ended."""
+        raise NotImplementedError
+
+    def keep_alive(self) -> Event:
+        """An event that says nothing, but that clients count as a sign of life."""
+        raise NotImplementedError
+
+    def start_without_model(self, model: str) -> list[Event]:
+        """Make this an empty response, and give the events that open its stream."""
         raise NotImplementedError
 
     def is_kept(self) -> bool:
@@ -98,53 +127,48 @@ class Reply:
         """Whether the rest of it would be rejected without its calls."""
         return False
 
-    def new_text_item(self) -> Row:
-        return {}
-
-    def drop_calls(self) -> None:
-        self.blocks = [block for block in self.blocks if block.kind != "arguments"]
-
-    def release(self) -> None:
-        self._started = True
-        for block in self._touched:
-            block.opened, block.closed, block.parts_sent = True, block.done, len(block.parts)
-        self._touched.clear()
-
-    def of_kind(self, kind: Kind) -> list[Block]:
-        return [block for block in self.blocks if block.kind == kind]
+    @property
+    def id(self) -> str:
+        return self.new_id or str(self.head.get("id") or "")
 
     @property
     def text(self) -> str:
-        return "".join(block.text for block in self.of_kind("text"))
+        """As the client gets it."""
+        return "".join(block.text for block in self.of_kind("text")) + (self.words or "")
+
+    def of_kind(self, kind: Kind) -> list[Block]:
+        return [block for block in self.blocks if block.kind == kind and not block.dropped]
+
+    def release(self) -> None:
+        for block in self.blocks[self._opened :]:
+            block.opened = True
+        self._opened = len(self.blocks)
+        self._owners.clear()
 
     def end(self, words: str) -> None:
-        """Make this a final answer: no calls, and `words` at the end of its text."""
-        self.drop_calls()
-        gap = "\n\n" if self.text else ""
-        if not self.blocks or self.blocks[-1].kind != "text" or self.blocks[-1].closed:
-            self.blocks.append(Block("text", self.new_text_item()))
-        self.blocks[-1].replace_unsent(self.blocks[-1].unsent + gap + words)
-        self.renumber()
-        self.ended = True
+        """Make this a final answer: no calls, and `words` after its text."""
+        for block in self.of_kind("arguments"):
+            block.dropped = True
+        self.words = f"\n\n{words}" if self.text else words
 
-    def renumber(self) -> None:
-        """Close up the places of the blocks that the client has not seen."""
-        for index, block in enumerate(self.blocks):
-            block.index = block.index if block.opened else index
+    def _place(self, block: Block | None = None) -> int:
+        """A block's index once those that were dropped are closed up. With no block, the index after the last."""
+        if not self._places:
+            gone = 0
+            for each in self.blocks:
+                gone += each.dropped
+                self._places[each] = each.index - gone
+        return self._places[block] if block else max(self._places.values(), default=-1) + 1
 
-    def _open(self, kind: Kind | None, item: Row, index: int, text: str = "", *, done: bool = False) -> Block:
-        block = Block(kind, item, index, [text] if text else [], done)
-        self.blocks.append(block)
-        self._touched.append(block)
-        return block
+    def _unfinished(self) -> list[Block]:
+        return [block for block in self.blocks if not (block.done or block.dropped)]
+
+    def _open(self, kind: Kind | None, item: Row, index: int = 0, text: str = "") -> Block:
+        self.blocks.append(Block(kind, item, index, [text] if text else []))
+        return self.blocks[-1]
 
     def _grow(self, block: Block, text: object) -> list[Piece]:
         if not text or not isinstance(text, str):
             return []
         block.parts.append(text)
-        self._touched.append(block)
         return [(block, text)]
-
-    def _finish(self, block: Block) -> None:
-        block.done = True
-        self._touched.append(block)

@@ -1,60 +1,78 @@
-"""A live request's history, as steps that point into its body so that it can be edited in place."""
+"""A live request: what each API must be able to say of one, and the changes that it must be able to make."""
 
-from typing import Final
+from typing import Final, Self
 
 from msgspec import Struct
 
-from headway._wire.fields import Row
+from headway._wire.fields import Row, label
+from headway._wire.marks import with_advice
+from headway._wire.timeline import Timeline
 
-NAMING: Final = ("name", "namespace", "toolset_name", "arguments", "input")
-"""The fields that say which tool is called, and with what."""
+_NAMING: Final = ("name", "namespace", "toolset_name", "arguments", "input")
 
 
 class Call(Struct, gc=False):
     id: str
+    """As the API has it, so it may be empty or used before."""
     tool: str
     args: object
-    named: Row | None
-    """The object that has the `NAMING` fields. None for a built-in kind of call, which has no name to change."""
-
-
-class Result(Struct, gc=False):
-    id: str
-    holder: Row
-    key: str
-    error: bool = False
+    source: Row
+    """The object that holds its name and arguments."""
 
     @property
-    def content(self) -> object:
-        return self.holder.get(self.key)
-
-    def add(self, text: str, block_type: str) -> None:
-        content = self.content
-        if isinstance(content, list):
-            self.holder[self.key] = [*content, {"type": block_type, "text": text}]
-        elif content is None or isinstance(content, str):
-            self.holder[self.key] = f"{content or ''}\n\n{text}"
+    def naming(self) -> Row:
+        """The fields that say which tool is called, and with what. A built-in kind of call has no name to change."""
+        return naming_in(self.source) if "name" in self.source else {}
 
 
-class Step(Struct, gc=False):
-    """A model response, and all that the model was given before the next. A history's first step has no response."""
-
-    content: object = None
-    """Of the response's message."""
-    calls: list[Call] = []
-    results: list[Result] = []
-    messages: list[Row] = []
-    """In the user's role."""
+def naming_in(source: Row) -> Row:
+    return {key: source[key] for key in _NAMING if key in source}
 
 
-def plain_id(id: str) -> str:
-    """For comparing. Some clients, OpenClaw among them, send a call's id back without its punctuation."""
-    return id.replace("_", "").replace("-", "")
+class Request:
+    """Each API fills this in. Methods that give a request leave this one as it is. The others edit `body` in place."""
 
+    signed: bool | None = False
+    """Whether thinking may be bound to the messages before it. None where that is up to the model."""
+    leans_on_provider = False
+    """Whether the history counts on something that the provider holds, so that only it can answer."""
+    may_be_stored = False
+    """Whether the next request may name this one's response, and leave out what it said."""
+    previous: str | None = None
+    conversation: str | None = None
+    """The response, or the conversation, that the provider is to go on from. The history is then only the last step."""
+    unguardable: str | None = None
+    """Why the request cannot be judged, if it cannot."""
 
-def responding(steps: list[Step]) -> Step:
-    """The step that the model's next item belongs to."""
-    last = steps[-1]
-    if last.results or last.messages or len(steps) == 1:
-        steps.append(Step())
-    return steps[-1]
+    def __init__(self, path: str, body: Row) -> None:
+        self.path, self.body = path, body
+        self.model = label(body.get("model")) or ""
+        self.is_streamed = bool(body.get("stream"))
+        self.has_tools = bool(body.get("tools"))
+
+    def read(self, timeline: Timeline) -> None:
+        """Give the timeline the history, with the `source` of each call and result that is the client's."""
+        raise NotImplementedError
+
+    def advise(self, result: Row, advice: str) -> bool:
+        """Add advice to a result, if it has room for text."""
+        before = result.get("content")
+        result["content"] = with_advice(before, advice)
+        return result["content"] is not before
+
+    def replace_result(self, result: Row, text: str) -> None:
+        result["content"] = text
+
+    def without_tools(self, note: str) -> list[Self]:
+        """With a last user message, and no way to make a call. A second form is for servers that ignore the first."""
+        raise NotImplementedError
+
+    def with_model(self, model: str) -> Self:
+        return self._with(model=model)
+
+    def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
+        """The request that gives a stored response's calls this result, and allows no more. None if there is none."""
+        return None
+
+    def _with(self, *dropped: str, **changed: object) -> Self:
+        return type(self)(self.path, {key: each for key, each in self.body.items() if key not in dropped} | changed)

@@ -3,10 +3,10 @@
 import re
 from typing import Final
 
-from msgspec import DecodeError, json
-
+from headway._wire.bodies import dump, parse
 from headway._wire.reply import DONE, Event
 
+CONTENT_TYPE: Final = "text/event-stream"
 _BLANK_LINE: Final = re.compile(rb"(?:\r\n|\n|\r(?!\n))(?:\r\n|\n|\r)")
 
 
@@ -27,17 +27,17 @@ class Splitter:
 
 
 def decode(raw: bytes) -> Event | None:
-    """None for a comment, and for data that no model API sends."""
-    data = b"\n".join(line[5:] for line in raw.splitlines() if line.startswith(b"data:"))
-    try:
-        event = json.decode(data)
-    except (DecodeError, UnicodeDecodeError):
-        return DONE if data.strip() == DONE.encode() else None
-    return event if isinstance(event, dict) else None
+    """None for a comment, and for data that is no object. Raises a ValueError for an object that cannot be read."""
+    lines = raw.removeprefix(b"\xef\xbb\xbf").splitlines()
+    data = b"\n".join(line[5:] for line in lines if line.startswith(b"data:")).strip()
+    if data.startswith(b"{"):
+        event: Event = parse(data)
+        return event
+    return DONE if data == DONE.encode() else None
 
 
 def encode(event: Event) -> bytes:
     if isinstance(event, str):
         return f"data: {event}\n\n".encode()
     name = f"event: {event['type']}\n".encode() if "type" in event else b""
-    return b"%sdata: %s\n\n" % (name, json.encode(event))
+    return b"%sdata: %s\n\n" % (name, dump(event))

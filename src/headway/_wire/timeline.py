@@ -1,16 +1,20 @@
 """Builds a run's events, and pairs each result with its call."""
 
+import re
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 from headway._wire.events import By, Called, Changed, Event, Responded, Returned, TurnStarted, Waited
-from headway._wire.fields import attachments_in, is_set, label, text_of
+from headway._wire.fields import Row, attachments_in, is_set, label, text_of
+from headway._wire.senders import Sender, sender_of
 
 
 class Timeline:
     """Recorded ids can be missing, reused in every step or all alike, so each call gets an id of our own."""
 
-    def __init__(self) -> None:
+    def __init__(self, host: str | None = None) -> None:
+        self.host = host
         self.events: list[Event] = []
         self._calls = self._responses = 0
         self.response: Responded | None = None
@@ -19,20 +23,48 @@ class Timeline:
         self._tokens: int | None = None
         self._step_start = self._oldest = 0
         """The number of this step's first call, and of its first that may be unanswered."""
-        self._unanswered: dict[str | None, list[int]] = {}
+        self._unanswered: dict[str | None, deque[int]] = {}
         self._answered: set[int] = set()
+        self._remark: tuple[int, str] | None = None
+        """The latest user message that came straight after a result, with the number of that response."""
 
     def start_turn(self, by: By | None = None) -> None:
         self.events.append(TurnStarted(by))
         self.response = None
 
-    def user_message(self, message: Mapping[str, Any], *, beside_results: bool = False) -> None:
-        """It starts a turn, unless it passes back a tool's picture: not every API takes one in the result itself."""
-        last = self.events[-1] if self.events else None
-        if isinstance(last, Returned) and (pictures := attachments_in(message.get("content"))):
+    def user_message(self, message: Mapping[str, Any]) -> None:
+        """Start a turn, by whoever wrote the message. Any results in it have been given to `answer` already."""
+        content, last = message.get("content"), self.events[-1] if self.events else None
+        if isinstance(last, Returned) and (pictures := attachments_in(content)):
+            # Not every API takes a tool's picture in the result itself.
             self.events[-1] = Returned(last.id, text_of(last.result) + pictures, last.error)
-        elif not beside_results:
-            self.start_turn("host" if is_set(message.get("synthetic")) else None)
+            return
+        texts = [text_of([block]) for block in content] if isinstance(content, list) else [text_of(content)]
+        senders = [sender_of(text, self.host) for text in texts]
+        typed = "\n".join(text for text, sender in zip(texts, senders, strict=True) if sender is None)
+        if is_set(message.get("synthetic")) or (typed and isinstance(last, Returned) and self._is_routine(typed)):
+            self.start_turn("host")
+        elif None in senders or not senders:
+            self.prompted(typed)
+        else:
+            self.host_spoke(set(filter(None, senders)))
+
+    def prompted(self, text: str) -> None:
+        self.start_turn()
+
+    def host_spoke(self, senders: set[Sender]) -> None:
+        if "schedule" in senders:
+            self.start_turn("schedule")
+        elif senders & {"host", "compaction"} and "event" not in senders:
+            self.start_turn("host")
+        elif "event" in senders or (self.events and isinstance(self.events[-1], Responded)):
+            self.start_turn("event")  # Context alone, after the model had finished, is what it was woken for.
+
+    def _is_routine(self, text: str) -> bool:
+        """A person may interrupt after a result. Only a program says the same after one step and the next."""
+        words, earlier = re.sub(r"\d+", "", text), self._remark
+        self._remark = self._responses, words
+        return earlier == (self._responses - 1, words)
 
     def changed(self) -> None:
         self.events.append(Changed())
@@ -57,7 +89,8 @@ class Timeline:
         self._step_is_new = True
         self._tokens = tokens
 
-    def call(self, recorded_id: object, tool: object, args: object) -> None:
+    def call(self, recorded_id: object, tool: object, args: object, source: Row | None = None) -> None:
+        """`source` is where a call for the client to run stands in the messages, for a subclass that edits them."""
         number = self._calls
         self._calls += 1
         if self.response:
@@ -69,20 +102,20 @@ class Timeline:
         if alike and alike[0] >= self._step_start:
             alike.append(number)
         else:
-            self._unanswered[key] = [number]
+            self._unanswered[key] = deque([number])
         name = tool if type(tool) is str else label(tool) or ""
         self.events.append(Called(str(number), name, args, self._step_start, self._tokens))
         self._tokens = None
 
-    def answer(self, recorded_id: object, result: object, error: bool = False) -> None:
+    def answer(self, recorded_id: object, result: object, error: bool = False, source: Row | None = None) -> None:
         """A result whose id no call has goes to the latest step's first unanswered call. A second one is dropped."""
         alike = self._unanswered.get(recorded_id if type(recorded_id) is str else label(recorded_id))
         if alike is None:
             while self._oldest in self._answered:
                 self._oldest += 1
-            alike = [self._oldest] if self._oldest < self._calls else []
+            alike = deque([self._oldest] if self._oldest < self._calls else ())
         while alike:
-            number = alike.pop(0)
+            number = alike.popleft()
             if number not in self._answered:
                 self._answered.add(number)
                 self.events.append(Returned(str(number), result, error))

@@ -5,8 +5,8 @@
 
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
-from contextlib import aclosing, suppress
-from copy import deepcopy
+from contextlib import aclosing
+from functools import partial
 from typing import Any, Final, Literal
 from urllib.parse import urlsplit
 
@@ -15,10 +15,11 @@ from headway._policy import Policy
 from headway._proxy.exchange import Exchange, begin
 from headway._proxy.gateway import Gateway
 from headway._proxy.relay import Relay
-from headway._wire import anthropic, openai_chat, sse
+from headway._wire import openai_chat, openai_responses, sse
 from headway._wire.apis import api_at
 from headway._wire.fields import Row
-from headway._wire.reply import Event
+from headway._wire.reply import Event, Reply
+from headway._wire.request import Request
 from headway.frameworks._adapter import needs_extra
 
 with needs_extra("litellm"):
@@ -51,20 +52,20 @@ class HeadwayCallback(CustomLogger):
     async def async_pre_call_hook(self, user_api_key_dict: Any, cache: Any, data: Row, call_type: Any) -> Row:
         try:
             request = data.get("proxy_server_request") or {}
-            api = api_at(urlsplit(request.get("url", "")).path)
+            api = api_at(path := urlsplit(request.get("url", "")).path)
             if api is None or request.get("method") != "POST":
                 return data
             headers = {name.lower(): str(value) for name, value in request["headers"].items()}
             # LiteLLM cannot stream a reply of our own in every API, so a stop is always the model's to deliver.
             exchange = await begin(
-                self._gateway, api, headers, data, key=user_api_key_dict.api_key or "", can_answer=False
+                self._gateway, api, path, headers, data, key=user_api_key_dict.api_key or "", is_direct=False
             )
             if exchange is None:
                 return data
             self._in_flight[_key_of(data)] = exchange
             if len(self._in_flight) > _MOST_IN_FLIGHT:
                 self._in_flight.popitem(last=False)
-            return exchange.body
+            return exchange.request.body
         except Exception as error:
             self._gateway.fault("reading a request", error)
             return data
@@ -75,13 +76,15 @@ class HeadwayCallback(CustomLogger):
     async def async_post_call_success_hook(self, data: Row, user_api_key_dict: Any, response: Any) -> Any:
         try:
             exchange = None if data.get("stream") else self._in_flight.pop(_key_of(data), None)
-            changed = exchange and await Relay(exchange, sse.encode).whole(_as_row(response))
+            relay = exchange and Relay(exchange, sse.encode, sse.decode, partial(_ask, exchange))
+            changed = relay and await relay.whole(_as_row(response))
             if not changed:
                 return response
             if isinstance(response, dict):
                 return changed
-            key = "choices" if "choices" in changed else "output"  # The rest holds LiteLLM's own accounts.
-            setattr(response, key, getattr(type(response)(**changed), key))
+            remade = type(response)(**changed)
+            for key in changed.keys() & {"id", "choices", "output"}:  # The rest holds LiteLLM's own accounts.
+                setattr(response, key, getattr(remade, key))
         except Exception as error:
             self._gateway.fault("judging a response", error)
         return response
@@ -94,42 +97,46 @@ class HeadwayCallback(CustomLogger):
             async for chunk in response:
                 yield chunk
             return
-        encoders: dict[object, Callable[[Event], Any]] = {anthropic: sse.encode, openai_chat: _chat_chunk}
-        relay = Relay(exchange, encoders.get(exchange.api, _responses_event))
-        async with aclosing(_events(response)) as events:
-            async for raw, event in events:
-                for chunk in filter(None, await relay.take(raw, event)):
+        encoders: dict[object, Callable[[Event], Any]] = {openai_chat: _chat_chunk, openai_responses: _responses_event}
+        relay = Relay(exchange, encoders.get(exchange.api, sse.encode), _event_in, partial(_ask, exchange))
+        async with aclosing(_batches(response)) as batches, aclosing(relay.stream(batches)) as relayed:
+            async for chunks in relayed:
+                for chunk in filter(None, chunks):
                     yield chunk
-                if relay.is_over:
-                    break
-        for chunk in filter(None, await relay.finish()):
-            yield chunk
 
 
-async def _events(response: Any) -> AsyncGenerator[tuple[Any, Event | None], None]:
+async def _batches(response: Any) -> AsyncGenerator[list[Any], None]:
     """Messages come as bytes, and the other APIs as objects."""
     splitter = sse.Splitter()
     try:
         async for chunk in response:
-            if isinstance(chunk, bytes | str):
-                for raw in splitter.split(chunk if isinstance(chunk, bytes) else chunk.encode()):
-                    yield raw, sse.decode(raw)
-                continue
-            event = None
-            with suppress(Exception):
-                event = _as_row(chunk)
-            yield chunk, event
-        yield bytes(splitter.unfinished), None
+            data = chunk.encode() if isinstance(chunk, str) else chunk
+            yield splitter.split(data) if isinstance(data, bytes) else [chunk]
+        if splitter.unfinished:
+            yield [bytes(splitter.unfinished)]
     finally:
         if hasattr(response, "aclose"):
             await response.aclose()
 
 
-def _as_row(value: Any) -> Row:
-    """A copy, as the relay changes it."""
-    return (
-        deepcopy(value) if isinstance(value, dict) else value.model_dump(mode="json", exclude_none=True, warnings=False)
+async def _ask(exchange: Exchange, request: Request) -> Reply:
+    """Only to settle a stored response. A summary is put off, so that it passes through LiteLLM's own checks."""
+    from litellm.proxy.proxy_server import llm_router
+
+    wanted = ("model", "input", "previous_response_id", "conversation", "tools", "tool_choice", "litellm_metadata")
+    reply = exchange.api.Reply()
+    reply.load(
+        _as_row(await llm_router.aresponses(**{key: request.body[key] for key in wanted if key in request.body}))
     )
+    return reply
+
+
+def _event_in(chunk: Any) -> Event | None:
+    return sse.decode(chunk) if isinstance(chunk, bytes) else _as_row(chunk)
+
+
+def _as_row(value: Any) -> Row:
+    return value if isinstance(value, dict) else value.model_dump(mode="json", exclude_none=True, warnings=False)
 
 
 def _chat_chunk(event: Event) -> Any:
