@@ -82,6 +82,15 @@ class TestNumberedIds:
         assert [len(agent.ran) for agent in agents] == [4] * 6
 
 
+def test_a_conversation_with_no_name_keeps_one_id_from_turn_to_turn(provider, own_proxy, tmp_path):
+    agent = ChatAgent(own_proxy("--store", f"sqlite:///{tmp_path}/state.db").url)
+    for prompt in ("Do the job.", "Try again."):
+        provider.play(*LOOP)
+        assert ENDED in agent.turn(prompt)
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        assert database.execute("SELECT count(*) FROM conversations WHERE key NOT LIKE 'proxy/%'").fetchone() == (1,)
+
+
 def test_a_replay_announces_nothing_twice(provider, own_proxy):
     provider.play(*LOOP)
     agent = asked(ChatAgent(provider.url))

@@ -52,7 +52,7 @@ class Turn:
         prompt = steps[self._start].prompt
         self._name = self._declared or ("" if prompt is None else digest(prompt))
         self._claim, self._is_begun = Head(new_id("")), False
-        self.is_new = steps[-1].prompt is not None and not self._declared
+        self._is_new = steps[-1].prompt is not None and not self._declared
         self.step = self._claim.holder
         """Names the response that is asked for."""
         self.status = Status()
@@ -64,19 +64,22 @@ class Turn:
     @property
     def link(self) -> str | None:
         """Names the response that this request answers, by all that led to it."""
-        if len(self.steps) < 2 or self.is_new:
+        if len(self.steps) < 2:
             return None
         return digest(self.steps[-2].place, list(map(_digest_of, self.steps[-1].calls)) or _tail(self.steps[-1].text))
 
     async def report(self, linked: str | None, previous: str | None) -> Verdict | None:
         """Tell the guard what has happened since the last response, and give any stop."""
-        if linked and not self._is_named and not self.is_new:
+        if linked and not self._is_named:
             self._open(linked)
-        status = await self.chat.astatus() if (self._is_named or linked) and not self.is_new else Status()
+        status = await self.chat.astatus() if self._is_named or linked else Status()
         head, last = status.noted(Head), len(self.steps) - 1
         follows = head is not None and self._follows(head, previous)
         is_compacted = head is not None and not status.stopped and self._was_compacted(head)
         if head and (follows or is_compacted) and await self.chat.anote(self._claim) == head:
+            if self._is_new:  # In the same conversation, so that what a person has allowed in it holds.
+                await self.start_afresh()
+                return None
             self.status, self._is_begun = status, True
             return await self._report(last, self.chat, head, status.stopped) if follows else None
         self._open(self._client.conversation)
@@ -121,7 +124,8 @@ class Turn:
 
     def _follows(self, head: Head, previous: str | None) -> bool:
         last = self.steps[-1]
-        if head.holder or (head.turn != self._name and (self._declared or not self._is_partial)):
+        may_differ = self._is_new or (self._is_partial and not self._declared)
+        if head.holder or (head.turn != self._name and not may_differ):
             return False
         if self._is_partial:
             answered = sorted(plain_id(result.id) for result in last.results)
