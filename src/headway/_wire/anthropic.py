@@ -57,7 +57,8 @@ def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list
         if role == "assistant":
             # A streamed response can be logged a block at a time, under one id.
             if response_id is None or message.get("id") != response_id:
-                timeline.start_step(timeline.start_response(tokens_in(message.get("usage"))).tokens)
+                timeline.start_response(tokens_in(message.get("usage")))
+                timeline.start_step()
             timeline.say(words_in(content), words_in(content, "thinking"))
             response_id = message.get("id")
         for block in blocks:

@@ -25,8 +25,8 @@ def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list
         if role == "assistant":
             usage = object_at(message, "usage") or object_at(object_at(message, "metadata"), "usage")
             thoughts = [object_at(object_at(block, "reasoningContent"), "reasoningText") for block in blocks]
-            response = timeline.start_response(total(usage.get("totalTokens")), words_in(content), words_in(thoughts))
-            timeline.start_step(response.tokens)
+            timeline.start_response(total(usage.get("totalTokens")), words_in(content), words_in(thoughts))
+            timeline.start_step()
         elif role == "user" and not any("toolResult" in block for block in blocks):
             # Strands has blocks of its own for a summary, and for what a hook adds.
             is_hosts = bool(blocks) and all(block.keys() & {"summary", "injected"} for block in blocks)

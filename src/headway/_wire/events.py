@@ -27,7 +27,7 @@ class Responded(Struct, gc=False):
     text: str = ""
     reasoning: str = ""
     tokens: int | None = None
-    """Input and output tokens. If the response made calls, the first of them has the same figure."""
+    """Input and output tokens."""
     called: bool = False
     """Whether it made a call."""
 
@@ -39,8 +39,6 @@ class Called(Struct, frozen=True):
     args: object
     step: int
     """The same for all the calls of one model response."""
-    tokens: int | None = None
-    """Input and output tokens of that response, on its first call only."""
 
 
 class Returned(Struct, frozen=True):

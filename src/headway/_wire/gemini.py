@@ -37,7 +37,8 @@ def events_of(contents: Iterable[Row], timeline: Timeline | None = None) -> list
 def _add_response(timeline: Timeline, parts: list[Row], usage: Row) -> None:
     if usage or timeline.response is None:  # The SDK's chat keeps each piece of a stream as a content of its own.
         tokens = total(first_of(usage, "totalTokenCount", "total_token_count"))
-        timeline.start_step(timeline.start_response(tokens).tokens)
+        timeline.start_response(tokens)
+        timeline.start_step()
     thoughts = [part for part in parts if is_set(part.get("thought"))]
     timeline.say(words_in([part for part in parts if not is_set(part.get("thought"))]), words_in(thoughts))
     for part in parts:

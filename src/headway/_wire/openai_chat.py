@@ -42,7 +42,7 @@ def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list
             if not calls and (older := message.get("function_call")):
                 calls = [older]
             if calls:
-                timeline.start_step(tokens)
+                timeline.start_step()
                 _add_calls(timeline, calls)
         elif role == "tool":
             content, error = message.get("content"), message.get("is_error")

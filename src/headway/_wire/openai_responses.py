@@ -55,7 +55,8 @@ def events_of(items: Iterable[Row], timeline: Timeline | None = None) -> list[Ev
     for item in items:
         kind, id = keyword(item.get("type")), label(first_of(item, "call_id", "id"))
         if item.get("usage"):
-            timeline.start_step(timeline.start_response(tokens_in(item["usage"])).tokens)
+            timeline.start_response(tokens_in(item["usage"]))
+            timeline.start_step()
         add_words(timeline, item)
         if kind in _RUN_BY_THE_CLIENT or kind in _RUN_BY_THE_SERVER:
             source = item if _is_direct(item) else None

@@ -20,7 +20,6 @@ class Timeline:
         self.response: Responded | None = None
         """The response being read, until the model is next given something."""
         self._step_is_new = True
-        self._tokens: int | None = None
         self._step_start = self._oldest = 0
         """The number of this step's first call, and of its first that may be unanswered."""
         self._unanswered: dict[str | None, deque[int]] = {}
@@ -85,9 +84,8 @@ class Timeline:
         response.text += text
         response.reasoning += reasoning
 
-    def start_step(self, tokens: int | None = None) -> None:
+    def start_step(self) -> None:
         self._step_is_new = True
-        self._tokens = tokens
 
     def call(self, recorded_id: object, tool: object, args: object, source: Row | None = None) -> None:
         """`source` is where a call for the client to run stands in the messages, for a subclass that edits them."""
@@ -104,8 +102,7 @@ class Timeline:
         else:
             self._unanswered[key] = deque([number])
         name = tool if type(tool) is str else label(tool) or ""
-        self.events.append(Called(str(number), name, args, self._step_start, self._tokens))
-        self._tokens = None
+        self.events.append(Called(str(number), name, args, self._step_start))
 
     def answer(self, recorded_id: object, result: object, error: bool = False, source: Row | None = None) -> None:
         """A result whose id no call has goes to the latest step's first unanswered call. A second one is dropped."""
