@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import suppress
+from time import time
 from typing import Any, Final, Literal, TypeVar
 
 from msgspec import Struct, msgpack
 from xxhash import xxh3_64_intdigest
 
-from headway._core import family, turn
+from headway._core import family, tally, turn
 from headway._core.canonical import printable, text_bytes
 from headway._core.referee import Decision, Referee
 from headway._core.state import Codec, Family, State
@@ -323,8 +324,8 @@ class Conversation:
         try:
             change = make_change(*given)
             if self._parent is None or where not in _OF_CALLS:
-                return self._guard._store.update(self._key, *change)
-            steps, result = self._in_family(change), None
+                return self._guard._store.update(self._key, *self._counted(change))
+            steps, result = self._in_family(self._counted(change)), None
             while True:
                 store, key, function, args = steps.send(result)
                 result = store.update(key, function, args)
@@ -341,8 +342,8 @@ class Conversation:
         try:
             change = make_change(*given)
             if self._parent is None or where not in _OF_CALLS:
-                return await self._guard._store.aupdate(self._key, *change)
-            steps, result = self._in_family(change), None
+                return await self._guard._store.aupdate(self._key, *self._counted(change))
+            steps, result = self._in_family(self._counted(change)), None
             while True:
                 store, key, function, args = steps.send(result)
                 result = await store.aupdate(key, function, args)
@@ -351,6 +352,12 @@ class Conversation:
         except BaseException as error:
             self._lost(where, error, change)
         return None
+
+    def _counted(self, change: _Change) -> _Change:
+        """A shared store keeps counts for `headway stats`. A replay has been counted already."""
+        if self._guard._in_memory or not self._is_heard:
+            return change
+        return tally.counted, (self._guard._referee, self._project, time(), *change)
 
     def _in_family(self, change: _Change) -> Generator[_Update, Any, Any]:
         """The updates for a sub-agent's call. It does no I/O, so blocking and async code run the same ones."""
@@ -393,7 +400,7 @@ class Conversation:
             event = self._event(decision)
             self._guard._listeners.tell(event)
             try:
-                self._guard._store.log(event)
+                self._guard._store.log(event, self._key)
             except Exception as error:
                 self._guard._faults.report("the store's log", error)
         return withheld(decision[0]) if self._guard._observing else decision[0]
@@ -403,7 +410,7 @@ class Conversation:
             event = self._event(decision)
             await self._guard._listeners.atell(event)
             try:
-                await self._guard._store.alog(event)
+                await self._guard._store.alog(event, self._key)
             except Exception as error:
                 self._guard._faults.report("the store's log", error)
         return self._deliver(decision and (decision[0], None), call_id)

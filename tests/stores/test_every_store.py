@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 from headway import Guard
-from headway._stores import mark_allowed, read_log
+from headway._stores import conversations, mark_allowed, read_log
 from headway._stores.notes import open_notes
 from tests.stores.jobs import read_files
 from tests.stores.repeating import LOOP, arepeat, repeat
@@ -168,6 +168,17 @@ def test_a_note_can_outlast_the_conversations(shared):
         asyncio.run(notes.put("lasting", b"b", ttl=100))
         time.sleep(0.01)
         assert [asyncio.run(notes.get(key)) for key in ("brief", "lasting")] == [None, b"b"]
+
+
+def test_the_conversations_are_listed_by_their_names(shared):
+    assert conversations(shared.url) == []
+    guard = shared.guard()
+    repeat(guard.conversation("3:a/b", scope="7#run", project="/src/shop"), 2)
+    repeat(guard.conversation("chat", agent="sc/out"), 1)
+    asyncio.run(open_notes(shared.url_with("")).put("proxy/1", b"a"))
+    project = "/src/shop" if shared.url.startswith("sqlite") else None
+    assert sorted(conversations(shared.url)) == [("3:a/b", None, project), ("chat", "sc/out", None)]
+    assert read_log(shared.url)[0].key == "5#7#run5:3:a/b"
 
 
 def test_an_entry_is_marked_as_allowed(shared):

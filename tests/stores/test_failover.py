@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from headway import Guard
-from headway._stores import read_log
+from headway._stores import conversations, read_counts, read_log
 from tests.driving import drive, edit, word
 from tests.stores.backends import Redis
 from tests.stores.repeating import LOOP, arepeat, repeat
@@ -172,8 +172,9 @@ def test_a_user_with_only_the_documented_rights(kind, running, calls, faults):
     url += f"?timeout=30&prefix=headway:{user}:"
     chat = Guard(store=url).conversation("chat")
     assert calls(chat, 5) == LOOP
+    assert [known.id for known in conversations(url)] == ["chat"]
     chat.forget()
-    assert len(read_log(url)) == 4
+    assert (len(read_log(url)), len(read_counts(url)[1])) == (4, 1)
     assert not faults()
     denied = [entry for node in group.primaries() for entry in node.ask("ACL", "LOG")]
     assert [entry for entry in denied if b"client|setinfo" not in entry] == []  # redis-py does without that one.

@@ -16,8 +16,9 @@ from tests.stores.servers import RedisServer, free_port
 def test_a_conversation_is_one_key_with_a_ttl_that_each_call_renews(own_server):
     chat = Guard(store=own_server.url).conversation("chat", agent="scout")
     repeat(chat, 1)
-    (key,) = own_server.ask("KEYS", "*")
-    assert key == b"headway:4:chat/scout"
+    key, counts = sorted(own_server.ask("KEYS", "*"))
+    assert key == b"headway:4:chat/scout" and counts.startswith(b"headway:counts:1:")
+    assert 29 * 86_400 < own_server.ask("TTL", counts) <= 30 * 86_400
     own_server.ask("EXPIRE", key, 100)
     repeat(chat, 1)
     assert 86_300 < own_server.ask("TTL", key) <= 86_400

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from headway._stores import read_log
+from headway._stores import conversations, read_counts, read_log
 from headway._stores.notes import open_notes
 from tests.driving import drive, shell
 from tests.stores.backends import Redis
@@ -91,3 +91,10 @@ def test_and_it_leaves_the_file_at_the_first_write(old_sqlite):
     (chat := old_sqlite.chat()).start_turn()
     assert b"swordfish" not in old_sqlite.everything()
     assert chat.stopped is None
+
+
+def test_counting_begins_with_the_first_call_after_the_upgrade(old):
+    assert read_counts(old.url) == ({}, []) and len(conversations(old.url)) == 12
+    repeat(old.guard().conversation("refused"), 2)
+    calls, [loop] = read_counts(old.url)
+    assert (calls.total(), loop.stopped) == (2, True)

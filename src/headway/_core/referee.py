@@ -48,7 +48,7 @@ class Referee:
     def __init__(self, settings: Settings, *, observing: bool = False) -> None:
         self.settings = settings
         self.profiles = Profiles(settings)
-        self._observing = observing
+        self.observing = observing
         self._has_budget = bool(settings.budget.calls or settings.budget.tokens)
         self._may_stop = settings.mode != "refuse-only"
 
@@ -70,7 +70,7 @@ class Referee:
             state.calls += 1
             message = messages.after_stop(stop.reason)
             held = replace(stop, call_id=call_id or f"headway-{state.calls}", message=message, quote=None)
-            return held, None if self._observing else self._notice(given, state.incident)
+            return held, None if self.observing else self._notice(given, state.incident)
         entry = self._admit(state, given, call_id, step, runs_anyway=not refusable, held_back=held_back)
         ruling = entry.ruling
         if ruling is None or not entry.objected or (ruling.action == "refuse" and not refusable):
@@ -116,6 +116,10 @@ class Referee:
         notice = self._notice(given, entry.ruling.incident, entry.ruling.turns) if given else None
         return self._verdict(entry, None), notice or Notice(entry.tool, incident=entry.ruling.incident)
 
+    def enter(self, state: State, given: Prepared, call_id: str, step: str | None) -> None:
+        """Take a call that runs whatever is ruled."""
+        self._admit(state, given, call_id, step, runs_anyway=True)
+
     def watches(self, rule: str) -> bool:
         """Whether a rule for responses applies. All that it can do is end the turn."""
         return is_on(self.settings, rule) and self._may_stop
@@ -137,13 +141,13 @@ class Referee:
         running = turn.pending(state)
         changes = sum(may_have_changed(state, each) for each in state.entries if id(each) not in map(id, running))
         changes += sum(entry.then_changed for entry in state.entries)
-        stopped = None if state.observed or self._observing else state.stopped
+        stopped = None if state.observed or self.observing else state.stopped
         pending = {entry.id: entry.tool for entry in running}
         return Status(state.turn_id, state.step_label, pending, stopped, changes, dict(state.notes))
 
     def _stop_in_force(self, state: State) -> Verdict | None:
         """Rulings made in observe mode are dropped first: the model saw none of them, and their calls ran unseen."""
-        if state.observed and not self._observing:
+        if state.observed and not self.observing:
             turn.forget_calls(state)
         return state.stopped
 
@@ -227,7 +231,7 @@ class Referee:
         is_users_limit = ruling.rule in limits.RULES or (ruling.rule == DUPLICATE_ACT and entry.act and entry.act.once)
         if ruling.incident and not is_users_limit:  # Allowing that call would not let it run.
             turn.note_loop(state, entry, ruling.incident)
-        state.observed |= self._observing
+        state.observed |= self.observing
         if ruling.action == "stop":
             state.incident = ruling.incident
             state.stopped = self._verdict(entry, given if self.settings.excerpts else None)
@@ -235,10 +239,10 @@ class Referee:
     def _stop_for_text(self, state: State, rule: str, count: int, reason: str) -> Decision:
         reason = reason.format(count=count)
         verdict = Verdict("stop", "", messages.text_stop(reason), rule, count, reason)
-        if state.stopped is not None and self._observing:
+        if state.stopped is not None and self.observing:
             return verdict, None
         state.stopped, state.incident = verdict, f"{rule}-{state.calls}-{state.turn_id}"
-        state.observed = self._observing
+        state.observed = self.observing
         return verdict, Notice("", incident=state.incident)
 
     def _verdict(self, entry: Entry, given: Prepared | None) -> Verdict:

@@ -5,7 +5,9 @@ from types import ModuleType
 from typing import Final
 
 from headway._core.state import Codec
+from headway._core.tally import Counts, Loop
 from headway._stores.base import Store
+from headway._stores.counts import Calls, Known, known_by, loops_in
 from headway._stores.log import Logged, masked_anew
 
 _REDIS_SCHEMES: Final = ("redis", "rediss", "valkey", "valkeys")
@@ -25,14 +27,30 @@ def open_store(url: str | None, codec: Codec) -> Store:
 
 def read_log(url: str) -> list[Logged]:
     """A store's interventions, oldest first. It writes nothing."""
-    if url.startswith("memory://"):
-        raise ValueError("a store in memory keeps no log; use SQLite or Redis, or a listener")
-    return list(map(masked_anew, _module_for(url).read_log(url)))
+    return list(map(masked_anew, _shared(url).read_log(url)))
+
+
+def read_counts(url: str, since: float = 0) -> tuple[Calls, list[Loop]]:
+    """The calls from the start of that minute on, and the loops, oldest first. It writes nothing."""
+    calls, records = _shared(url).read_counts(url, since)
+    return calls, [loop for loop in loops_in(records) if loop.began >= since]
+
+
+def conversations(url: str) -> list[Known]:
+    """Those that have not expired. It writes nothing."""
+    return [known for key, project in _shared(url).read_keys(url) if (known := known_by(key, project))]
 
 
 def mark_allowed(url: str, entry: Logged) -> None:
-    """Note in the log that a person overruled this entry."""
-    _module_for(url).mark_allowed(url, entry)
+    """Note in the log and in the counts that a person overruled this entry."""
+    overruled = Loop(entry.incident or "", entry.time, overruled=True)
+    _shared(url).mark_allowed(url, entry, Counts(entry.time, entry.project, 0, [overruled]))
+
+
+def _shared(url: str) -> ModuleType:
+    if url.startswith("memory://"):
+        raise ValueError("a store in memory keeps no log and no counts; use SQLite or Redis, or a listener")
+    return _module_for(url)
 
 
 def _module_for(url: str) -> ModuleType:

@@ -8,6 +8,7 @@ from headway._core.verdict import Intervention
 
 T = TypeVar("T")
 DAY: Final = 86_400.0
+LOG_TTL: Final = 30 * DAY
 _LEAST: Final = 0.001
 _MOST: Final = 1e9
 

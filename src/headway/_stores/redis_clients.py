@@ -42,6 +42,14 @@ def send(server: Server, deadline: float, *command: object) -> Any:
     return outcome
 
 
+def keys(server: Server, pattern: str) -> list[bytes]:
+    """From every node of a cluster. It is for a command, and has no deadline."""
+    try:
+        return list(_client(os.getpid(), server).scan_iter(pattern, 1000))
+    except Exception as error:
+        raise _plain_error(server, error) from None
+
+
 def close(server: Server) -> None:
     if server.layout != "+cluster":  # Its client can only close the connections that other guards are using too.
         _client(os.getpid(), server).connection_pool.disconnect(inuse_connections=False)

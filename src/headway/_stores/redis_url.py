@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 import redis
 from redis.connection import parse_url
 
-from headway._stores.base import DAY, Options
+from headway._stores.base import DAY, LOG_TTL, Options
 
 _LAYOUTS: Final = {
     "": ("HOST[:PORT][/DB]", r"(?P<service>)(?P<db>/\d*)?", 6379),
@@ -58,7 +58,7 @@ def located(url: str) -> Location:
     tls = {option: value for option, value in pairs if secure and option.startswith("ssl_")}
     options = Options(pair for pair in pairs if pair[0] not in tls)
     timeout, ttl = options.seconds("timeout", 0.5), options.seconds("ttl", DAY)
-    log_ttl, prefix = options.seconds("log_ttl", 30 * DAY), options.text("prefix", "headway:")
+    log_ttl, prefix = options.seconds("log_ttl", LOG_TTL), options.text("prefix", "headway:")
     sentinel_login = ("", "")
     if layout == "+sentinel":
         sentinel_login = options.text("sentinel_username", ""), options.text("sentinel_password", "")

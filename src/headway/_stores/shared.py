@@ -17,8 +17,9 @@ from functools import lru_cache
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from headway._core import turn
+from headway._core import tally, turn
 from headway._core.state import Codec, DamagedStateError, NewerStateError, State
+from headway._core.tally import Counts
 from headway._core.verdict import Intervention
 from headway._stores.base import Store, T
 from headway._stores.log import Logged, entry_of
@@ -53,8 +54,10 @@ class SharedStore(Store):
     def fetch(self, key: str, deadline: float) -> Stored:
         raise NotImplementedError
 
-    def swap(self, key: str, old: Stored, new: bytes | None, ttl: float, deadline: float) -> bool:
-        """Write or delete the value, if `old` is what is stored."""
+    def swap(
+        self, key: str, old: Stored, new: bytes | None, ttl: float, counts: Counts | None, deadline: float
+    ) -> bool:
+        """If `old` is what is stored, write or delete the value, and add the counts."""
         raise NotImplementedError
 
     def append(self, entry: Logged, deadline: float) -> None:
@@ -117,9 +120,10 @@ class SharedStore(Store):
             result, new = change(state, *args), self._codec.dump(state)
             if missed:
                 missed.applied_in.add(new)
-            if stored == Stored(new) and not last:
+            counts = tally.take(state)
+            if stored == Stored(new) and not (last or (counts and counts.loops)):
                 break
-            if self.swap(key, stored, new, self._ttl, deadline):
+            if self.swap(key, stored, new, self._ttl, counts, deadline):
                 self._hasty_until = None  # Only a write shows that it is back: a locked database can still be read.
                 break
             last = None
@@ -134,7 +138,7 @@ class SharedStore(Store):
 
     def _overwrite(self, key: str, new: bytes | None, ttl: float, deadline: float) -> None:
         for _ in _contest(deadline):
-            if (old := self.fetch(key, deadline)).data is new is None or self.swap(key, old, new, ttl, deadline):
+            if (old := self.fetch(key, deadline)).data is new is None or self.swap(key, old, new, ttl, None, deadline):
                 self._hasty_until = None
                 return
 

@@ -2,21 +2,24 @@
 
 import os
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from time import monotonic, time
-from typing import Final
+from typing import Any, Final
 
-from msgspec import convert
+from msgspec import convert, json
 from msgspec.structs import asdict
 
 from headway._core.state import Codec
+from headway._core.tally import Counts
 from headway._folders import default_database
-from headway._stores.base import DAY, Options
+from headway._stores.base import DAY, LOG_TTL, Options
+from headway._stores.counts import Calls, day_of, name_of
 from headway._stores.log import MOST_ENTRIES, Logged
 from headway._stores.shared import SharedStore, Stored
-from headway._stores.sqlite_file import SqliteFile
+from headway._stores.sqlite_file import SqliteFile, Statement
 
-_EXPIRING: Final = ("conversations", "interventions")
+_EXPIRING: Final = ("conversations", "interventions", "calls", "loops")
 _SWEEP_EVERY_SECONDS: Final = 60
 _SWEEP_ROWS: Final = 50
 """Expired rows are deleted this many at a time, so that no call is slow after a long absence."""
@@ -36,19 +39,22 @@ class SqliteStore(SharedStore):
         rows = self._file.execute(select, (key, time()), deadline)
         return Stored(rows[0][0] if rows else None)
 
-    def swap(self, key: str, old: Stored, new: bytes | None, ttl: float, deadline: float) -> bool:
+    def swap(
+        self, key: str, old: Stored, new: bytes | None, ttl: float, counts: Counts | None, deadline: float
+    ) -> bool:
         if old.data is None:
             statement = (
-                "INSERT INTO conversations VALUES (:key, :expires, :new) ON CONFLICT (key) "
-                "DO UPDATE SET expires = :expires, state = :new WHERE expires <= :now"
+                "INSERT INTO conversations VALUES (:key, :expires, :new, :project) ON CONFLICT (key) "
+                "DO UPDATE SET expires = :expires, state = :new, project = :project WHERE expires <= :now"
             )
         else:
-            write = "UPDATE conversations SET expires = :expires, state = :new"
+            write = "UPDATE conversations SET expires = :expires, state = :new, project = coalesce(:project, project)"
             write = "DELETE FROM conversations" if new is None else write
             statement = f"{write} WHERE key = :key AND expires > :now AND CAST(state AS BLOB) = :old"
-        now = time()
-        values = {"key": key, "old": old.data, "new": new, "now": now, "expires": now + ttl}
-        swapped = self._file.execute(statement, values, deadline) == [1]
+        now, project = time(), counts and counts.project
+        values = {"key": key, "old": old.data, "new": new, "now": now, "expires": now + ttl, "project": project}
+        then = [*_counting(key, counts, self._log_ttl)] if counts else ()
+        swapped = self._file.execute(statement, values, deadline, then) == [1]
         if swapped and monotonic() >= self._sweep_at:
             with suppress(OSError, sqlite3.Error):  # It does not wait for a busy database.
                 self._sweep(now)
@@ -100,20 +106,52 @@ def located(url: str) -> tuple[str, Options]:
 def from_url(url: str, codec: Codec) -> SqliteStore:
     path, options = located(url)
     timeout, ttl = options.seconds("timeout", 0.8), options.seconds("ttl", DAY)
-    log_ttl = options.seconds("log_ttl", 30 * DAY)
+    log_ttl = options.seconds("log_ttl", LOG_TTL)
     options.refuse_the_rest()
     return SqliteStore(path, codec, timeout=timeout, ttl=ttl, log_ttl=log_ttl)
 
 
 def read_log(url: str) -> list[Logged]:
-    """The file may have an older schema, which a reader leaves as it is."""
-    with closing(SqliteFile(located(url)[0], writing=False)) as file:
-        select = "SELECT * FROM interventions WHERE expires > ? ORDER BY id"
-        rows = file.execute(select, (time(),), monotonic() + _COMMAND_WAIT_SECONDS)
+    rows = _selected(url, "SELECT * FROM interventions WHERE expires > ? ORDER BY id")
     return convert([dict(row) for row in rows], list[Logged], strict=False)
 
 
-def mark_allowed(url: str, entry: Logged) -> None:
-    with closing(SqliteFile(located(url)[0] if "://" in url else url)) as file:
+def read_counts(url: str, since: float) -> tuple[Calls, list[tuple[str, str]]]:
+    calls = Calls()
+    if not _selected(url, "SELECT ? FROM sqlite_master WHERE name = 'calls'"):
+        return calls, []
+    select = "SELECT minute / 15, project, sum(calls) FROM calls WHERE +expires > ? AND minute >= ? GROUP BY 1, 2"
+    for quarter, project, number in _selected(url, select, since // 60):
+        calls[day_of(quarter), project] += number
+    return calls, _selected(url, "SELECT name, loop FROM loops WHERE +expires > ? AND began >= ?", since)
+
+
+def read_keys(url: str) -> list[tuple[str, str | None]]:
+    """With their projects."""
+    if not os.path.exists(located(url)[0]):
+        return []
+    rows = map(dict, _selected(url, "SELECT * FROM conversations WHERE expires > ?"))
+    return [(row["key"], row.get("project")) for row in rows]
+
+
+def mark_allowed(url: str, entry: Logged, counts: Counts) -> None:
+    path, options = located(url)
+    with closing(SqliteFile(path)) as file:
         update = "UPDATE interventions SET allowed = 1 WHERE time = ? AND conversation = ? AND call_id = ?"
-        file.execute(update, (entry.time, entry.conversation, entry.call_id), monotonic() + _COMMAND_WAIT_SECONDS)
+        then = [*_counting(entry.key or "", counts, options.seconds("log_ttl", LOG_TTL))]
+        file.execute(update, (entry.time, entry.conversation, entry.call_id), monotonic() + _COMMAND_WAIT_SECONDS, then)
+
+
+def _counting(key: str, counts: Counts, ttl: float) -> Iterator[Statement]:
+    if counts.calls:
+        add = "INSERT INTO calls VALUES (?, ?, ?, ?) ON CONFLICT (minute, project) DO UPDATE SET calls = calls + ?4"
+        yield add, (int(counts.time // 60), counts.project or "", counts.time + ttl, counts.calls)
+    for loop in counts.loops:
+        row = loop.began, name_of(key, loop), loop.began + ttl, json.encode(loop).decode()
+        yield "INSERT OR REPLACE INTO loops VALUES (?, ?, ?, ?)", row
+
+
+def _selected(url: str, select: str, *values: object) -> list[Any]:
+    """The first parameter is the time now. The file may have an older schema, which a reader leaves as it is."""
+    with closing(SqliteFile(located(url)[0], writing=False)) as file:
+        return file.execute(select, (time(), *values), monotonic() + _COMMAND_WAIT_SECONDS)

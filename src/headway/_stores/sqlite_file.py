@@ -44,13 +44,26 @@ _UPGRADES: Final = (
     UPDATE interventions SET subject = masked(subject), verbatim = 0 WHERE subject != masked(subject);
     CREATE TABLE days_used (day INTEGER PRIMARY KEY);
     INSERT INTO days_used SELECT CAST(time / 86400 AS INTEGER) FROM interventions
-        UNION SELECT CAST(expires / 86400 AS INTEGER) - 1 FROM conversations
+        UNION SELECT CAST(expires / 86400 AS INTEGER) - 1 FROM conversations;
+    ALTER TABLE conversations ADD COLUMN project TEXT;
+    CREATE TABLE calls (
+        minute INTEGER NOT NULL, project TEXT NOT NULL, expires REAL NOT NULL, calls INTEGER NOT NULL,
+        PRIMARY KEY (minute, project)
+    );
+    CREATE INDEX calls_by_expiry ON calls (expires);
+    CREATE TABLE loops (
+        began REAL NOT NULL, name TEXT NOT NULL, expires REAL NOT NULL, loop TEXT NOT NULL, PRIMARY KEY (began, name)
+    );
+    CREATE INDEX loops_by_expiry ON loops (expires)
     """,
 )
 """Item N takes the schema from version N to N + 1. A blank file has version 0."""
 _BUSY: Final = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 _LEAST_WAIT_SECONDS: Final = 0.1
 """For another thread's statement, which never waits on a lock."""
+
+Values = Sequence[object] | Mapping[str, object]
+Statement = tuple[str, Values]
 
 _creating: Final = allocate_lock()
 
@@ -64,8 +77,9 @@ class SqliteFile:
         self._lock = allocate_lock()
         watch_forks(self)
 
-    def execute(self, statement: str, values: Sequence[object] | Mapping[str, object], deadline: float) -> list[Any]:
+    def execute(self, statement: str, values: Values, deadline: float, then: Sequence[Statement] = ()) -> list[Any]:
         """Run one statement as its own transaction, and give its rows or, for a write, `[rows changed]`.
+        If a write changes a row, the statements in `then` join its transaction.
 
         It tries at least once. It does its own waiting, as SQLite's sleeps up to 100 ms and so starves a writer.
         """
@@ -74,8 +88,13 @@ class SqliteFile:
             try:
                 if (connection := self._connected()) is None:
                     return []
-                cursor = connection.execute(statement, values)
-                return cursor.fetchall() if cursor.description else [cursor.rowcount]
+                with connection:  # Commits, or rolls back.
+                    if then:
+                        connection.execute("BEGIN IMMEDIATE")
+                    cursor = connection.execute(statement, values)
+                    for follower in then if cursor.rowcount else ():
+                        connection.execute(*follower)
+                    return cursor.fetchall() if cursor.description else [cursor.rowcount]
             except sqlite3.Error as error:
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _BUSY:
                     self._disconnect()  # The next call sees the file as it is then.

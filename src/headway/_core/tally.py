@@ -1,0 +1,188 @@
+"""What `headway stats` counts: the calls, and what became of each loop.
+
+`counted` watches a change to the state, and leaves what it saw for the store to write along with that state. A loop is
+written again whenever more is known of it, so nothing is owed when its turn ends. No verdict depends on any of this.
+"""
+
+from collections.abc import Callable
+from typing import Any, Final, NamedTuple, TypeVar
+
+from msgspec import Struct, field, msgpack
+from msgspec.structs import replace
+
+from headway._core import rescue, turn
+from headway._core.acts import DUPLICATE_ACT
+from headway._core.evidence import brought_nothing
+from headway._core.referee import Decision, Referee
+from headway._core.state import Codec, State
+from headway._core.verdict import Verdict, read_note
+
+_Result = TypeVar("_Result")
+_MOST_LOOPS: Final = 16
+_LONGEST_NAME: Final = 100
+_CODEC: Final = Codec(excerpts=True)
+
+
+class Loop(Struct, omit_defaults=True):
+    """One incident, as it is stored."""
+
+    incident: str
+    began: float
+    project: str | None = None
+    rule: str = ""
+    tool: str = ""
+    observed: bool = False
+    objected: bool = False
+    """It got further than advice."""
+    refusals: int = 0
+    stopped: bool = False
+    went_on: bool = False
+    """Other work came after the last objection."""
+    asked_again: bool = False
+    overruled: bool = False
+    """A person may overrule a loop after its turn. So that is a record of its own, which names the incident."""
+    duplicates: frozenset[int] = frozenset()
+    """The acts that were refused, and were not made after all."""
+    calls_after: int = 0
+    """After a stop that was only observed."""
+    tokens_after: int | None = None
+    step: int = 0
+    """Of the last objection."""
+
+
+class Counts(NamedTuple):
+    """What one change adds."""
+
+    time: float
+    project: str | None
+    calls: int
+    loops: list[Loop]
+
+
+class Tally(Struct, omit_defaults=True):
+    """The note of a turn that has had a loop."""
+
+    loops: dict[str, Loop] = field(default_factory=dict)
+    sequel: bytes | None = None
+    """The guard judges nothing after a stop, but an observed turn goes on. It is followed in this copy of the state."""
+    counts_tokens: bool = False
+    """Not until the response that met the stop is over, since enforcing would have paid for that one too."""
+
+
+class Seen(NamedTuple):
+    """A change that has been made."""
+
+    change: Callable[..., object]
+    args: tuple[Any, ...]
+    decision: Decision | None
+    calls: int
+    tokens: int
+    was_stopped: bool
+
+
+def counted(
+    state: State,
+    referee: Referee,
+    project: str | None,
+    now: float,
+    change: Callable[..., _Result],
+    args: tuple[Any, ...],
+) -> _Result:
+    """Apply `change(state, *args)`, and leave its counts for `take`."""
+    calls, tokens, was_stopped = state.calls, state.tokens_in_turn, state.stopped is not None
+    result = change(state, *args)
+    decision: Any = result if isinstance(result, tuple) and isinstance(result[0], Verdict) else None
+    loops = []
+    if change is turn.allow and result:
+        loops = [Loop(args[0] or next(reversed(state.loops)), now, overruled=True)]
+    elif Tally.__name__ in state.notes or state.stopped or (decision and decision[1]):
+        seen = Seen(change, args, decision, state.calls - calls, state.tokens_in_turn - tokens, was_stopped)
+        loops = _changed_loops(state, referee, seen, Loop("", now, project, observed=referee.observing))
+    vars(state)["counts"] = Counts(now, project, state.calls - calls, loops)
+    return result
+
+
+def take(state: State) -> Counts | None:
+    counts: Counts | None = vars(state).pop("counts", None)
+    return counts
+
+
+def _changed_loops(state: State, referee: Referee, seen: Seen, blank: Loop) -> list[Loop]:
+    tally = read_note(state.notes.get(Tally.__name__), Tally) or Tally()
+    if any(loop.observed != blank.observed for loop in tally.loops.values()):  # A pause began or ended.
+        tally = Tally()
+    before = {incident: replace(loop) for incident, loop in tally.loops.items()}
+    if not (state.stopped and seen.was_stopped):
+        tally.sequel, tally.counts_tokens = None, False
+    if seen.decision:
+        _take_decision(state, tally, seen, blank)
+    if seen.change is rescue.climb and not state.stopped and (loop := tally.loops.get(seen.args[-1])):
+        loop.refusals += seen.was_stopped  # That stop gave way to another try.
+        loop.stopped = False
+        loop.asked_again |= rescue.Climb.__name__ in state.notes
+    if state.stopped and not seen.was_stopped:
+        _take_stop(state, tally, seen, blank)
+    elif tally.sequel and (loop := tally.loops.get(state.incident or "")):
+        _follow(referee, tally, loop, seen)
+    tally.loops = dict(list(tally.loops.items())[-_MOST_LOOPS:])
+    turn.note(state, Tally.__name__, msgpack.encode(tally))
+    return [loop for incident, loop in tally.loops.items() if loop != before.get(incident)]
+
+
+def _take_decision(state: State, tally: Tally, seen: Seen, blank: Loop) -> None:
+    assert seen.decision is not None
+    verdict, notice = seen.decision
+    entry = turn.find(state, verdict.call_id)
+    if notice and notice.incident:
+        loop = tally.loops.setdefault(notice.incident, replace(blank, incident=notice.incident))
+        if not loop.objected:
+            loop.rule, loop.tool = verdict.rule or "", notice.tool[:_LONGEST_NAME]
+        if verdict.action != "allow" or (entry and entry.objected):  # A host that cannot refuse runs it anyway.
+            loop.objected, loop.went_on, loop.step = True, False, state.step
+            loop.refusals += verdict.action == "refuse" or seen.was_stopped
+        if entry and entry.act and entry.refused and verdict.rule == DUPLICATE_ACT:
+            loop.duplicates |= {entry.act.key}
+    if entry and entry.reported and not entry.refused:
+        is_work = not (entry.objected or brought_nothing(state, entry) or state.stopped)
+        for loop in tally.loops.values():
+            if loop.objected and entry.step > loop.step:
+                loop.went_on |= is_work
+                loop.duplicates -= {entry.act and entry.act.key}
+
+
+def _take_stop(state: State, tally: Tally, seen: Seen, blank: Loop) -> None:
+    assert state.stopped is not None
+    for loop in tally.loops.values():
+        loop.went_on = False  # No loop of a turn that was stopped has recovered.
+    incident = state.incident or ""
+    loop = tally.loops.setdefault(incident, replace(blank, incident=incident, rule=state.stopped.rule or ""))
+    loop.objected = loop.stopped = True
+    if seen.decision is None and loop.refusals:  # Asking again gave up, and made the last refusal a stop.
+        loop.refusals -= 1
+    if loop.observed:
+        sequel = _CODEC.load(_CODEC.dump(state))
+        sequel.notes.clear()
+        for entry in sequel.entries:
+            entry.refused &= entry.step != state.step  # The calls of this step are about to run.
+        tally.sequel = _CODEC.dump(sequel)
+
+
+def _follow(referee: Referee, tally: Tally, loop: Loop, seen: Seen) -> None:
+    """See what a turn did after a stop that it never heard of."""
+    assert tally.sequel is not None
+    if seen.tokens > 0 and tally.counts_tokens:
+        loop.tokens_after = (loop.tokens_after or 0) + seen.tokens
+    if seen.decision is None:
+        return
+    is_check, call_id = seen.change == referee.check, seen.decision[0].call_id
+    tally.counts_tokens |= not is_check
+    sequel = _CODEC.load(tally.sequel)
+    sequel.stopped, calls = None, sequel.calls
+    if is_check and seen.calls:
+        referee.enter(sequel, seen.args[0], call_id, seen.args[2])
+    elif seen.change == referee.record:
+        entry = turn.find(sequel, referee.record(sequel, *seen.args)[0].call_id)
+        if entry and not entry.refused:
+            loop.went_on = not brought_nothing(sequel, entry) or (loop.went_on and not entry.objected)
+    loop.calls_after += sequel.calls - calls
+    tally.sequel = _CODEC.dump(sequel)
