@@ -27,6 +27,7 @@ ACTS = {
     "the verb last": Call("customers.create", {"name": "Ada"}, "{n}"),
     "silence": Call("send_direct_message", {"recipient": "Ada", "body": "Well done on the launch."}, "None"),
     "a bare yes": Call("notify_customer", {"customer": "c41", "template": "late"}, '{"status": "ok"}'),
+    "a host's footer": Call("create_berth", {"harbour": "Kiel"}, "{n}\n<usage>1200 tokens</usage>"),
     "an sms": Call("text_customer", {"phone": "+4915", "text": "Your table is ready."}, "SM{n}af queued"),
     "nothing rejected": Call("sendMail", MAIL, '{"accepted": ["ada@shop.example"], "rejected": []}'),
     "a status update": Call("post_status_update", {"status": "All systems are up."}, "Posted."),
@@ -126,6 +127,7 @@ NO_ACTS = {
     "a word to an agent": Call("send_message", {"agent_id": "a1", "message": "Run the tests."}, "Sent"),
     "a word to a teammate": Call("SendMessage", {"to": "a", "message": "Run the tests."}, "Sent to a's inbox"),
     "an agent's reply": Call("send_message", {"to": "a", "message": "Port one more."}, "I added module m{n}."),
+    "an agent's report": Call("send_message", {"to": "a", "text": "Port more."}, "Ported m{n}a and added its tests."),
     "a word to the user": Call("message_notify_user", {"text": "The build goes on."}, "ok"),
     "a note to self": Call("TaskCreate", {"subject": "Run the tests"}, "Task #{n} created"),
 }

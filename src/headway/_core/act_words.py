@@ -213,12 +213,19 @@ DONE: Final = byte_pattern(
     ["email sent successfully.", '{"ok": true}', "已发送"],
     ["the lamp costs 40", "sentence"],
 )
+DELIVERED: Final = byte_pattern(
+    r"(?s)^.{0,80}?(?:\b(?:sent|delivered|queued|posted|accepted|notified|scheduled)\b|message.{0,20}success|[\xc3-\xed](?<!\xe2))"
+    r"|(?:\b|_|message)s?id_?[\"']?[:=]|\"(?:ok|success|ts)\":",
+    ["your mail was sent to ada", '{"to": "ada", "id": 7}'],
+    ["ported module m12 and added its tests"],
+)
+"""Word that a message has gone, or text in another language, which may be."""
 TERMS: Final = byte_pattern(
     r"\b(?:cannot|can't|must|already|limit)\b", ["booked. it cannot be moved"], ["booked. the card was declined"]
 )
 """After word that the thing was done, these give its terms and are no failure."""
 NO_RECEIPT: Final = byte_pattern(
-    r"^\W{0,4}(?:i(?:'ve|'m| )|pass\b)|\d passed|<usage>"
+    r"^\W{0,4}(?:i(?:'ve|'m| )|pass\b)|\d passed"
     r"|\b(?:sub-?agent|agent_?id|teammate)|'s inbox|\"(?:results|hits|matches|choices)\": ?\[",
     ["i added the parser", "message sent to porter's inbox", '{"results": [{"id": 7}]}'],
     ["invoice 7 sent"],

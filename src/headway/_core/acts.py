@@ -15,7 +15,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from headway._core import act_words as known
-from headway._core import lexicon
+from headway._core import frame, lexicon
 from headway._core.answer import lowered
 from headway._core.call import CallReader, command_in, own_name, parsed, words_of
 from headway._core.canonical import canonical, text_bytes
@@ -25,6 +25,7 @@ DUPLICATE_ACT: Final = "duplicate_act"
 
 _OPENING_BYTES: Final = 250  # An answer says there whether it worked.
 _READ_BYTES: Final = 1000
+_MOST_WORDS_IN_A_STUB: Final = 4
 _LONGEST_NAME: Final = 80
 _MOST_NAMES: Final = 12
 _METHODS: Final = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -56,6 +57,8 @@ class Act(Struct, frozen=True, omit_defaults=True, gc=False):
     lapses: bool = False
     """It sends a file, or may be a test of the agent's own work. So after an edit it is another act."""
     refunds: bool = False
+    talks: bool = False
+    """It sends a message, so its answer may be a reply that tells of other things done."""
     names: frozenset[int] = frozenset()
     """Digests of its short arguments, by which a later call may undo it."""
     topics: frozenset[int] = frozenset()
@@ -129,6 +132,7 @@ def read(call: CallReader, args: object, hints: Mapping[str, object] | None, *, 
         proof=reading.proof,
         lapses=reading.lapses,
         refunds="refund" in words,
+        talks=not known.SENDS.isdisjoint(words) and not known.TEXT_KEYS.isdisjoint(given),
         names=_digests(_names_in(command.split() if command else given)),
         topics=_topics(words) | ({_MONEY} if pays else set()),
         alarms=_digests(match[0] for match in _alarms(text.lower())),
@@ -139,11 +143,13 @@ def receipt_ids(act: Act, text: bytes, error: bool) -> frozenset[int] | None:
     """Digests of the new ids in this answer if it is a receipt, and else None."""
     if has_failed(text, error, act.alarms):
         return None
-    said = known.HOST_IDS.regex.sub(b" ", lowered(text[:_READ_BYTES]))
+    said = known.HOST_IDS.regex.sub(b" ", lowered(frame.set_apart(text[:_READ_BYTES])[1]))
     ids = _digests(b"".join(groups) for groups in known.NEW_ID.regex.findall(said)) - act.names
     if act.once:
         return ids
     if known.NO_RECEIPT.regex.search(said, 0, _OPENING_BYTES):
+        return None
+    if act.talks and len(said.split()) > _MOST_WORDS_IN_A_STUB and not known.DELIVERED.regex.search(said):
         return None
     says_done = known.DONE.regex.search(said, 0, _OPENING_BYTES)
     is_receipt = (
