@@ -4,7 +4,7 @@ import pytest
 
 from headway import Guard
 from tests.frameworks.capabilities import shows
-from tests.frameworks.drivers import FRAMEWORKS, Ending
+from tests.frameworks.drivers import Ending
 from tests.frameworks.loops import LADDER, kinds, loop, read, told
 
 TASKS = (
@@ -110,7 +110,6 @@ def test_a_parent_may_look_again_only_after_its_sub_agent_changed_something(mode
     assert (ending.stop is None, heard == []) == (edits, edits)
 
 
-@pytest.mark.parametrize("build", list(FRAMEWORKS)[:-1], indirect=True)
 def test_sub_agents_that_each_make_the_same_edit_are_progress_once(model, build, guard, heard):
     agent = build(guard, helper=build(guard, name="helper"))
     inner = model.script(*[edit(agent, "red"), "Ready."] * 12)

@@ -7,7 +7,7 @@ import pytest
 from headway import Guard, Policy
 from headway.frameworks import TurnStopped
 from tests.frameworks.capabilities import shows
-from tests.frameworks.drivers import FRAMEWORKS, Ending
+from tests.frameworks.drivers import Ending
 from tests.frameworks.loops import kinds, read
 from tests.scripted import Reply
 
@@ -33,7 +33,6 @@ def test_a_chant_that_hit_the_token_limit(model, agent, heard):
 
 
 @pytest.mark.parametrize("how", ["async", "streaming"])
-@pytest.mark.parametrize("build", list(FRAMEWORKS)[:-1], indirect=True)
 def test_what_the_model_finished_and_sent_whole_is_never_cut(model, agent, heard, how):
     writes = tuple(agent.call("edit_file", {"path": path, "text": CHANT}) for path in "ab")
     assert agent.say(model.script(Reply(writes), CHANT + "End."), how=how) == Ending(CHANT + "End.", None)
