@@ -87,6 +87,17 @@ def test_a_run_that_awaits_approval_still_takes_more_input(model, guard):
     assert script.results == ["The text of a.txt"]
 
 
+def test_a_persons_message_during_a_pause_starts_a_turn(model, guard, heard):
+    agent, script = agent_with(guard, function_tool(read_file, needs_approval=True)), model.script(*[READ] * 4)
+    result = run(agent, script)
+    while result.interruptions:
+        state = result.to_state()
+        state.add_input("Read it once more.")
+        state.approve(result.interruptions[0])
+        result = run(agent, state)
+    assert (script.results, heard) == (["The text of a.txt"] * 4, [])
+
+
 def test_the_count_outlasts_approvals_in_one_process_too(model, guard, heard):
     agent, script = agent_with(guard, function_tool(read_file, needs_approval=True)), loop(model)
     result, questions = run(agent, script), 0

@@ -8,8 +8,6 @@ The SDK has no one place for a guard, so the agent takes several:
 - its model is watched, so that a response can be cut.
 """
 
-from collections.abc import AsyncIterator
-from contextlib import aclosing
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import dataclass, field
@@ -20,6 +18,7 @@ from msgspec import Struct
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
+from headway._wire import openai_responses as wire
 from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._stop import TurnStopped, final_text
 from headway.frameworks._turn import Call, Turn, handoff, hints_of
@@ -49,12 +48,11 @@ with needs_extra("openai-agents"):
         ToolOutputGuardrailData,
         ToolOutputText,
         ToolsToFinalOutputResult,
-        Usage,
         default_tool_error_function,
         get_current_trace,
     )
 
-    from headway.frameworks import _openai_items as items
+    from headway.frameworks._openai_model import WatchedModel, fields_of, read
 
 __all__ = ["HeadwayAgent", "answer_unknown_tool", "stop_verdict"]
 
@@ -147,8 +145,9 @@ class _Run:
         self.turn = Turn(agent._options.guard, None, agent.name, turn_id)
         self.handed_to: object = None
         self.picks_model = False
+        self._resumed = turn_id is not None
         self.request: list[Any] = []
-        self.model: _WatchedModel | None = None
+        self.model: WatchedModel | None = None
         self._config: RunConfig | None = None
         """The SDK first shows it at a call of a function."""
         self._functions: dict[str, FunctionTool] = {}
@@ -184,7 +183,7 @@ class _Run:
     def watched(self, model: str | Model | None) -> object:
         if self.model is None and (isinstance(model, Model) or self._config):
             found = model if isinstance(model, Model) else self._config.model_provider.get_model(model)  # type: ignore[union-attr]
-            self.model = _WatchedModel(found, self.turn)
+            self.model = WatchedModel(found, self.turn)
         return self.model or model
 
     # Ending.
@@ -215,13 +214,14 @@ class _Run:
             else (Handoff.default_tool_name(each), each.name)
             for each in self.agent.handoffs
         )
-        fields = [items.fields_of(item) for item in output]
-        hosted = {each["call_id"] for each in fields if items.is_result(each)}
+        fields = list(map(fields_of, output))
+        hosted = {each.get("call_id") for each in fields if wire.is_result(each)}
         self.turn.start_step()
         self._function_calls, self._unrefusable = set(), {}
         for item, each in zip(output, fields, strict=True):
-            if (call := items.call_in(each)) is None or call.id in hosted:
+            if (found := wire.call_of(each)) is None or found.id in hosted:
                 continue
+            call = Call(found.id, found.tool, found.args)
             if call.tool in handoffs:  # It cannot be refused, and the history may be filtered before its result shows.
                 await self._record(call.id, "Handed off.", unchecked=handoff(call, handoffs[call.tool]))
             elif each["type"] in ("computer_call", "local_shell_call"):
@@ -242,17 +242,26 @@ class _Run:
 
     async def settle(self, request: list[Any]) -> None:
         """Record the results that no guardrail of ours saw, such as rejections, and add late advice to the request."""
-        for item in filter(items.is_result, reversed(request)):
-            call_id = item["call_id"]
+        for item in filter(wire.is_result, reversed(request)):
+            call_id = item.get("call_id", "")
             if (call := self._unrefusable.pop(call_id, None)) or self.turn.awaits(call_id):
-                outcome, failed = items.outcome_in(item)
+                outcome, failed = wire.outcome_of(item)
                 # A function's result gets here if the call was rejected, or there is no such tool.
                 failed = failed or item["type"] == "function_call_output"
                 await self._record(call_id, outcome, error=failed, unchecked=call)
-        if advice := self._late_advice.by_call:
-            texts = [items.is_result(item) and advice.get(item["call_id"]) for item in request]
-            sent = (items.advised(item, text) if text else [item] for item, text in zip(request, texts, strict=True))
-            request[:] = [item for each in sent for item in each]
+        if self._resumed and request[-1].get("role") == "user":  # A person wrote while the run was paused.
+            await self.turn.chat.astart_turn(by="person")
+            self.turn.stop = None
+        self._resumed = False
+        if self._late_advice.by_call:
+            request[:] = [each for item in request for each in self._with_late_advice(item)]
+
+    def _with_late_advice(self, item: dict[str, Any]) -> list[dict[str, Any]]:
+        advice = self._late_advice.by_call.get(item.get("call_id", "")) if wire.is_result(item) else None
+        if advice is None or advice in (wire.outcome_of(item)[0] or ""):
+            return [item]
+        # A screenshot has no room for text.
+        return [advised] if wire.advise(advised := dict(item), advice) else [item, {"role": "user", "content": advice}]
 
     async def _record(self, call_id: str, outcome: object, **more: Any) -> None:
         if advice := await self.turn.record(call_id, outcome, **more):
@@ -310,49 +319,6 @@ def _noted_turn(context: RunContextWrapper[Any]) -> str | None:
     return context.get_rejection_message(_TURN_NOTE, _note_id(context))
 
 
-class _WatchedModel:
-    """Passes for the model of one step. Once the turn is stopped, its response is our final message."""
-
-    def __init__(self, model: Model, turn: Turn) -> None:
-        self._model, self._turn = model, turn
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._model)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._model, name)
-
-    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        usage = Usage()
-        if not self._turn.stop:
-            response = await self._model.get_response(*args, **kwargs)
-            usage = response.usage
-            await _read(self._turn, response.output)
-        return ModelResponse([items.message(final_text(stop))], usage, None) if (stop := self._turn.stop) else response
-
-    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        if not self._turn.stop:
-            watch = self._turn.watch()
-            stream: Any = self._model.stream_response(*args, **kwargs)
-            async with aclosing(stream):
-                async for event in stream:
-                    if event.type == "response.completed":
-                        await _read(self._turn, event.response.output)
-                    if self._turn.stop or await watch.cuts(items.pieces_streamed(event)):
-                        break
-                    yield event
-        if self._turn.stop:
-            for event in items.streamed(final_text(self._turn.stop)):
-                yield event
-
-
-async def _read(turn: Turn, output: list[Any]) -> None:
-    with turn.shield:
-        fields = [items.fields_of(item) for item in output]
-        await turn.read(items.pieces_in(fields), calls=not items.is_reply(fields))
-
-
 class _Hooks(AgentHooks[Any]):
     def __init__(self, own: AgentHooks[Any]) -> None:
         self._own = own
@@ -373,7 +339,7 @@ class _Hooks(AgentHooks[Any]):
         await self._own.on_llm_end(context, agent, response)
         if run := _runs.get(context):
             if run.model is None:  # `RunConfig.model` was used in place of ours.
-                await _read(run.turn, response.output)
+                await read(run.turn, response.output)
             await run.raise_if_stopped()
             with run.turn.shield:
                 await run.check(context, response.output)
