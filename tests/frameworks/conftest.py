@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from headway import Guard
+from headway import Guard, Policy
 from headway.frameworks import _adapter
 from tests.frameworks import drivers
 from tests.frameworks.capabilities import TABLE
@@ -60,7 +60,13 @@ def heard():
 
 @pytest.fixture
 def guard(heard):
-    return Guard(listeners=[heard.append])
+    return Guard(Policy(rescue={"summary": True}), listeners=[heard.append])
+
+
+@pytest.fixture
+def refusing_guard(heard):
+    """Its refusals are calls' results."""
+    return Guard(Policy(rescue={"retries": 0, "summary": False}), listeners=[heard.append])
 
 
 @pytest.fixture(params=drivers.FRAMEWORKS)

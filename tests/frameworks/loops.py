@@ -7,11 +7,18 @@ from tests.scripted import Call
 ENDLESS = 12
 """More steps than any loop here lasts."""
 READ = Call("read_file", {"path": "a.txt"})
+ACCOUNT = "I read the file, and the port is not in it."
 LADDER = ["advice", "refusal", "refusal", "stop"]
+SHORT_LADDER = ["advice", "refusal", "stop"]
+"""For an agent with one tool, which cannot be withheld."""
 
 
 def loop(model, call=READ):
-    return model.script(*[call] * ENDLESS)
+    return model.script(*[call] * ENDLESS, account=ACCOUNT)
+
+
+def last_line(ending):
+    return f"[headway] The turn was ended: {ending.stop.reason}."
 
 
 def kinds(heard):
@@ -29,4 +36,4 @@ def read(agent, path="a.txt"):
 
 def told(script, event):
     """Whether the model got this intervention's reason. Frameworks quote text in ways of their own."""
-    return re.sub(r"\W", "", event.reason) in re.sub(r"\W", "", script.requests[-1].text)
+    return re.sub(r"\W", "", event.reason) in re.sub(r"\W", "", "".join(each.text for each in script.requests))

@@ -10,7 +10,7 @@ from google.adk.workflow import START, Workflow, node
 
 from headway.frameworks.adk import HeadwayPlugin, stop_verdict
 from tests.frameworks.drivers.adk import MODEL, message, runner_for
-from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
+from tests.frameworks.loops import ACCOUNT, LADDER, READ, SHORT_LADDER, kinds, loop, read_file
 from tests.scripted import Call
 
 
@@ -23,7 +23,8 @@ def run(root, guard, script, *plugins):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_loop_agent_neither_resets_the_count_nor_goes_on_after_a_stop(model, guard, heard):
+def test_a_loop_agent_neither_resets_the_count_nor_goes_on_after_a_stop(model, refusing_guard, heard):
+    guard = refusing_guard
     script = model.script(*[READ, "Not yet."] * 8)
     assert stop_verdict(run(LoopAgent(name="again", sub_agents=[reader()], max_iterations=8), guard, script))
     assert (kinds(heard), len(script.requests)) == (LADDER, 9)
@@ -41,7 +42,7 @@ def test_a_checker_may_repeat_its_call_after_another_agents_work(model, guard, h
 
 def test_an_agent_in_a_workflow(model, guard, heard):
     assert stop_verdict(run(Workflow(name="flow", edges=[(START, reader())]), guard, loop(model)))
-    assert kinds(heard) == LADDER
+    assert kinds(heard) == SHORT_LADDER
 
 
 def test_after_a_transfer_the_next_agent_has_its_own_count(model, guard, heard):
@@ -99,9 +100,9 @@ def test_a_loop_agent_that_nudges_an_empty_model_is_stopped(model, guard):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_each_agent_of_a_sequence_may_do_the_same_and_one_that_is_stopped_holds_up_no_other(model, guard, heard):
-    script = model.script(*[READ] * 5, *[READ, "Fine."] * 8)
+    script = model.script(*[READ] * 4, *[READ, "Fine."] * 8, account=ACCOUNT)
     events = run(SequentialAgent(name="line", sub_agents=[reader(name) for name in "abcdefghi"]), guard, script)
-    assert (kinds(heard), {event.agent for event in heard}) == (LADDER, {"a"})
+    assert (kinds(heard), {event.agent for event in heard}) == (SHORT_LADDER, {"a"})
     assert (events[-1].author, events[-1].content.parts[0].text) == ("i", "Fine.")
 
 

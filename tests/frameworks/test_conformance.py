@@ -15,23 +15,24 @@ from string import ascii_lowercase
 import pytest
 
 from headway import Conversation, Guard, Policy
+from headway._rescue import Ladder
 from headway.frameworks import TurnStopped
 from tests.frameworks import drivers
 from tests.frameworks.capabilities import DOCS, TABLE, TESTED, shows
-from tests.frameworks.loops import ENDLESS, LADDER, kinds, loop, read, told
+from tests.frameworks.loops import ACCOUNT, ENDLESS, LADDER, kinds, last_line, loop, read, told
 
 
 def assert_stopped_at_five(script, ending, heard):
     assert kinds(heard) == LADDER
     assert len(script.requests) == 5
     assert told(script, heard[0])
-    assert ["did not run" in result for result in script.results] == [False, False, True, True]
+    assert ["did not run" in result for result in script.requests[3].results] == [False, False, True]
     assert (ending.stop.action, ending.stop.rule, ending.stop.count) == ("stop", "generic_repeat", 5)
-    assert ending.output == f"[headway] This turn was stopped: {ending.stop.reason}."
+    assert ending.output.endswith(last_line(ending))
 
 
 def test_the_table_has_a_row_for_each_capability_a_column_for_each_framework_and_a_note_for_each_gap():
-    for others in ("test_one_history", "test_results", "test_text_loops"):
+    for others in ("test_asking_again", "test_one_history", "test_results", "test_text_loops"):
         importlib.import_module(f"tests.frameworks.{others}")
     assert set(TABLE) == TESTED
     assert all(list(row) == list(drivers.FRAMEWORKS) for row in TABLE.values())
@@ -71,8 +72,8 @@ def test_advice_is_added_to_a_structured_result(model, agent):
     assert all(line in advised for line in plain.splitlines())
 
 
-def test_each_request_only_adds_to_the_one_before(model, agent):
-    script = loop(model, read(agent))
+def test_up_to_the_first_refusal_each_request_only_adds_to_the_one_before(model, agent):
+    script = model.script(*[read(agent)] * 3)
     agent.say(script)
 
     def parts(request):
@@ -94,8 +95,7 @@ def test_the_next_turn_has_the_whole_history_and_starts_afresh(model, agent, hea
     heard.clear()
     script = model.script(read(agent), "Better.")
     assert agent.say(script, chat) == drivers.Ending("Better.", None)
-    assert len(script.results) == 6
-    assert "the turn is ended" in script.results[4]
+    assert len(script.results) == (3 if agent.asks_again else 6)
     assert (len(agent.tools.ran), heard) == (3, [])
 
 
@@ -111,7 +111,7 @@ def test_the_exception_carries_the_verdict_and_a_history_to_resume_from(model, b
         assert agent.say(resumed, where) == drivers.Ending("Better.", None)
         assert "did not run" not in resumed.results[-1]
         if where != chat:
-            assert "the turn is ended" in resumed.results[4]
+            assert "The text of a.txt" in resumed.results[1]
 
 
 @shows("Typed output")
@@ -134,32 +134,25 @@ def test_a_tool_that_keeps_failing(model, agent, heard):
 def test_one_failure_for_varied_arguments(model, agent, heard):
     script = model.script(*(agent.call("fetch", {"url": f"/{page}"}) for page in ascii_lowercase))
     assert agent.say(script).stop.rule == "same_outcome"
-    refused = ["did not run" in result for result in script.results]
-    assert refused.index(True) == 5
-    assert len(agent.tools.ran) == refused.count(False)
+    assert agent.tools.ran[:6] == ["/a", "/b", "/c", "/d", "/e", "/g"]
 
 
 def test_an_unknown_tool_with_varied_arguments(model, agent, heard):
-    script = model.script(*(agent.call("teleport", {"to": place}) for place in "abcdefghijklmn"))
-    try:
-        stop = agent.say(script).stop
-    except TurnStopped as stopped:
-        stop = stopped.verdict
-    assert (stop.rule, len(script.requests)) == ("unknown_tool_repeat", 6)
-    assert len(heard) >= 4 and all(told(script, event) for event in heard[:-1])
+    script = model.script(*(agent.call("teleport", {"to": place}) for place in "abcdefghijklmn"), account=ACCOUNT)
+    assert agent.say(script).stop.rule == "unknown_tool_repeat" and len(script.requests) <= 6
+    assert len(heard) >= 3 and all(told(script, event) for event in heard[:2])
 
 
-@shows("Unknown tools: a plain final message")
 def test_a_stop_at_an_unknown_tool_can_be_resumed(model, agent):
     chat = agent.new_chat()
-    assert "This turn was stopped" in agent.say(loop(model, agent.call("teleport", {})), chat).output
+    assert "The turn was ended" in agent.say(loop(model, agent.call("teleport", {})), chat).output
     assert agent.say(model.script("Better."), chat).output == "Better."
 
 
 def assert_bad_call_is_stopped(model, agent, heard, args):
     script, chat = loop(model, agent.call("read_record", args)), agent.new_chat()
     ending = agent.say(script, chat)
-    assert len(heard) == 4 and all(told(script, event) for event in heard[:-1])
+    assert len(heard) == 4 and all(told(script, event) for event in heard[:2])
     assert (ending.stop.rule, len(script.requests), agent.tools.ran) == ("generic_repeat", 5, [])
     assert agent.say(model.script("Better."), chat).output == "Better."
 
@@ -187,8 +180,7 @@ def test_a_stop_answers_every_call_of_its_step(model, agent):
     assert len(script.requests) <= 5 and len(agent.tools.ran) < 9
     resumed = model.script("Better.")
     agent.say(resumed, chat)
-    assert len(resumed.results) == 3 * len(script.requests)
-    assert any("the turn is ended" in result for result in resumed.results[-3:])
+    assert len(resumed.results) == 3 * (2 if agent.asks_again else len(script.requests))
 
 
 @shows("Sync runs")
@@ -210,7 +202,7 @@ def test_streaming_raises_when_asked_to(model, build):
         agent.say(script, how="streaming")
     resumed = model.script("Better.")
     agent.say(resumed, agent.adopt(caught.value.history))
-    assert (len(script.requests), len(resumed.results)) == (5, 5)
+    assert len(script.requests) == 5 and len(resumed.results) >= 2
 
 
 def test_an_advancing_poll(model, agent, heard):
@@ -258,7 +250,10 @@ def test_many_conversations_share_one_guard_and_nothing_else(model, agent, heard
 
     # All make the same call, and none repeats it until all have made it. Every fifth goes on to loop.
     loops = [number % 5 == 0 for number in range(agent.at_once)]
-    scripts = [model.script(read(agent), read_again, *[read(agent)] * (ENDLESS * looping)) for looping in loops]
+    scripts = [
+        model.script(read(agent), read_again, *[read(agent)] * (ENDLESS * looping), account=ACCOUNT)
+        for looping in loops
+    ]
     chats = [agent.new_chat() for _ in scripts]
 
     async def run_all():
@@ -293,7 +288,7 @@ def test_a_fault_is_logged_and_the_calls_run(model, agent, guard, faults, monkey
 
 def test_an_adapters_fault_reaches_on_fault_and_leads_to_no_refusal(model, build, heard, monkeypatch):
     """Here every edit is kept from the guard."""
-    found, check = [], Conversation.check
+    found, check, climb = [], Conversation.check, Ladder.check
 
     def blind(chat, tool, *args, **kwargs):
         return broken() if tool.endswith("edit_file") else check(chat, tool, *args, **kwargs)
@@ -301,6 +296,10 @@ def test_an_adapters_fault_reaches_on_fault_and_leads_to_no_refusal(model, build
     async def ablind(*args, **kwargs):
         return blind(*args, **kwargs)
 
+    async def blind_ladder(ladder, id, tool, *args, **kwargs):
+        return broken() if tool == "edit_file" else await climb(ladder, id, tool, *args, **kwargs)
+
+    monkeypatch.setattr(Ladder, "check", blind_ladder)
     monkeypatch.setattr(Conversation, "check", blind)
     monkeypatch.setattr(Conversation, "acheck", ablind)
     agent = build(Guard(listeners=[heard.append], on_fault=lambda where, error: found.append(str(error))))

@@ -17,6 +17,6 @@ def test_the_example_stops_a_loop(model, monkeypatch, capsys, framework):
     script = loop(model, Call("Read", {"file_path": "a.txt"}) if framework == "Claude Agent SDK" else READ)
     monkeypatch.setattr(sys, "argv", ["example", script.prompt])
     runpy.run_path(str(EXAMPLES / f"with_{drivers.FRAMEWORKS[framework][0]}.py"))
-    message, rule = capsys.readouterr().out.splitlines()
-    assert message.startswith("[headway] This turn was stopped")
-    assert (rule, len(script.requests)) == ("rule: generic_repeat", 5)
+    *_, message, rule = capsys.readouterr().out.splitlines()
+    assert message.startswith("[headway] The turn was ended")
+    assert rule == "rule: generic_repeat" and len(script.requests) <= 5

@@ -10,6 +10,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import (
     HumanInTheLoopMiddleware,
     ModelRetryMiddleware,
+    PIIMiddleware,
     SummarizationMiddleware,
     ToolRetryMiddleware,
     wrap_tool_call,
@@ -24,7 +25,7 @@ from headway import Guard
 from headway.frameworks import TurnStopped
 from headway.frameworks.langchain import HeadwayMiddleware, stop_verdict
 from tests.frameworks.drivers.graphs import chat_model, thread, transfer_to
-from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
+from tests.frameworks.loops import ACCOUNT, READ, SHORT_LADDER, kinds, loop, read_file
 from tests.scripted import Call, Reply
 
 
@@ -34,11 +35,11 @@ def ask(script):
 
 def test_it_needs_no_arguments_thread_or_checkpointer(model):
     agent = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware()])
-    script = model.script(*[READ] * 10)
+    script = model.script(*[READ] * 8, account=ACCOUNT)
     question = ask(script)
-    assert stop_verdict(agent.invoke(question)).count == 5
-    assert stop_verdict(agent.invoke(question, version="v2")).count == 5
-    assert len(script.requests) == 10
+    assert stop_verdict(agent.invoke(question)).count == 4
+    assert stop_verdict(agent.invoke(question, version="v2")).count == 4
+    assert len(script.requests) == 8
 
 
 def test_a_healthy_run_returns_what_it_would_without_the_guard(model, guard):
@@ -68,15 +69,15 @@ def test_retrying_the_exception_does_not_reach_the_model(model):
     middleware = [ModelRetryMiddleware(initial_delay=0), HeadwayMiddleware(on_stop="raise")]
     script = loop(model)
     create_agent(chat_model(), [read_file], middleware=middleware).invoke(ask(script))
-    assert len(script.requests) == 5
+    assert len(script.requests) == 4
 
 
 def test_summarising_the_messages_resets_nothing(model, guard, heard):
     summaries = SummarizationMiddleware(chat_model(), trigger=("messages", 4), keep=("messages", 2))
     agent = create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard), summaries])
-    result = agent.invoke(ask(loop(model)))
+    result = agent.invoke(ask(model.script(*[READ] * 9)))
     assert len(result["messages"]) < 6
-    assert stop_verdict(result) and kinds(heard) == LADDER
+    assert stop_verdict(result) and kinds(heard) == SHORT_LADDER
 
 
 @pytest.mark.parametrize("asker", ["tool", "middleware"])
@@ -98,7 +99,7 @@ def test_the_count_outlasts_interrupts_and_the_process(model, heard, tmp_path, a
     while "__interrupt__" in result:
         questions += 1
         result = agent().invoke(Command(resume={"decisions": [{"type": "approve"}]}), thread("t"))
-    assert kinds(heard) == LADDER
+    assert kinds(heard) == SHORT_LADDER
     assert questions == 2
 
 
@@ -112,7 +113,7 @@ def test_advice_reaches_a_result_of_any_form(model, guard, heard, form):
 
     script = loop(model)
     create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
-    assert kinds(heard) == LADDER
+    assert kinds(heard) == SHORT_LADDER
     assert script.results[1].split() == ["The", "text", *heard[0].message.split()]
 
 
@@ -142,14 +143,26 @@ def test_the_message_that_replaces_a_response_keeps_its_usage(model, guard):
     assert stop_verdict(result) and result["messages"][-1].usage_metadata["output_tokens"] == 6000
 
 
+def test_a_changed_request_does_not_quote_what_a_middleware_has_redacted(model, guard):
+    def read_file(path: str) -> str:
+        """Read a file."""
+        return "Write to ada@example.com"
+
+    middleware = [HeadwayMiddleware(guard), PIIMiddleware("email", apply_to_tool_results=True)]
+    script = loop(model)
+    create_agent(chat_model(), [read_file], middleware=middleware).invoke(ask(script))
+    assert "did not run" in script.results[-1]
+    assert not any("ada@" in request.text for request in model.requests)
+
+
 def test_langchain_itself_ends_the_run_at_arguments_that_are_not_json(model, guard, heard):
     script = loop(model, Call("read_file", "{oops"))
     create_agent(chat_model(), [read_file], middleware=[HeadwayMiddleware(guard)]).invoke(ask(script))
     assert (len(script.requests), heard) == (1, [])
 
 
-def test_a_batch_is_reviewed_without_its_refused_call_and_the_history_keeps_that_call(model, guard):
-    middleware = [HeadwayMiddleware(guard), HumanInTheLoopMiddleware({"read_file": True})]
+def test_a_batch_is_reviewed_without_its_refused_call_and_the_history_keeps_that_call(model, refusing_guard):
+    middleware = [HeadwayMiddleware(refusing_guard), HumanInTheLoopMiddleware({"read_file": True})]
     agent = create_agent(chat_model(), [read_file], middleware=middleware, checkpointer=InMemorySaver())
     script, asked = model.script(READ, READ, [READ, Call("read_file", {"path": "b.txt"})]), []
     result = agent.invoke(ask(script), thread("t"))
@@ -168,7 +181,7 @@ def test_rejections_of_one_call_at_a_time_count_too(model, guard, heard):
     while "__interrupt__" in result:
         questions += 1
         result = agent.invoke(Command(resume={"type": "reject"}), thread("t"))
-    assert (kinds(heard), questions) == (LADDER, 2)
+    assert (kinds(heard), questions) == (SHORT_LADDER, 2)
 
 
 def test_a_cut_is_not_tried_again(model, guard):

@@ -27,7 +27,8 @@ def test_with_one_id_for_every_step_work_goes_on_and_a_loop_is_stopped(model, ag
 
 
 @pytest.mark.parametrize("build", [*LENIENT, "Strands"], indirect=True)
-def test_a_refusal_keeps_no_other_call_with_its_id_from_running(model, agent):
+def test_a_refusal_keeps_no_other_call_with_its_id_from_running(model, build, refusing_guard):
+    agent = build(refusing_guard)
     step = [replace(read(agent, path), id="call_0") for path in ("a.txt", "b.txt", "c.txt")]
     script = model.script(read(agent), read(agent), step)
     assert agent.say(script) == Ending("Done.", None)

@@ -5,7 +5,7 @@ import pytest
 from headway import Guard
 from tests.frameworks.capabilities import shows
 from tests.frameworks.drivers import Ending
-from tests.frameworks.loops import LADDER, kinds, loop, read, told
+from tests.frameworks.loops import ACCOUNT, LADDER, kinds, last_line, loop, read, told
 
 TASKS = (
     "Find the setting.",
@@ -65,14 +65,14 @@ def team_script(model, agent, steps):
         step = "Handed off." if agent.owes_a_reply(request) else next(left, "Done.")
         return step(request) if callable(step) else step
 
-    return model.script(*[next_step] * 2 * len(steps))
+    return model.script(*[next_step] * 2 * len(steps), account=ACCOUNT)
 
 
 @shows("Handoffs")
 def test_two_agents_that_keep_handing_off_are_told_and_stopped(model, agent, heard):
     script = team_script(model, agent, [agent.handoff] * 40)
     ending = agent.play("with_handoffs", script)
-    assert ending.output == f"[headway] This turn was stopped: {ending.stop.reason}."
+    assert ending.output.endswith(last_line(ending))
     assert sum(not agent.owes_a_reply(request) for request in script.requests) <= 12
     assert {event.agent for event in heard} == {"main", "second"}
     assert any("[headway]" in request.text for request in script.requests)

@@ -35,11 +35,11 @@ from agents import (
 from agents.extensions.handoff_filters import remove_all_tools
 from agents.mcp import MCPServerStdio
 
-from headway import Guard
+from headway import Guard, Policy
 from headway.frameworks import TurnStopped
 from headway.frameworks.openai_agents import HeadwayAgent, stop_verdict
 from tests.frameworks.drivers.openai_agents import responses_model
-from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file, told
+from tests.frameworks.loops import ACCOUNT, READ, SHORT_LADDER, kinds, loop, read_file, told
 from tests.scripted import Call, Reply
 
 
@@ -105,7 +105,7 @@ def test_the_count_outlasts_approvals_in_one_process_too(model, guard, heard):
         state, questions = result.to_state(), questions + 1
         state.approve(result.interruptions[0])
         result = run(agent, state)
-    assert (kinds(heard), questions, stop_verdict(result).count) == (LADDER, 2, 5)
+    assert (kinds(heard), questions, stop_verdict(result).count) == (SHORT_LADDER, 2, 4)
     assert script.results[1].count("[headway]") == 1
 
 
@@ -146,26 +146,25 @@ def test_an_mcp_servers_tools(model, guard, heard):
 
     script = loop(model)
     assert stop_verdict(asyncio.run(with_server()))
-    assert kinds(heard) == LADDER
+    assert kinds(heard) == SHORT_LADDER
     assert "The text" in script.results[1] and "[headway]" in script.results[1]
 
 
 def test_after_a_handoff_the_next_agent_has_its_own_count(model, guard, heard):
     agent = agent_with(guard, handoffs=[agent_with(guard, name="second")])
     assert stop_verdict(run(agent, model.script(READ, Call("transfer_to_second"), *[READ] * 6)))
-    assert (kinds(heard), {event.agent for event in heard}) == (LADDER, {"second"})
+    assert (kinds(heard), {event.agent for event in heard}) == (SHORT_LADDER, {"second"})
 
 
 @pytest.mark.parametrize("kind", [HeadwayAgent, Agent])
-def test_a_handoff_in_the_step_of_a_stop_is_no_way_round_it(model, guard, kind):
-    agent = agent_with(guard, handoffs=[agent_with(None, name="second", kind=kind)])
-    script = model.script(*[READ] * 4, [READ, Call("transfer_to_second")])
+def test_a_handoff_in_the_step_of_a_stop_is_no_way_round_it(model, refusing_guard, kind):
+    agent = agent_with(refusing_guard, handoffs=[agent_with(None, name="second", kind=kind)])
+    script = model.script(*[READ] * 4, [READ, Call("transfer_to_second")], account=ACCOUNT)
+    result = run(agent, script)
     if kind is Agent:  # It has no guard, so it goes on.
-        assert run(agent, script).final_output == "Done."
+        assert result.final_output == "Done."
     else:
-        with pytest.raises(TurnStopped):
-            run(agent, script)
-        assert len(script.requests) == 5
+        assert stop_verdict(result) and len(script.requests) == 5
 
 
 def test_by_default_the_sdk_ends_the_run_at_an_unknown_tool(model, guard):
@@ -175,10 +174,29 @@ def test_by_default_the_sdk_ends_the_run_at_an_unknown_tool(model, guard):
 
 def test_an_unknown_tool_is_stopped_even_without_our_formatter(model, guard):
     script = model.script(*(Call("teleport", {"to": place}) for place in "abcdefghij"))
-    with pytest.raises(TurnStopped) as caught:
-        run(agent_with(guard), script, run_config=RunConfig(tool_not_found_behavior="return_error_to_model"))
-    assert caught.value.verdict.rule == "unknown_tool_repeat"
-    assert run(agent_with(guard), [*caught.value.history, {"role": "user", "content": model.script("Hi.").prompt}])
+    result = run(agent_with(guard), script, run_config=RunConfig(tool_not_found_behavior="return_error_to_model"))
+    assert stop_verdict(result).rule == "unknown_tool_repeat"
+
+
+def test_a_model_given_by_name_is_asked_again_with_its_own_default_settings(model, guard):
+    script = loop(model)
+    result = run(HeadwayAgent(name="main", model="gpt-5", tools=[function_tool(read_file)], guard=guard), script)
+    assert result.final_output.startswith(ACCOUNT)
+    assert script.asked_for_account[0].body["reasoning"] == script.requests[0].body["reasoning"]
+
+
+def test_the_runs_own_model_gets_real_refusals_and_a_warning(model):
+    guard, script = Guard(Policy(rescue={"model": "strong"})), loop(model)
+    with pytest.warns(RuntimeWarning, match=r"\[rescue\] model"):
+        assert stop_verdict(run(agent_with(guard), script, run_config=RunConfig(model=responses_model())))
+    assert ["did not run" in result for result in script.results] == [False, False, True, True]
+
+
+def test_no_changed_request_enters_a_history_that_the_provider_keeps(model, guard):
+    script = loop(model)
+    agent = agent_with(guard, instructions=script.prompt)  # Later requests hold only what is new.
+    assert stop_verdict(run(agent, script, auto_previous_response_id=True))
+    assert [len(request.results) for request in model.requests] == [0, 1, 1, 1, 1]
 
 
 def local_tool(kind, ran, **options):
@@ -220,9 +238,9 @@ def test_an_edit_through_another_local_tool_is_progress(model, guard, heard, kin
 @pytest.mark.parametrize("kind", ["custom", "shell", "patch", "computer"])
 def test_a_loop_of_another_local_tool_is_advised_and_stopped(model, guard, heard, kind):
     tool, call = local_tool(kind, ran := [])
-    script = model.script(*[call("red")] * 40)
+    script = model.script(*[call("red")] * 40, account=ACCOUNT)
     result = run(agent_with(guard, tool), script, max_turns=50)
-    assert result.final_output == f"[headway] This turn was stopped: {stop_verdict(result).reason}."
+    assert result.final_output == f"{ACCOUNT}\n\n[headway] The turn was ended: {stop_verdict(result).reason}."
     assert all(told(script, event) for event in heard[:-1]) and heard[0].kind == "advice"
     refused = 0 if kind == "computer" else len(heard) - kinds(heard).count("advice")
     assert len(ran) == len(script.requests) - refused
@@ -324,7 +342,7 @@ def test_a_sub_agent_that_is_given_its_tools_context_has_its_own_history(model, 
 
     agent = agent_with(guard, tools=[function_tool(helper), function_tool(read_file)])
     assert run(agent, model.script(READ, Call("helper"))).final_output == "Done."
-    assert (kinds(heard), {event.agent for event in heard}) == (LADDER, {"helper"})
+    assert (kinds(heard), {event.agent for event in heard}) == (SHORT_LADDER, {"helper"})
 
 
 def test_a_sub_agents_count_outlasts_its_approvals(model, guard, heard):
@@ -335,4 +353,4 @@ def test_a_sub_agents_count_outlasts_its_approvals(model, guard, heard):
         state = asyncio.run(RunState.from_string(agent, result.to_state().to_string()))
         state.approve(state.get_interruptions()[0])
         result = run(agent, state)
-    assert (result.final_output, kinds(heard)) == ("Done.", LADDER)
+    assert (result.final_output, kinds(heard)) == ("Done.", SHORT_LADDER)

@@ -13,7 +13,7 @@ from pydantic_ai.exceptions import ToolRetriesExceeded
 from headway.frameworks import TurnStopped
 from headway.frameworks.pydantic_ai import HeadwayCapability, stop_verdict
 from tests.frameworks.drivers.pydantic_ai import MODEL
-from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
+from tests.frameworks.loops import READ, SHORT_LADDER, kinds, loop, read_file
 from tests.scripted import Call
 
 
@@ -22,7 +22,7 @@ def agent_with(guard, tool=read_file, **options):
 
 
 def test_refusals_spend_no_retries_and_the_ledger_is_dropped(model, guard):
-    assert stop_verdict(asyncio.run(agent_with(guard, retries=0).run(loop(model).prompt))).count == 5
+    assert stop_verdict(asyncio.run(agent_with(guard, retries=0).run(loop(model).prompt))).count == 4
     assert not guard._store._ledgers
 
 
@@ -41,7 +41,7 @@ def test_the_count_outlasts_approvals_and_nobody_is_asked_about_a_refused_call(m
         questions += 1
         approvals = result.output.build_results(approve_all=True)
         result = asyncio.run(agent.run(message_history=result.all_messages(), deferred_tool_results=approvals))
-    assert (kinds(heard), questions) == (LADDER, 2)
+    assert (kinds(heard), questions) == (SHORT_LADDER, 2)
     assert stop_verdict(result)
 
 
@@ -62,7 +62,7 @@ def test_a_validator_that_turns_the_stop_text_down(model, guard):
 
     with pytest.raises(TurnStopped):
         asyncio.run(agent.run(script.prompt))
-    assert len(script.requests) == 5
+    assert len(script.requests) == 4
 
 
 def test_advice_keeps_a_results_files(model, guard, heard):
@@ -72,7 +72,7 @@ def test_advice_keeps_a_results_files(model, guard, heard):
 
     script = loop(model)
     asyncio.run(agent_with(guard, read_file).run(script.prompt))
-    assert kinds(heard) == LADDER
+    assert kinds(heard) == SHORT_LADDER
     assert "A picture" in script.results[1] and "[headway]" in script.results[1]
     assert script.requests[-1].text.count("data:image/png") == 2
 
@@ -84,8 +84,8 @@ def test_the_other_ways_to_run(model, guard, heard, way):
             last = [item async for item in items][-1]
         return items.result if way == "iter" else last.result
 
-    assert stop_verdict(asyncio.run(run())).count == 5
-    assert kinds(heard) == LADDER
+    assert stop_verdict(asyncio.run(run())).count == 4
+    assert kinds(heard) == SHORT_LADDER
 
 
 def test_the_guard_does_not_make_a_run_stream(model, guard):

@@ -17,7 +17,7 @@ from strands.session import FileSessionManager
 from headway.frameworks import TurnStopped
 from headway.frameworks.strands import HeadwayHooks, stop_verdict
 from tests.frameworks.drivers.strands import strands_agent
-from tests.frameworks.loops import LADDER, READ, kinds, loop, read_file
+from tests.frameworks.loops import LADDER, READ, SHORT_LADDER, kinds, loop, read_file
 
 
 def agent_with(guard, on_stop="end", **options):
@@ -28,7 +28,7 @@ def test_the_programs_own_calls_are_not_judged(model, guard, heard):
     agent = agent_with(guard)
     assert stop_verdict(agent(loop(model).prompt))
     assert [agent.tool.read_file(path="a.txt")["status"] for _ in range(6)] == ["success"] * 6
-    assert kinds(heard) == LADDER
+    assert kinds(heard) == SHORT_LADDER
     assert not guard._store._ledgers
 
 
@@ -39,15 +39,15 @@ def test_the_count_outlasts_interrupts(model, guard, heard):
     while result.stop_reason == "interrupt":
         questions += 1
         result = agent([{"interruptResponse": {"interruptId": result.interrupts[0].id, "response": "yes"}}])
-    assert (kinds(heard), questions) == (LADDER, 2)
+    assert (kinds(heard), questions) == (SHORT_LADDER, 2)
     assert stop_verdict(result)
 
 
-def test_a_hook_that_says_carry_on_neither_resets_the_count_nor_overrides_a_stop(model, guard, heard):
+def test_a_hook_that_says_carry_on_neither_resets_the_count_nor_overrides_a_stop(model, refusing_guard, heard):
     def carry_on(event: AfterInvocationEvent):
         event.resume = None if "Done." in str(event.result) else "Carry on."
 
-    agent, script = agent_with(guard), model.script(*[READ, "Not yet."] * 8)
+    agent, script = agent_with(refusing_guard), model.script(*[READ, "Not yet."] * 8)
     agent.hooks.add_callback(AfterInvocationEvent, carry_on)
     assert stop_verdict(agent(script.prompt))
     assert (kinds(heard), len(script.requests)) == (LADDER, 9)
@@ -61,12 +61,12 @@ def test_a_saved_session_resumes_after_the_exception(model, guard, heard, tmp_pa
         saved()(loop(model).prompt)
     script = model.script("Better.")
     saved()(script.prompt)
-    assert len(script.results) == 5 and "[headway]" in script.results[1]
+    assert len(script.results) == 2 and "[headway]" in script.results[1]
     assert heard[0].conversation == "chat-1"
 
 
-def test_a_refusal_outlasts_a_pause_before_its_step(model, guard, heard):
-    agent, script = agent_with(guard), loop(model)
+def test_a_refusal_outlasts_a_pause_before_its_step(model, refusing_guard, heard):
+    agent, script = agent_with(refusing_guard), loop(model)
     agent.hooks.add_callback(BeforeToolsEvent, lambda event: event.interrupt("approval"))
     result = agent(script.prompt)
     while result.stop_reason == "interrupt":

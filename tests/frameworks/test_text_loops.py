@@ -8,7 +8,7 @@ from headway import Guard, Policy
 from headway.frameworks import TurnStopped
 from tests.frameworks.capabilities import shows
 from tests.frameworks.drivers import Ending
-from tests.frameworks.loops import kinds, read
+from tests.frameworks.loops import kinds, last_line, read
 from tests.scripted import Reply
 
 SENTENCE = "I will now check the file again. "
@@ -18,7 +18,7 @@ TABLE = "\n".join(f"| {row} | sensor-{row * 7919 % 1000} | {row * 37 % 101}.0 | 
 
 def assert_cut(ending, heard):
     assert (ending.stop.rule, kinds(heard)) == ("text_repeat", ["stop"])
-    assert ending.output.endswith(f"[headway] This turn was stopped: {ending.stop.reason}.")
+    assert ending.output.endswith(last_line(ending))
 
 
 def test_a_chant_is_stopped_and_the_next_turn_starts_afresh(model, agent, heard):

@@ -46,6 +46,7 @@ class Request:
     """The text of each tool result."""
     unanswered: list[str]
     """Calls that have no result where the provider demands one."""
+    model: str | None = None
 
     @property
     def forbids_calls(self):

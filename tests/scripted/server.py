@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.scripted.apis import anthropic, gemini, openai_chat, openai_responses
@@ -84,6 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         if api is None:
             return self._send_error(404, f"Nothing is served at {path}.")
         request = api.read(body)
+        request.model = body.get("model") or path.rpartition("/")[2].partition(":")[0]
         reply = self.server.model.answer(request)
         if reply is None:
             return self._send_error(400, f"These tool calls have no result: {', '.join(request.unanswered)}.")
@@ -95,6 +97,10 @@ class _Handler(BaseHTTPRequestHandler):
         if streams:
             return self._send(200, "text/event-stream", "".join(map(_event, api.stream(reply, body))))
         return self._send_json(200, api.whole(reply, body))
+
+    def handle(self):
+        with suppress(ConnectionError):  # The client gave up waiting.
+            super().handle()
 
     def do_GET(self):
         self._send_error(404, f"Nothing is served at {self.path}.")

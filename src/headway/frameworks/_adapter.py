@@ -1,10 +1,12 @@
 """What every adapter starts with: the import of its framework, its two options, and a shield for its own faults."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
 from typing import Literal, get_args
 
+from headway._core.policy import Rescue
 from headway._guard import Conversation, Guard
 
 OnStop = Literal["end", "raise"]
@@ -33,6 +35,13 @@ class Options:
         self.raises = on_stop == "raise"
         self.shield = Shield(Conversation(self.guard, "headway-adapter", None))
         """For a fault that comes before its turn is known."""
+
+    def cannot_ask_again(self, why: str) -> None:
+        """Warn if the policy asks for what will not happen."""
+        rescue, usual = self.guard.policy.rescue, Rescue()
+        keys = (key for key in Rescue.__struct_fields__ if getattr(rescue, key) not in (getattr(usual, key), 0))
+        if named := ", ".join(keys):
+            warnings.warn(f"[rescue] {named}: no effect, since {why}", RuntimeWarning, stacklevel=3)
 
     def __deepcopy__(self, memo: object) -> "Options":
         """A framework that copies an agent must not copy the guard, which is there to be shared."""

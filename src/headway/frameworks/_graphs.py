@@ -1,32 +1,23 @@
-"""What the LangChain and LangGraph adapters share: a state's messages, and the guard around a tool and a model.
+"""What the LangChain and LangGraph adapters share: a state's messages, and the guard around a tool.
 
 A turn's id and its stop travel in the messages' metadata, so they outlast an interrupt and reach a parent graph.
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
 from dataclasses import replace
-from itertools import islice, takewhile
-from typing import Any, Final
-from uuid import UUID
+from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command, GraphOutput
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
+from headway._rescue import End
 from headway._wire.marks import with_advice
-from headway.frameworks._stop import Mark, TurnStopped, final_text, mark_in, metadata
-from headway.frameworks._turn import TRANSFER, Call, Piece, Turn, Watch, arguments, handoff, hints_of, run_blocking
-
-_TOKEN_LIMITS: Final = ("length", "max_tokens", "incomplete")
-"""What providers' `finish_reason`, `stop_reason` or `status` says of a response that the model did not end."""
-_REPLIES_READ_BACK: Final = 24
-"""Twice as many as it takes to stop a run of replies that say nothing new."""
+from headway.frameworks._stop import Mark, TurnStopped, mark_in, metadata
+from headway.frameworks._turn import TRANSFER, Call, Turn, handoff, hints_of
 
 
 class GraphTurn(Turn):
@@ -84,10 +75,8 @@ def first_stop(answers: Iterable[ToolMessage]) -> Verdict | None:
     return next(filter(None, (mark_of(answer).stop for answer in answers)), None)
 
 
-def final_message(stop: Verdict, turn: str | None = None, replaces: Iterable[Any] = ()) -> AIMessage:
-    """It keeps the usage of a response that it replaces."""
-    usage = next(filter(None, (getattr(message, "usage_metadata", None) for message in replaces)), None)
-    return AIMessage(final_text(stop), response_metadata=metadata(stop=stop, turn=turn), usage_metadata=usage)
+def final_message(ending: End, **marks: Any) -> AIMessage:
+    return AIMessage(ending.text, response_metadata=metadata(stop=ending.stop, **marks))
 
 
 def stop_verdict(result: Any, *, messages_key: str = "messages") -> Verdict | None:
@@ -132,6 +121,8 @@ async def run_tool(turn: GraphTurn, call: Call, run: Callable[[], Awaitable[Any]
             await turn.chat.acancel(id)
             call = handoff(call, result.goto)
         advice = await turn.record(id, outcome_of(answer), error=answer.status == "error", unchecked=call)
+        if hands_off:
+            await turn.resume()  # For the step, as the store has it.
         if advice or always_mark or hands_off:
             noted = turn.metadata(hands_off=hands_off) if always_mark or hands_off else {}
             return _replaced(result, answer, amended(answer, advice, noted))
@@ -172,100 +163,3 @@ def _replaced(result: Any, old: ToolMessage, new: ToolMessage) -> Any:
     if type(result) is dict:
         return {key: _replaced(value, old, new) for key, value in result.items()}
     return new if result is old else result
-
-
-# Models.
-
-
-async def read_back(turn: Turn, messages: list[Any], agent: str | None) -> None:
-    """Show a new turn the replies that the messages end with, for a graph that keeps coming back to one agent."""
-    latest = islice(reversed(messages), _REPLIES_READ_BACK)
-    replies = list(takewhile(_is_reply, latest))
-    if any(reply.name == agent for reply in replies):
-        for reply in reversed(replies):
-            await turn.read(_pieces(reply), calls=False)
-
-
-def _is_reply(message: Any) -> bool:
-    return isinstance(message, AIMessage) and not message.tool_calls and not mark_of(message).stop
-
-
-def raise_if_asked_again(messages: list[Any], turn: Turn) -> None:
-    """Only an exception ends a run that goes back to the model after our final message."""
-    stop = None
-    with turn.shield:
-        response, _ = last_step(messages)
-        mark = mark_of(response)
-        for_replies = mark.stop and mark.stop.rule == "reply_repeat" and response is messages[-1]
-        stop = mark.stop if for_replies or mark.turn == turn.id else None
-    if stop:
-        raise TurnStopped(stop, messages)
-
-
-async def run_model(turn: Turn, run: Callable[[], Awaitable[Any]], messages_of: Callable[[Any], list[Any]]) -> Any:
-    """Ask the model and judge its text. If that ends the turn, `turn.stop` is set and the result is of no use."""
-    token = _stream_watcher.set(_StreamWatcher(turn))
-    try:
-        result = await run()
-    except Exception:
-        if turn.stop is None:
-            raise
-        return None
-    finally:
-        _stream_watcher.reset(token)
-    with turn.shield:
-        for message in messages_of(result):
-            if isinstance(message, AIMessage) and turn.stop is None:
-                calls = bool(message.tool_calls or message.invalid_tool_calls)
-                await turn.read(_pieces(message), calls=calls, finished=_is_finished(message))
-    return result
-
-
-def _is_finished(message: AIMessage) -> bool:
-    keys = "finish_reason", "stop_reason", "stopReason", "done_reason", "status"
-    return not any(str(message.response_metadata.get(key)).lower() in _TOKEN_LIMITS for key in keys)
-
-
-def _pieces(message: Any) -> Iterator[Piece]:
-    """The text of a response, or of a chunk of one."""
-    for block in message.content_blocks:
-        if block["type"] == "text":
-            yield block["text"], "text"
-        elif block["type"] == "reasoning":
-            yield block.get("reasoning", ""), "reasoning"
-    chunks = getattr(message, "tool_call_chunks", None)
-    for call in [*message.tool_calls, *message.invalid_tool_calls] if chunks is None else chunks:
-        yield arguments(call["args"] or "")
-
-
-class _Cut(Exception):
-    """Ends a model's stream."""
-
-
-class _StreamWatcher(BaseCallbackHandler):
-    """Sees the chunks of a model that streams. It does not make one stream."""
-
-    run_inline = raise_error = True
-
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
-        self._watches: dict[UUID, Watch] = {}
-
-    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
-        self._cut_if_stopped()  # Another middleware may take a cut for a failure, and try again.
-
-    def _cut_if_stopped(self) -> None:
-        if self._turn.stop:
-            raise _Cut(final_text(self._turn.stop))
-
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
-        with self._turn.shield:
-            if run_id not in self._watches:
-                self._watches[run_id] = self._turn.watch(blocking=True)
-            if hasattr(chunk, "message"):
-                run_blocking(self._watches[run_id].cuts(_pieces(chunk.message)))
-        self._cut_if_stopped()
-
-
-_stream_watcher: ContextVar[Any] = ContextVar("headway_stream_watcher", default=None)
-register_configure_hook(_stream_watcher, inheritable=False)

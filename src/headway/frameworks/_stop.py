@@ -5,7 +5,8 @@ from typing import Any, Final
 
 import msgspec
 
-from headway._core.messages import MARK
+from headway._core.messages import final_line
+from headway._core.policy import Wording
 from headway._core.verdict import Verdict
 
 KEY: Final = "headway"
@@ -19,16 +20,12 @@ class TurnStopped(Exception):
     """The framework's own messages. Every call has its result, so the next turn can start from them."""
 
     def __init__(self, verdict: Verdict, history: Iterable[Any]) -> None:
-        super().__init__(final_text(verdict))
+        super().__init__(final_line(Wording(), verdict))
         self.verdict = verdict
         self.history = list(history)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TurnStopped, (self.verdict, self.history)
-
-
-def final_text(stop: Verdict) -> str:
-    return f"{MARK}This turn was stopped: {stop.reason}."
 
 
 class Mark(msgspec.Struct, omit_defaults=True):
@@ -47,6 +44,10 @@ class Mark(msgspec.Struct, omit_defaults=True):
     """After a handoff: the agent that took the turn over."""
     handoff_step: str | None = None
     """On a handoff's result: the step that made it."""
+    step: str | None = None
+    """On a response whose calls have been judged already: their step."""
+    extra_tokens: int = 0
+    """On a response: the tokens of those that were held back before it, which its own usage leaves out."""
 
 
 def metadata(**fields: Any) -> dict[str, Any]:

@@ -12,8 +12,10 @@ from contextvars import ContextVar
 from typing import Any, Final, Literal, NamedTuple, TypeVar, cast
 from uuid import uuid4
 
+from headway._core.messages import final_line
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation, Guard, Response
+from headway._rescue import End, Ladder
 from headway.frameworks._adapter import Shield
 
 _T = TypeVar("_T")
@@ -58,6 +60,8 @@ def hints_of(annotations: Any) -> dict[str, Any] | None:
 class Turn:
     """The guard's faults stay inside its methods. An adapter puts its own translating inside `shield`."""
 
+    step: str
+
     def __init__(
         self,
         guard: Guard,
@@ -76,7 +80,7 @@ class Turn:
         self.start_step()
         self.stop: Verdict | None = None
         self.over = False
-        self._blocking = blocking
+        self.blocking, self._wording = blocking, guard.policy.messages
         caller = _caller.get()
         self._caller = caller if caller and not caller[0].over else None
         parent = self._caller[0]._chat if self._caller else None
@@ -89,7 +93,7 @@ class Turn:
     def name(self, conversation: str | None, agent: str | None) -> None:
         """Set the names that listeners hear."""
         self._chat = self._chat.named(conversation or self.id, agent=agent)
-        self.chat = cast(Conversation, _Blocking(self._chat)) if self._blocking else self._chat
+        self.chat = cast(Conversation, _Blocking(self._chat)) if self.blocking else self._chat
 
     async def resume(self, refusals: Mapping[str, Verdict] | None = None) -> Status:
         """Learn from the store which calls await their results, and of any stop. It does not tell `refusals`."""
@@ -114,12 +118,12 @@ class Turn:
     # Calls.
 
     def start_step(self, step: str | None = None) -> None:
-        self.step: str = step or new_id()
+        self.step = step or new_id()
         self.calls: list[Call] = []
         """The step's, as the model made them. All else here knows a call by `id_of` it."""
         self.refusals: dict[str, Verdict] = {}
         self._unanswered: set[str] = set()
-        self._stopped_inside: set[str] = set()
+        self._stopped_inside: dict[str, bool] = {}
 
     def id_of(self, call: Call) -> str:
         """Some providers give a step's calls one id, or an empty one. Those are told apart by their place."""
@@ -136,18 +140,27 @@ class Turn:
 
     async def check(self, call: Call) -> None:
         id = self.id_of(call)
-        verdict = await self.chat.acheck(call.tool, call.args, call_id=id, step=self.step, hints=call.hints)
-        self._unanswered.add(id)
+        self.expect(id, await self.chat.acheck(call.tool, call.args, call_id=id, step=self.step, hints=call.hints))
+
+    def expect(self, call_id: str, verdict: Verdict) -> None:
+        """The framework is about to get this call."""
+        self._unanswered.add(call_id)
         if verdict.action != "allow":
-            self.refusals[id] = verdict
+            self.refusals[call_id] = verdict
         self._heed(verdict)
 
-    async def check_step(self, calls: Iterable[Call], step: str | None = None) -> None:
-        """Judge a response's calls in the model's order, whatever order they will run in."""
-        self.start_step(step)
-        self.calls = list(calls)
-        for call in self.calls:
-            await self.check(call)
+    async def check_step(self, calls: list[Call]) -> None:
+        """Judge a response's calls in the model's order, whatever order they will run in, unless the ladder has."""
+        if [call[:3] for call in calls] != [call[:3] for call in self.calls]:
+            self.start_step()
+            self.calls = calls
+            for call in calls:
+                await self.check(call)
+
+    def ladder(self, **request: Any) -> Ladder:
+        """For the next response, which begins a step. A surplus copy of a call may have been streamed, so it stays."""
+        self.start_step()
+        return Ladder(self._chat, step=self.step, blocking=self.blocking, drops=False, **request)
 
     def refusal(self, call_id: str) -> str | None:
         return self.refusals[call_id].message if call_id in self.refusals else None
@@ -165,7 +178,7 @@ class Turn:
         """Report a call's result, and return any advice to add to it. Pass the call if it may not have been checked."""
         self._unanswered.discard(call_id)
         _, tool, args, hints = unchecked or (None, None, None, None)
-        failed, step = error or call_id in self._stopped_inside, self.step if unchecked else None
+        failed, step = error or self._stopped_inside.get(call_id, False), self.step if unchecked else None
         verdict = await self.chat.arecord(
             result, call_id=call_id, error=failed, tool=tool, args=args, step=step, hints=hints
         )
@@ -180,7 +193,7 @@ class Turn:
 
     def _response(self, *, finished: bool = False, blocking: bool = False) -> Response:
         response = self._chat.response(finished=finished)
-        return cast(Response, _Blocking(response)) if blocking or self._blocking else response
+        return cast(Response, _Blocking(response)) if blocking or self.blocking else response
 
     async def read(self, pieces: Iterable[Piece], *, calls: bool, finished: bool = True) -> None:
         """Judge a whole response. Only one that ran into its token limit, and so is not `finished`, can be cut."""
@@ -191,11 +204,22 @@ class Turn:
             if not calls:
                 self._heed(await response.aend())
 
+    # Stopping.
+
     def _heed(self, verdict: Verdict) -> None:
         if verdict.action == "stop":
-            self.stop = self.stop or verdict
-            if self._caller:
-                self._caller[0]._stopped_inside.add(self._caller[1])
+            self.set_stop(self.stop or verdict)
+
+    def set_stop(self, stop: Verdict | None) -> None:
+        """None lifts it, as when another model is to try."""
+        self.stop = stop
+        if self._caller:
+            self._caller[0]._stopped_inside[self._caller[1]] = stop is not None
+
+    def plain_ending(self, stop: Verdict | None = None) -> End:
+        stop = stop or self.stop
+        assert stop is not None
+        return End(stop, final_line(self._wording, stop))
 
 
 class Watch:

@@ -7,9 +7,11 @@ from typing import Any
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
+from headway._rescue import Ask, End
 from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
-from headway.frameworks._stop import KEY, TurnStopped, final_text, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn, Watch, arguments, hints_of
+from headway.frameworks._asking import Asking, Request, Said
+from headway.frameworks._stop import KEY, TurnStopped, mark_in, metadata
+from headway.frameworks._turn import Call, Piece, Turn, Watch, arguments, hints_of, new_id
 
 with needs_extra("adk"):
     from google.adk.agents import Context, InvocationContext, LlmAgent
@@ -36,6 +38,8 @@ class _Invocation:
         self.turn_of: dict[tuple[str, str | None], Turn] = {}
         """By agent and branch."""
         self.streams: dict[tuple[str, str | None], Watch] = {}
+        self.requests: dict[tuple[str, str | None], LlmRequest] = {}
+        """The latest. Callbacks edit it in place, so once there is a response it is as it was sent."""
         self.instructions: dict[tuple[str, str | None], tuple[object, object]] = {}
         """Those of an agent's last two requests."""
         self.stops: dict[tuple[str, str | None], Verdict] = {}
@@ -104,39 +108,68 @@ class HeadwayPlugin(BasePlugin):
             if who not in invocation.turn_of:  # ADK skips the agent's callbacks when it resumes one.
                 await invocation.start(_agent_of(callback_context), callback_context.branch)
             turn = invocation.turn_of[who]
-            turn.start_step()
+            if callback_context.agent_name in invocation.behind:
+                invocation.behind.remove(callback_context.agent_name)
+                await turn.chat.achanged()
             invocation.streams.pop(who, None)
-            given = llm_request.config.system_instruction
+            invocation.requests[who], given = llm_request, llm_request.config.system_instruction
             invocation.instructions[who] = invocation.instructions.get(who, (None, given))[1], given
-            if stop := invocation.stops.get(who) or turn.stop:
-                return self._ending(callback_context, stop, "before_model_callback", llm_request)
+            if stop := invocation.stops.get(who) or turn.stop:  # To ask from here would pass by the user's callbacks.
+                return self._ending(callback_context, turn.plain_ending(stop), "before_model_callback", llm_request)
+            if change := (await self._asking(callback_context)).change:
+                llm_request.model = change.model
         return None
 
     async def after_model_callback(self, *, callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
         with self._shield(callback_context, _who(callback_context)):
             invocation, who = self._invocations[callback_context.invocation_id], _who(callback_context)
-            turn, parts = invocation.turn_of.get(who), (llm_response.content and llm_response.content.parts) or []
             # A live session is one invocation for many turns, and most of its responses are not replies.
-            if turn is None or callback_context.get_invocation_context().live_request_queue:
+            if who not in invocation.requests or callback_context.get_invocation_context().live_request_queue:
                 return None
-            if llm_response.partial:
-                if who not in invocation.streams:
-                    invocation.streams[who] = turn.watch()
-                await invocation.streams[who].cuts(_pieces(parts))
-            else:
-                # An agent that is asked something new each time may well give the same answer.
-                agent, (before, now) = _agent_of(callback_context), invocation.instructions.get(who, (None, None))
-                asked_anew = _works_alone(agent) or agent.include_contents == "none" or before != now
-                finished = llm_response.finish_reason != types.FinishReason.MAX_TOKENS
-                await turn.read(_pieces(parts), calls=asked_anew or any(map(_acts, parts)), finished=finished)
-            if turn.stop:
-                final = self._ending(callback_context, turn.stop, "after_model_callback", llm_response)
-                if final and llm_response.partial:
-                    invocation.ending = final
+            turn = invocation.turn_of[who]
+            if not llm_response.partial:
+                await self._judge(callback_context, invocation.requests[who], llm_response)
+                return None
+            if who not in invocation.streams:
+                invocation.streams[who] = turn.watch()
+            if await invocation.streams[who].cuts(_pieces(_parts(llm_response))):
+                invocation.ending = self._ending(
+                    callback_context, turn.plain_ending(), "after_model_callback", llm_response
+                )
+                if invocation.ending:
                     callback_context.get_invocation_context().abort()  # Nothing else ends a model's stream.
-                    return LlmResponse(content=final.content, partial=True)
-                return final
+                    return LlmResponse(content=invocation.ending.content, partial=True)
         return None
+
+    async def _asking(self, context: Context) -> Asking[LlmResponse]:
+        invocation, who, agent = self._invocations[context.invocation_id], _who(context), _agent_of(context)
+        # An agent that is asked something new each time may well give the same answer.
+        before, now = invocation.instructions[who]
+        asked_anew = _works_alone(agent) or agent.include_contents == "none" or before != now
+        request = _request_of(invocation.requests[who], context, self._raises(agent))
+        tools = invocation.requests[who].tools_dict
+        return await Asking[LlmResponse](
+            invocation.turn_of[who], request, lambda got: _said(got, tools, asked_anew)
+        ).start()
+
+    async def _judge(self, context: Context, request: LlmRequest, response: LlmResponse) -> None:
+        """What is to be passed on is put into `response` itself, so that the callbacks after this one see it."""
+        await (asking := await self._asking(context)).take(response)
+        await asking.run(lambda change: _send(context, request, change, asking.held))
+        last, extra_tokens = asking.responses[-1], asking.extra_tokens
+        final = self._ending(context, asking.ending, "after_model_callback", response) if asking.ending else last
+        if final is None:
+            return
+        if final is not response:
+            noted = metadata(stop=asking.ending.stop if asking.ending else None, extra_tokens=extra_tokens)
+            kept = {"usage_metadata": last.usage_metadata, "custom_metadata": (final.custom_metadata or {}) | noted}
+            for field, value in (dict(final) | kept).items():
+                setattr(response, field, value)
+        calls = [part.function_call for part in _parts(response) if part.function_call]
+        for call, judged in zip(
+            calls, self._invocations[context.invocation_id].turn_of[_who(context)].calls, strict=False
+        ):
+            call.id = judged.id
 
     async def before_tool_callback(
         self, *, tool: Any, tool_args: dict[str, Any], tool_context: Context
@@ -147,12 +180,10 @@ class HeadwayPlugin(BasePlugin):
             turn = invocation.turn_of.get(_who(tool_context))
             if turn is None or tool_context.function_call_id is None:
                 return None
-            if tool_context.agent_name in invocation.behind:
-                invocation.behind.remove(tool_context.agent_name)
-                await turn.chat.achanged()
-            annotations = getattr(getattr(tool, "raw_mcp_tool", None), "annotations", None)
-            turn.calls.append(call := Call(tool_context.function_call_id, tool.name, tool_args, hints_of(annotations)))
-            if not turn.awaits(call_id := turn.id_of(call)):  # After a confirmation the call comes again.
+            call = Call(tool_context.function_call_id, tool.name, tool_args, _hints(tool))
+            if not any(each.id == call.id for each in turn.calls):
+                turn.calls.append(call)
+            if not turn.awaits(call_id := turn.id_of(call)):  # Most have been judged with their response.
                 await turn.check(call)
             if refusal := turn.refusal(call_id):
                 return {"error": refusal}
@@ -189,11 +220,14 @@ class HeadwayPlugin(BasePlugin):
         invocation = self._invocations.get(context.invocation_id)
         return ((invocation and invocation.turn_of.get(who)) or self._options).shield
 
-    def _ending(self, context: Context, stop: Verdict, callback: str, subject: object) -> LlmResponse | None:
+    def _raises(self, agent: LlmAgent) -> bool:
+        return self._options.raises or bool(agent.output_schema)
+
+    def _ending(self, context: Context, ending: End, callback: str, subject: object) -> LlmResponse | None:
         """The final message, or None if the agent's own `callback` is to raise when it is shown `subject`."""
-        self._invocations[context.invocation_id].stops[_who(context)] = stop
+        self._invocations[context.invocation_id].stops[_who(context)] = stop = ending.stop
         agent = _agent_of(context)
-        if self._options.raises or agent.output_schema:
+        if self._raises(agent):
             # ADK wraps what a plugin raises in a RuntimeError. The agent's callbacks come next, and it wraps none.
             own = getattr(agent, callback) or []
             callbacks = own if isinstance(own, list) else [own]
@@ -202,9 +236,8 @@ class HeadwayPlugin(BasePlugin):
             _to_raise.set((subject, TurnStopped(stop, context.session.events)))
             return None
         context.actions.escalate = True  # Or a LoopAgent would send the agent round again.
-        content = types.Content(role="model", parts=[types.Part(text=final_text(stop))])
-        usage = getattr(subject, "usage_metadata", None)
-        return LlmResponse(content=content, custom_metadata=metadata(stop=stop), usage_metadata=usage)
+        content = types.Content(role="model", parts=[types.Part(text=ending.text)])
+        return LlmResponse(content=content, custom_metadata=metadata(stop=stop))
 
 
 def stop_verdict(events: Iterable[Event]) -> Verdict | None:
@@ -229,8 +262,65 @@ def _identity(call: types.FunctionCall) -> tuple[str | None, int]:
     return call.name, hash(repr(call.args))
 
 
-def _acts(part: types.Part) -> bool:
-    return bool(part.function_call or part.executable_code or part.inline_data)
+def _hints(tool: object) -> dict[str, Any] | None:
+    return hints_of(getattr(getattr(tool, "raw_mcp_tool", None), "annotations", None))
+
+
+def _parts(response: LlmResponse) -> list[types.Part]:
+    return (response.content and response.content.parts) or []
+
+
+def _request_of(request: LlmRequest, context: Context, raises: bool) -> Request:
+    task = "".join(part.text or "" for part in (context.user_content and context.user_content.parts) or ())
+    choice = request.config.tool_config and request.config.tool_config.function_calling_config
+    forces, is_kept = bool(choice and choice.allowed_function_names), bool(request.previous_interaction_id)
+    return Request(request.contents, list(request.tools_dict), task, forces, raises, is_kept)
+
+
+def _said(response: LlmResponse, tools: dict[str, Any], may_recur: bool) -> Said:
+    """Gemini's calls have no ids. ADK gives them ids that begin like these, and sends no such id to the model."""
+    parts, usage = _parts(response), response.usage_metadata
+    calls = [
+        Call(call.id or f"adk-{new_id()}", call.name or "", call.args or {}, _hints(tools.get(call.name or "")))
+        for part in parts
+        if (call := part.function_call)
+    ]
+    is_plain = not any(part.executable_code or part.inline_data for part in parts)
+    finished = response.finish_reason != types.FinishReason.MAX_TOKENS
+    return Said(list(_pieces(parts)), calls, usage.total_token_count if usage else None, finished, is_plain, may_recur)
+
+
+async def _send(context: Context, request: LlmRequest, change: Ask | None, held: Any) -> LlmResponse:
+    assert change is not None
+    request = LlmRequest(model=request.model) if change.is_aside else request
+    contents, config = list(request.contents), request.config.model_copy()
+    if change.held:
+        answers = zip((part.function_call for part in _parts(held) if part.function_call), change.held, strict=True)
+        results = (
+            types.FunctionResponse(id=call.id, name=call.name, response={"error": each.result})
+            for call, each in answers
+        )
+        contents += [held.content, types.UserContent([types.Part(function_response=each) for each in results])]
+    if change.note:
+        contents.append(types.UserContent(change.note))
+    if change.forbids_calls:
+        choice = types.FunctionCallingConfig(mode=types.FunctionCallingConfigMode.NONE)
+        config.tool_config = types.ToolConfig(function_calling_config=choice)
+    if change.withheld:
+        config.tools = [_without(change.withheld, tool) for tool in config.tools or ()]
+    # The context cache has been applied to the request already.
+    update = {"model": change.model or request.model, "contents": contents, "config": config, "cache_config": None}
+    model = await _agent_of(context).canonical_model_async(context)
+    *_, response = [each async for each in model.generate_content_async(request.model_copy(update=update))]
+    if response.error_code and not _parts(response):
+        raise RuntimeError(response.error_code)
+    return response  # type: ignore[no-any-return]
+
+
+def _without(names: tuple[str, ...], tool: Any) -> Any:
+    declared = getattr(tool, "function_declarations", None)
+    kept = [each for each in declared or () if each.name not in names]
+    return tool.model_copy(update={"function_declarations": kept}) if declared else tool
 
 
 def _pieces(parts: list[types.Part]) -> Iterator[Piece]:

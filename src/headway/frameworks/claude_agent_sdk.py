@@ -4,11 +4,13 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
 
+from headway._core.messages import final_line
 from headway._core.verdict import Verdict
 from headway._guard import Guard
 from headway._hosts.claude_code import hook as claude_code
+from headway._wire.fields import tokens_in
 from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
-from headway.frameworks._stop import TurnStopped, final_text
+from headway.frameworks._stop import TurnStopped
 from headway.frameworks._turn import Piece, Watch
 
 with needs_extra("claude-agent-sdk"):
@@ -32,7 +34,7 @@ async def query(
     session, stopped = _Session(Options(guard, on_stop), options), None
     async for message in sdk.query(prompt=prompt, options=session.options, transport=transport):
         try:
-            message = session.passed_on(message)
+            message = await session.passed_on(message)
         except TurnStopped as error:
             if not isinstance(prompt, str):  # A stream of prompts may have no end to wait for.
                 raise
@@ -71,7 +73,7 @@ class HeadwayClient(sdk.ClaudeSDKClient):
             # The answer may be queued behind messages that only this loop can read, so it is not waited for.
             with self._headway.shield, anyio.move_on_after(1):
                 await self.interrupt()
-        return self._headway.passed_on(message)
+        return await self._headway.passed_on(message)
 
 
 def stop_verdict(result: sdk.Message) -> Verdict | None:
@@ -90,6 +92,7 @@ class _Session:
     def __init__(self, ours: Options, theirs: sdk.ClaudeAgentOptions | None) -> None:
         theirs = theirs or sdk.ClaudeAgentOptions()
         self._guard, self.shield = ours.guard, ours.shield
+        ours.cannot_ask_again("Claude Code makes the requests")
         self._raises = ours.raises or theirs.output_format is not None
         self._stops: dict[object, Verdict] = {}
         """By prompt, oldest first: the caller may read a turn's result after the next turn has begun."""
@@ -98,6 +101,7 @@ class _Session:
         self._prompt: object = None
         self._watch: Watch | None = None
         self._cut = False
+        self._counted: tuple[str | None, int] = None, 0
         self._history: list[sdk.Message] = []
         self._latest: sdk.Message | None = None
         hooks: dict[Any, list[sdk.HookMatcher]] = dict((theirs.hooks or {}).items())
@@ -121,13 +125,23 @@ class _Session:
         self._cut = True
         self._stops.setdefault(self._prompt, stop)
 
-    def passed_on(self, message: sdk.Message) -> sdk.Message:
+    async def passed_on(self, message: sdk.Message) -> sdk.Message:
         """The message as the caller gets it. One that has just come through here is not handled again."""
         if message is not self._latest:
+            await self._count(message)
             self._latest = self._ending(message) if isinstance(message, sdk.ResultMessage) else message
             if self._raises and isinstance(message, sdk.AssistantMessage | sdk.UserMessage):
                 self._history.append(message)
         return self._latest
+
+    async def _count(self, message: sdk.Message) -> None:
+        """Each block of a response comes as a message, with the response's usage so far."""
+        with self.shield:
+            if isinstance(message, sdk.AssistantMessage) and message.session_id and not message.parent_tool_use_id:
+                tokens, (last_id, counted) = tokens_in(message.usage) or 0, self._counted
+                self._counted = message.message_id, tokens
+                more = tokens - counted if message.message_id == last_id else tokens
+                await self._guard.conversation(message.session_id).aspent(more)
 
     def _ending(self, result: sdk.ResultMessage) -> sdk.ResultMessage:
         history, self._history = self._history, []
@@ -138,7 +152,9 @@ class _Session:
         if cut:  # Claude Code reports an interrupt as an error.
             result = replace(result, subtype="success", is_error=False, errors=None)
         stop = self._stops.pop(next(iter(self._stops)))
-        result = _StoppedResult(**vars(replace(result, result=final_text(stop))), verdict=stop)
+        result = _StoppedResult(
+            **vars(replace(result, result=final_line(self._guard.policy.messages, stop))), verdict=stop
+        )
         if self._raises:
             raise TurnStopped(stop, [*history, result])
         return result

@@ -8,7 +8,9 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Final, NotRequired
 
 from headway._guard import Guard
+from headway._rescue import Ask
 from headway.frameworks._adapter import OnStop, Options, needs_extra
+from headway.frameworks._asking import Asking
 from headway.frameworks._stop import TurnStopped, metadata
 from headway.frameworks._turn import as_coroutine, new_id, run_blocking
 
@@ -26,7 +28,7 @@ with needs_extra("langchain"):
     from langgraph.config import get_config
     from langgraph.types import Command
 
-    from headway.frameworks import _graphs
+    from headway.frameworks import _chat_models, _graphs
     from headway.frameworks._graphs import GraphTurn, last_step, mark_of, stop_verdict
 
 __all__ = ["HeadwayMiddleware", "stop_verdict"]
@@ -96,29 +98,32 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
             if turn := self._turn(update | {"messages": messages}, blocking):
                 if mark.handoff_step:
                     await turn.take_over(mark.handoff_step)
-                await _graphs.read_back(turn, messages, turn.agent)
+                await _chat_models.read_back(turn, messages, turn.agent)
         return update
 
     async def _call_model(self, request: Any, handler: Callable[..., Awaitable[Any]], blocking: bool) -> Any:
         if (turn := self._turn(request.state, blocking)) is None:
             return await handler(request)
-        _graphs.raise_if_asked_again(request.state["messages"], turn)
+        _chat_models.raise_if_asked_again(request.state["messages"], turn)
         advised: dict[str | None, ToolMessage] = {}
+        asking, raises = None, self._options.raises or request.response_format is not None
         with turn.shield:
             advised = await _settle_step(turn, request.state["messages"])
             if advised:
                 request = request.override(messages=[advised.get(each.id, each) for each in request.messages])
-        response: Any = None
-        if not turn.stop:
-            response = await _graphs.run_model(turn, lambda: handler(request), lambda response: response.result)
-        if not turn.stop:
+            asked = _chat_models.request_of(request.messages, request.tools, request.tool_choice, raises=raises)
+            asking = await Asking[Any](turn, asked, lambda got: _chat_models.said_in(got.result, request.tools)).start()
+        if asking is None:
+            return await handler(request)
+        await _chat_models.run(asking, turn, lambda change: handler(_changed(request, change, asking.held)))
+        response = asking.responses[-1] if asking.responses else ModelResponse([])
+        if asking.ending is None:
             with turn.shield:
-                response = await _judged(turn, request, response)
-        elif self._options.raises or request.response_format is not None:
-            await turn.end()
-            raise TurnStopped(turn.stop, request.messages)
+                response = await _judged(turn, request, response, asking.extra_tokens)
+        elif raises:  # The state is left to expire, as a middleware may catch this and ask again.
+            raise TurnStopped(asking.ending.stop, request.messages)
         else:
-            response = ModelResponse([_graphs.final_message(turn.stop, turn.id, response.result if response else ())])
+            response = ModelResponse([_chat_models.ending_of(asking, response.result, turn.id)])
         if advised:
             return ExtendedModelResponse(response, Command(update={"messages": list(advised.values())}))
         return response
@@ -160,23 +165,28 @@ async def _settle_step(turn: GraphTurn, messages: list[Any]) -> dict[str | None,
     return advised
 
 
-async def _judged(turn: GraphTurn, request: Any, response: ModelResponse[Any]) -> ModelResponse[Any]:
+def _changed(request: ModelRequest[Any], change: Ask | None, held: Any) -> ModelRequest[Any]:
+    if change is None:
+        return request
+    tools, choice = _chat_models.changed_tools(request.tools, request.tool_choice, change, request.model)
+    messages = _chat_models.changed_messages(request.messages, change, held.result if held else [])
+    request = request.override(system_message=None, response_format=None) if change.is_aside else request
+    model = _chat_models.changed_model(request.model, change)
+    return request.override(model=model, messages=messages, tools=tools, tool_choice=choice)
+
+
+async def _judged(turn: GraphTurn, request: Any, response: ModelResponse[Any], extra_tokens: int) -> ModelResponse[Any]:
     """Check the response's calls, and note any refusals in it."""
-    message, answers = last_step(response.result)
-    message.id = message.id or new_id()
-    answered = {answer.tool_call_id for answer in answers}  # The call that gives typed output.
-    tools = {getattr(tool, "name", None): tool for tool in request.tools}
-    calls = [
-        _graphs.call_of(call, tools.get(call["name"])) for call in message.tool_calls if call["id"] not in answered
-    ]
-    await turn.check_step(calls, message.id)
-    if not turn.refusals:
+    message, _ = last_step(response.result)
+    await turn.check_step(calls := _chat_models.said_in(response.result, request.tools).calls)
+    if not (turn.refusals or extra_tokens):
         return response
     withheld = {
         id: call.tool for call in calls if (id := turn.id_of(call)) in turn.refusals and _REVIEWED in request.state
     }
     marked = _renamed(turn, message, dict.fromkeys(withheld, _WITHHELD))
-    marked.response_metadata = message.response_metadata | metadata(refusals=turn.refusals, withheld=withheld)
+    noted = metadata(refusals=turn.refusals, withheld=withheld, extra_tokens=extra_tokens)
+    marked.response_metadata = message.response_metadata | noted
     return ModelResponse(
         [marked if each is message else each for each in response.result], response.structured_response
     )

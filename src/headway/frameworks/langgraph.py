@@ -1,23 +1,26 @@
 """A LangGraph graph of your own: `add_guarded_tools(builder, tools, then="agent")`, and `guard_model(model)`."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from headway._guard import Guard
+from headway._rescue import Ask
 from headway.frameworks._adapter import OnStop, Options, needs_extra
-from headway.frameworks._stop import Mark, TurnStopped
+from headway.frameworks._asking import Asking
+from headway.frameworks._stop import Mark, TurnStopped, metadata
 from headway.frameworks._turn import as_coroutine, run_blocking
 
 with needs_extra("langgraph"):
+    from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import ToolMessage, convert_to_messages
-    from langchain_core.runnables import Runnable, RunnableLambda
+    from langchain_core.runnables import Runnable, RunnableBinding, RunnableLambda
     from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp
     from langgraph.graph import END, StateGraph
     from langgraph.prebuilt import ToolNode
     from langgraph.types import Command
 
-    from headway.frameworks import _graphs
+    from headway.frameworks import _chat_models, _graphs
     from headway.frameworks._graphs import GraphTurn, first_stop, last_step, mark_of, messages_in, stop_verdict
 
 __all__ = ["add_guarded_tools", "guard_model", "stop_verdict"]
@@ -60,33 +63,87 @@ def add_guarded_tools(
 def guard_model(
     model: Runnable[Any, Any], guard: Guard | None = None, *, on_stop: OnStop = "end"
 ) -> Runnable[Any, Any]:
-    """A chat model, with its tools already bound, whose text is watched for loops. Invoke it in a graph's node."""
+    """A chat model, with its tools already bound, that is watched and asked again. Invoke it in a graph's node."""
     options = Options(guard, on_stop)
 
-    async def ask(given: Any, run: Callable[[], Awaitable[Any]], blocking: bool) -> Any:
-        turn = None
-        with options.shield:
-            messages = given.to_messages() if hasattr(given, "to_messages") else messages_in(given)
-            turn = GraphTurn(options.guard, None, _agent(), None, blocking)
-        if turn is None:
-            return await run()
-        _graphs.raise_if_asked_again(messages, turn)
-        try:
-            await _graphs.read_back(turn, messages, None)
-            response = None if turn.stop else await _graphs.run_model(turn, run, lambda response: [response])
-        finally:
-            await turn.end()
-        if turn.stop and options.raises:
-            raise TurnStopped(turn.stop, messages)
-        return _graphs.final_message(turn.stop, None, [response]) if turn.stop else response
-
     def invoke(given: Any, **kwargs: Any) -> Any:
-        return run_blocking(ask(given, as_coroutine(lambda: model.invoke(given, **kwargs)), blocking=True))
+        send = as_coroutine(lambda model, given: model.invoke(given, **kwargs))
+        return run_blocking(_ask(options, model, given, send, blocking=True))
 
     async def ainvoke(given: Any, **kwargs: Any) -> Any:
-        return await ask(given, lambda: model.ainvoke(given, **kwargs), blocking=False)
+        return await _ask(options, model, given, lambda model, given: model.ainvoke(given, **kwargs), blocking=False)
 
     return RunnableLambda(invoke, ainvoke, name="headway")
+
+
+async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, Any], Any], blocking: bool) -> Any:
+    request = None
+    with options.shield:
+        messages = given.to_messages() if hasattr(given, "to_messages") else messages_in(given)
+        # Replies are counted from the messages, apart from the calls: many branches may give the same one.
+        turn = alone = _turn(options.guard, Mark(1), None, blocking)
+        await _chat_models.read_back(alone, messages, None)
+        bound = model.kwargs if isinstance(model, RunnableBinding) else {}
+        if bound and isinstance(model.bound, BaseChatModel) and not alone.stop:
+            turn = await _turn_of_the_tools(options.guard, messages, blocking) or alone
+        tools, choice = bound.get("tools", ()), bound.get("tool_choice")
+        request = _chat_models.request_of(messages, tools, choice, raises=options.raises, is_kept=turn is alone)
+    if request is None:
+        return await send(model, given)
+
+    def changed(change: Ask) -> tuple[Any, list[Any]]:
+        offered, chosen = _chat_models.changed_tools(tools, choice, change, model)
+        kwargs = {key: value for key, value in bound.items() if offered or "tool" not in key}
+        kwargs |= {key: value for key, value in (("tools", offered), ("tool_choice", chosen)) if value}
+        rebound = _chat_models.changed_model(model.model_copy(update={"kwargs": kwargs}), change)
+        return rebound, _chat_models.changed_messages(messages, change, [asking.held])
+
+    try:
+        _chat_models.raise_if_asked_again(messages, alone)
+        asking = await Asking[Any](turn, request, lambda got: _chat_models.said_in([got], may_recur=True)).start()
+        await _chat_models.run(asking, turn, lambda change: send(*changed(change)) if change else send(model, given))
+    finally:
+        await alone.end()
+    if asking.ending:
+        await turn.end()
+        if options.raises:
+            raise TurnStopped(asking.ending.stop, messages)
+        return _chat_models.ending_of(asking, asking.responses[-1:], None)
+    response = asking.responses[-1]
+    if turn.calls or asking.extra_tokens:
+        noted = metadata(turn=turn.id, step=turn.step, refusals=turn.refusals, extra_tokens=asking.extra_tokens)
+        return response.model_copy(update={"response_metadata": response.response_metadata | noted})
+    return response
+
+
+async def _turn_of_the_tools(guard: Guard, messages: list[Any], blocking: bool) -> GraphTurn | None:
+    """The turn that a guarded tool node has begun, unless that has another guard, or has just handed off."""
+    mark = _latest_mark(messages)
+    if mark.turn is None or mark.handoff_step:
+        return None
+    status = await (turn := _turn(guard, mark, None, blocking)).resume()
+    for call_id in status.pending:  # The graph sent it elsewhere, so its result will never be seen.
+        await turn.chat.acancel(call_id)
+    return turn if status.step else None
+
+
+def _turn(guard: Guard, mark: Mark, new_id: str | None, blocking: bool) -> GraphTurn:
+    agent = _agent()
+    # Any other agent that sees the mark is a sub-agent that was given these messages.
+    first_agent = mark.first_agent if mark.handoff_step or mark.agent == agent else None
+    return GraphTurn(guard, mark.turn or new_id, agent, first_agent, blocking)
+
+
+def _latest_mark(messages: list[Any]) -> Mark:
+    """Of a result since a person last wrote. A summary is not a person's."""
+    for given in reversed(messages):
+        (message,) = convert_to_messages([given])  # Only `add_messages` does this for a state.
+        is_persons = getattr(message, "role", message.type) in ("human", "user")
+        if is_persons and message.additional_kwargs.get("lc_source") != "summarization":
+            break
+        if isinstance(message, ToolMessage) and (mark := mark_of(message)).turn:
+            return mark
+    return Mark(1)
 
 
 def _agent() -> str | None:
@@ -105,25 +162,32 @@ class _Wiring:
     async def call_tool(self, request: Any, run: Callable[[], Awaitable[Any]], blocking: bool = False) -> Any:
         turn = None
         with self._options.shield:
-            call, mark = _graphs.call_of(request.tool_call, request.tool), self._latest_mark(request.state)
+            messages = messages_in(request.state, self._key)
+            call, mark = _graphs.call_of(request.tool_call, request.tool), _latest_mark(messages)
+            judged = mark_of(response := last_step(messages)[0])
+            is_judged = judged.step is not None and judged.turn == mark.turn  # By `guard_model`.
             # The calls of one response run in one superstep, whether as one task or many.
-            step = request.runtime.execution_info.checkpoint_id
+            step = judged.step if is_judged else request.runtime.execution_info.checkpoint_id
             # A message's id will not do for a new turn: runs that are given one input object share it.
-            response, _ = last_step(messages_in(request.state, self._key))
-            turn = self._turn(mark, step, blocking)
+            turn = _turn(self._options.guard, mark, step, blocking)
         if turn is None:
             return await run()
         if mark.handoff_step:
             await turn.take_over(mark.handoff_step, step)  # A parallel call may have opened this step already.
         with turn.shield:
             turn.take_step(response, step)
-            await turn.check(call)
+            turn.refusals.update(judged.refusals if is_judged else {})
+            if not is_judged:
+                if response.usage_metadata and call[:3] == turn.calls[0][:3]:
+                    await turn.chat.aspent(response.usage_metadata["total_tokens"])
+                await turn.check(call)
         if verdict := turn.refusals.get(turn.id_of(call)):
             return _graphs.failure(turn, call, verdict.message, verdict)
         try:
             return await _graphs.run_tool(turn, call, run, always_mark=True)
-        except GraphBubbleUp:  # After the interrupt the call is checked again.
-            await turn.chat.acancel(turn.id_of(call))
+        except GraphBubbleUp:
+            if not is_judged:  # After the interrupt the call is checked again.
+                await turn.chat.acancel(turn.id_of(call))
             raise
 
     def after_tools(self, state: Any) -> str:
@@ -135,33 +199,18 @@ class _Wiring:
         return self._then
 
     def end_if_stopped(self, state: Any) -> Any:
-        stop = None
+        ending = None
         with self._options.shield:
-            if stop := first_stop(last_step(messages_in(state, self._key))[1]):
+            messages = messages_in(state, self._key)
+            if stop := first_stop(last_step(messages)[1]):
+                turn = _turn(self._options.guard, _latest_mark(messages), None, blocking=True)
                 # A graph has no hook for its end, so the state of a turn that is not stopped is left to expire.
-                run_blocking(self._turn(self._latest_mark(state), None, blocking=True).end())
-        if stop is None:
+                run_blocking(turn.end())
+                ending = turn.plain_ending(stop)
+        if ending is None:
             return Command(goto=self._then)
+        self._options.cannot_ask_again("the model is not wrapped in guard_model, with the same guard")
         if self._options.raises:
-            raise TurnStopped(stop, messages_in(state, self._key))
-        final = [_graphs.final_message(stop)]
+            raise TurnStopped(ending.stop, messages)
+        final = [_graphs.final_message(ending)]
         return final if isinstance(state, list) else {self._key: final}
-
-    def _turn(self, mark: Mark, new_id: str | None, blocking: bool) -> GraphTurn:
-        agent = _agent()
-        # Any other agent that sees the mark is a sub-agent that was given these messages.
-        first_agent = mark.first_agent if mark.handoff_step or mark.agent == agent else None
-        return GraphTurn(self._options.guard, mark.turn or new_id, agent, first_agent, blocking)
-
-    def _latest_mark(self, state: Any) -> Mark:
-        marks = (mark_of(message) for message in self._this_turn(state) if isinstance(message, ToolMessage))
-        return next((mark for mark in marks if mark.turn), Mark(1))
-
-    def _this_turn(self, state: Any) -> Iterator[Any]:
-        """The messages since a person last wrote, latest first. A summary is not a person's."""
-        for message in reversed(messages_in(state, self._key)):
-            (message,) = convert_to_messages([message])  # Only `add_messages` does this for a state.
-            is_persons = getattr(message, "role", message.type) in ("human", "user")
-            if is_persons and message.additional_kwargs.get("lc_source") != "summarization":
-                return
-            yield message

@@ -5,7 +5,7 @@ The SDK has no one place for a guard, so the agent takes several:
 - its hooks judge each response's calls, and record the results that the next request holds;
 - guardrails on copies of its function tools refuse and advise;
 - the run's approvals refuse the other local tools, and any call about which a person would be asked;
-- its model is watched, so that a response can be cut.
+- a stand-in for its model cuts a response, or holds it back and asks again.
 """
 
 from contextvars import ContextVar
@@ -20,7 +20,7 @@ from headway._core.verdict import Verdict
 from headway._guard import Guard
 from headway._wire import openai_responses as wire
 from headway.frameworks._adapter import OnStop, Options, needs_extra
-from headway.frameworks._stop import TurnStopped, final_text
+from headway.frameworks._stop import TurnStopped
 from headway.frameworks._turn import Call, Turn, handoff, hints_of
 
 with needs_extra("openai-agents"):
@@ -48,17 +48,19 @@ with needs_extra("openai-agents"):
         ToolOutputGuardrailData,
         ToolOutputText,
         ToolsToFinalOutputResult,
+        Usage,
         default_tool_error_function,
         get_current_trace,
     )
 
-    from headway.frameworks._openai_model import WatchedModel, fields_of, read
+    from headway.frameworks._openai_model import WatchedModel, fields_of, said_in
 
 __all__ = ["HeadwayAgent", "answer_unknown_tool", "stop_verdict"]
 
 _FAILURE: Final = default_tool_error_function(RunContextWrapper(None), Exception())
 """A guardrail gets no error flag, only this text in place of the result."""
 _SHOWN_TO_A_RUN: Final = ("model", "model_settings", "tool_use_behavior")
+_UNWATCHED: Final = "the model is that of RunConfig, or the provider keeps the history"
 _TURN_NOTE: Final = "headway_turn_v1"
 """A paused run has no id, but it saves its approvals. So the turn's id is kept as this made-up call's rejection."""
 
@@ -91,7 +93,7 @@ class HeadwayAgent(Agent[TContext]):
             run.picks_model = False
             return value
         # Ours shows only to a run that must end. Any callable here makes the SDK handle approvals differently.
-        return run.end_plainly if run.ends_plainly else value
+        return run.end_at_its_tools if run.ends_at_its_tools else value
 
     async def get_all_tools(self, run_context: RunContextWrapper[TContext]) -> list[Tool]:
         tools = await super().get_all_tools(run_context)  # Unlike `self.tools`, these include MCP servers' tools.
@@ -140,8 +142,8 @@ class _LateAdvice(Struct):
 class _Run:
     """One call of the Runner. Its turn passes from agent to agent, and outlasts it if it pauses."""
 
-    def __init__(self, agent: HeadwayAgent[Any], turn_id: str | None) -> None:
-        self.agent = agent
+    def __init__(self, agent: HeadwayAgent[Any], turn_id: str | None, usage: Usage) -> None:
+        self.agent, self._usage = agent, usage
         self.turn = Turn(agent._options.guard, None, agent.name, turn_id)
         self.handed_to: object = None
         self.picks_model = False
@@ -151,13 +153,12 @@ class _Run:
         self._config: RunConfig | None = None
         """The SDK first shows it at a call of a function."""
         self._functions: dict[str, FunctionTool] = {}
-        self._function_calls: set[str] = set()
         self._unrefusable: dict[str, Call] = {}
         self._late_advice = _LateAdvice()
 
     @classmethod
     async def start(cls, agent: HeadwayAgent[Any], context: RunContextWrapper[Any]) -> "_Run":
-        run = cls(agent, noted := _noted_turn(context))
+        run = cls(agent, noted := _noted_turn(context), context.usage)
         if noted:
             run._late_advice = (await run.turn.resume()).noted(_LateAdvice) or run._late_advice
         else:
@@ -181,29 +182,33 @@ class _Run:
         self.turn.name(group, self.agent.name)
 
     def watched(self, model: str | Model | None) -> object:
-        if self.model is None and (isinstance(model, Model) or self._config):
+        is_known = self._config.model is None if self._config else isinstance(model, Model)
+        if self.model is None and is_known:
             found = model if isinstance(model, Model) else self._config.model_provider.get_model(model)  # type: ignore[union-attr]
-            self.model = WatchedModel(found, self.turn)
+            self.model = WatchedModel(found, self.turn, self._usage, self.raises)
         return self.model or model
 
     # Ending.
 
     @property
-    def ends_plainly(self) -> bool:
-        plain = self.agent.on_stop == "end" and self.agent.output_type in (None, str)
-        return plain and self.turn.stop is not None and not self.turn.over
+    def raises(self) -> bool:
+        return self.agent.on_stop == "raise" or self.agent.output_type not in (None, str)
 
-    async def end_plainly(self, _context: object, _results: object) -> ToolsToFinalOutputResult:
-        assert self.turn.stop is not None
+    @property
+    def ends_at_its_tools(self) -> bool:
+        """Otherwise our model gives the final message."""
+        has_no_say = self.model is None or self.model.history_is_kept
+        return self.turn.stop is not None and has_no_say and not (self.raises or self.turn.over)
+
+    async def end_at_its_tools(self, _context: object, _results: object) -> ToolsToFinalOutputResult:
+        self.agent._options.cannot_ask_again(_UNWATCHED)
         await self.turn.end()
-        return ToolsToFinalOutputResult(True, final_text(self.turn.stop))
+        return ToolsToFinalOutputResult(True, self.turn.plain_ending().text)
 
     async def raise_if_stopped(self) -> None:
-        """Unless our model is to give the final message. After a function call, that was for `end_plainly` to do."""
-        stop = self.turn.stop
-        if stop and not (self.ends_plainly and self.model and stop.call_id not in self._function_calls):
+        if self.turn.stop and (self.raises or self.model is None):
             await self.turn.end()
-            raise _Stopped(stop, self.request)
+            raise _Stopped(self.turn.stop, self.request)
 
     # Calls.
 
@@ -216,8 +221,7 @@ class _Run:
         )
         fields = list(map(fields_of, output))
         hosted = {each.get("call_id") for each in fields if wire.is_result(each)}
-        self.turn.start_step()
-        self._function_calls, self._unrefusable = set(), {}
+        self._unrefusable = {}
         for item, each in zip(output, fields, strict=True):
             if (found := wire.call_of(each)) is None or found.id in hosted:
                 continue
@@ -227,9 +231,9 @@ class _Run:
             elif each["type"] in ("computer_call", "local_shell_call"):
                 self._unrefusable[call.id] = call
             elif each["type"] == "function_call":
-                self._function_calls.add(call.id)
                 tool = self._functions.get(call.tool)
-                await self.turn.check(call._replace(hints=hints_of(tool and tool.mcp_annotations)))
+                if not self.turn.awaits(call.id):  # Our model has judged most.
+                    await self.turn.check(call._replace(hints=hints_of(tool and tool.mcp_annotations)))
                 if tool and tool.needs_approval:
                     self._reject_if_refused(context, item, call.id, tool.name)
             else:
@@ -338,8 +342,11 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         await self._own.on_llm_end(context, agent, response)
         if run := _runs.get(context):
-            if run.model is None:  # `RunConfig.model` was used in place of ours.
-                await read(run.turn, response.output)
+            if run.model is None:
+                with run.turn.shield:
+                    run.turn.start_step()
+                    await run.turn.read((said := said_in(response)).pieces, calls=said.acts)
+                    await run.turn.chat.aspent(said.tokens or 0)
             await run.raise_if_stopped()
             with run.turn.shield:
                 await run.check(context, response.output)

@@ -1,13 +1,18 @@
 """Pydantic AI: `Agent(model, capabilities=[HeadwayCapability()])`."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from contextlib import asynccontextmanager
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
+from headway._rescue import RUNGS, Ask, End
 from headway.frameworks._adapter import OnStop, Options, needs_extra
-from headway.frameworks._stop import TurnStopped, final_text, mark_in, metadata
+from headway.frameworks._asking import Asking, Request, Said
+from headway.frameworks._stop import TurnStopped, mark_in, metadata
 from headway.frameworks._turn import Call, Piece, Turn, arguments
 
 with needs_extra("pydantic-ai"):
@@ -18,11 +23,12 @@ with needs_extra("pydantic-ai"):
         CallToolsNode,
         DeferredToolRequests,
         FileUrl,
+        ModelRequest,
         ModelRequestNode,
         ModelResponse,
         PartDeltaEvent,
         PartStartEvent,
-        RequestUsage,
+        RetryModelRequest,
         RunContext,
         TextPart,
         TextPartDelta,
@@ -36,7 +42,8 @@ with needs_extra("pydantic-ai"):
         UserPromptPart,
     )
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.models import CompletedStreamedResponse, ModelRequestContext, ModelRequestParameters
+    from pydantic_ai.models.wrapper import WrapperModel
 
 __all__ = ["HeadwayCapability", "stop_verdict"]
 
@@ -47,7 +54,8 @@ class HeadwayCapability(AbstractCapability[Any]):
     def __init__(self, guard: Guard | None = None, *, on_stop: OnStop = "end") -> None:
         self._options = Options(guard, on_stop)
         self._turn: Turn | None = None
-        self._said_stop = False
+        self._asking: Asking[ModelResponse] | None = None
+        self._follows_a_refusal = self._said_stop = False
         self._extra_content: dict[str, Any] = {}
         self._request: CancelScope | None = None
         """Around the model's response, while it comes in."""
@@ -85,8 +93,7 @@ class HeadwayCapability(AbstractCapability[Any]):
             return node
         with self._turn.shield:
             if isinstance(node, CallToolsNode) and node.tool_call_results is None:
-                calls = (call for call in node.model_response.tool_calls if call.tool_name not in ctx.output_tools)
-                await self._turn.check_step(_call_of(call, ctx) for call in calls)
+                await self._turn.check_step(_said(node.model_response, ctx).calls)
             elif isinstance(node, CallToolsNode):
                 for call_id, result in (node.tool_call_results or {}).items():
                     self._note_content(call_id, result)
@@ -119,27 +126,63 @@ class HeadwayCapability(AbstractCapability[Any]):
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
-        if self._turn is None:
+        if (turn := self._turn) is None:
             return await handler(request_context)  # type: ignore[no-any-return]
-        usage = RequestUsage()
-        if self._turn.stop is None:
-            with CancelScope() as self._request:
-                response: ModelResponse = await handler(request_context)
-            if self._turn.stop is None:
-                usage = response.usage
-                finished = response.finish_reason != "length"
-                await self._turn.read(_pieces(response.parts), calls=bool(response.tool_calls), finished=finished)
-        if (stop := self._turn.stop) is None:
+        if turn.stop and self._raises(request_context):
+            raise TurnStopped(turn.stop, ctx.messages)
+        self._asking, self._follows_a_refusal, response = None, bool(turn.refusals), ModelResponse([])
+        with CancelScope() as self._request:
+            response = await handler(request_context)
+        if turn.stop is None or self._said_stop:
             return response
-        wanted = request_context.model_request_parameters
-        takes_text = wanted.allow_text_output and wanted.output_object is None
-        # A second request means that an output validator turned the final message down.
-        if self._options.raises or not takes_text or self._said_stop:
-            raise TurnStopped(stop, ctx.messages)
+        return self._final(ctx, request_context, turn.plain_ending(), response.usage)
+
+    async def prepare_model_request(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> Any:
+        if self._turn is None:
+            return request_context
+        with self._turn.shield:
+            # `run_stream` cannot take a response back. So a refusal enters the history, and the next comes whole.
+            comes_whole = request_context.streaming and (self._follows_a_refusal or self._turn.stop is not None)
+            if not (self._asking and self._asking.goes_on):
+                without: Any = ["refusal"] if comes_whole else RUNGS if request_context.streaming else ()
+                request = _request_of(request_context, ctx, self._raises(request_context))
+                self._asking = await Asking(self._turn, request, lambda got: _said(got, ctx), without).start()
+            if comes_whole or self._asking.change or self._asking.ending:
+                ask = partial(self._ask_again, ctx, request_context, self._asking)
+                return replace(request_context, model=_AskedAgain(request_context.model, ask))
+        return request_context
+
+    async def after_model_request(self, ctx: RunContext[Any], *, response: ModelResponse, **_: Any) -> ModelResponse:
+        if self._asking and self._asking.goes_on:
+            await self._asking.take(response)
+            if self._asking.goes_on:
+                raise RetryModelRequest  # It keeps this response out of the history, and counts its usage.
+        return response
+
+    async def _ask_again(
+        self, ctx: RunContext[Any], context: ModelRequestContext, asking: Asking[ModelResponse], *request: Any
+    ) -> ModelResponse:
+        counted = len(asking.responses)
+        await asking.run(lambda change: _send(change, asking.held, *request))
+        *held, last = asking.responses[counted:] or [ModelResponse([])]
+        for response in held:
+            ctx.usage.incr(response.usage)
+            ctx.usage.requests += 1
+        if asking.ending and self._raises(context):
+            ctx.usage.incr(last.usage)
+        return self._final(ctx, context, asking.ending, last.usage) if asking.ending else last
+
+    def _raises(self, context: ModelRequestContext) -> bool:
+        """A request after the final message means that an output validator turned it down."""
+        wanted = context.model_request_parameters
+        return self._options.raises or not wanted.allow_text_output or bool(wanted.output_object) or self._said_stop
+
+    def _final(self, ctx: RunContext[Any], context: ModelRequestContext, ending: End, usage: Any) -> ModelResponse:
+        if self._raises(context):
+            raise TurnStopped(ending.stop, ctx.messages)
         self._said_stop = True
-        return ModelResponse(
-            [TextPart(final_text(stop))], usage=usage, finish_reason="stop", metadata=metadata(stop=stop)
-        )
+        noted = metadata(stop=ending.stop)
+        return ModelResponse([TextPart(ending.text)], usage=usage, finish_reason="stop", metadata=noted)
 
     @property
     def has_wrap_run_event_stream(self) -> bool:
@@ -176,6 +219,60 @@ class HeadwayCapability(AbstractCapability[Any]):
             if self._turn and isinstance(part, ToolReturnPart):
                 with self._turn.shield:
                     await _settle(self._turn, part, self._extra_content.pop(part.tool_call_id, ()))
+
+
+class _AskedAgain(WrapperModel):
+    """Climbs the ladder inside one request. Its response comes whole, so that a stream shows none that is held back."""
+
+    def __init__(self, model: Any, ask: Callable[..., Awaitable[ModelResponse]]) -> None:
+        super().__init__(model)
+        self._ask = ask
+
+    async def request(self, messages: Any, model_settings: Any, model_request_parameters: Any) -> ModelResponse:
+        return await self._ask(self.wrapped, messages, model_settings, model_request_parameters)
+
+    @asynccontextmanager
+    async def request_stream(
+        self, messages: Any, model_settings: Any, model_request_parameters: Any, run_context: Any = None
+    ) -> AsyncIterator[Any]:
+        response = await self._ask(self.wrapped, messages, model_settings, model_request_parameters)
+        yield CompletedStreamedResponse(response, model_request_parameters=model_request_parameters, replay_events=True)
+
+
+async def _send(change: Ask | None, held: Any, model: Any, messages: Any, settings: Any, wanted: Any) -> ModelResponse:
+    if change:
+        if change.is_aside:
+            messages, settings, wanted = [], None, ModelRequestParameters()
+        if change.held:
+            answers = zip(held.tool_calls, change.held, strict=True)
+            results = [ToolReturnPart(call.tool_name, each.result, call.tool_call_id) for call, each in answers]
+            messages = [*messages, held, ModelRequest(results)]
+        if change.note:
+            messages = [*messages, ModelRequest([UserPromptPart(change.note)])]
+        if change.forbids_calls:
+            settings = {**(settings or {}), "tool_choice": "none"}
+        wanted = replace(
+            wanted, function_tools=[each for each in wanted.function_tools if each.name not in change.withheld]
+        )
+        while change.model and isinstance(model, WrapperModel):
+            model = model.wrapped
+        model = type(model)(change.model, provider=model.provider) if change.model else model
+    return await model.request(messages, settings, wanted)  # type: ignore[no-any-return]
+
+
+def _request_of(context: ModelRequestContext, ctx: RunContext[Any], raises: bool) -> Request:
+    wanted, settings = context.model_request_parameters, dict(context.model_settings or {})
+    tools = [tool.name for tool in (*wanted.function_tools, *wanted.output_tools)]
+    forces = not isinstance(settings.get("tool_choice"), str | None)
+    task = ctx.prompt if isinstance(ctx.prompt, str) else ""
+    return Request(context.messages, tools, task, forces, raises, "openai_conversation_id" in settings)
+
+
+def _said(response: ModelResponse, ctx: RunContext[Any]) -> Said:
+    calls = [_call_of(call, ctx) for call in response.tool_calls if call.tool_name not in ctx.output_tools]
+    words = sum(isinstance(part, TextPart | ThinkingPart) for part in response.parts)
+    finished, is_plain = response.finish_reason != "length", len(calls) + words == len(response.parts)
+    return Said(list(_pieces(response.parts)), calls, response.usage.total_tokens, finished, is_plain)
 
 
 def stop_verdict(result: Any) -> Verdict | None:

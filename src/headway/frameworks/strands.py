@@ -2,15 +2,18 @@
 
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, Final
 from weakref import WeakKeyDictionary, WeakSet
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
+from headway._rescue import Ask
 from headway._wire.marks import with_advice
 from headway.frameworks._adapter import OnStop, Options, needs_extra
-from headway.frameworks._stop import KEY, TurnStopped, final_text, mark_in, metadata
+from headway.frameworks._asking import Asking, Request, Said
+from headway.frameworks._stop import KEY, TurnStopped, mark_in, metadata
 from headway.frameworks._turn import Call, Piece, Turn, arguments
 
 with needs_extra("strands"):
@@ -26,11 +29,12 @@ with needs_extra("strands"):
         HookProvider,
         HookRegistry,
     )
-    from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason
+    from strands.middleware import InvokeModelContext, InvokeModelStage, ModelStopReason, TypedEvent
 
 __all__ = ["HeadwayHooks", "stop_verdict"]
 
 _PAUSES: Final = ("interrupt", "checkpoint")
+_PLAIN_ENDS: Final = ("end_turn", "tool_use", "stop_sequence", "max_tokens")
 _HANDOFF_TOOL: Final = "handoff_to_agent"
 
 _handed_off: WeakKeyDictionary[object, Turn] = WeakKeyDictionary()
@@ -93,27 +97,32 @@ class HeadwayHooks(HookProvider):
         return Turn(self._options.guard, agent.session_id, agent.name, id)
 
     async def _call_model(self, context: InvokeModelContext, call_next: Any) -> AsyncGenerator[Any, None]:
-        run = self._runs.get(context.agent)
-        usage: Any = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
-        if run is None or run.turn.stop is None:
-            watch = run and run.turn.watch()
-            async with aclosing(call_next(context)) as events:
-                async for event in events:
-                    if run and isinstance(event, ModelStopReason):
-                        usage, blocks = event.usage, event.message["content"]
-                        calls, finished = any("toolUse" in block for block in blocks), event.stop_reason != "max_tokens"
-                        await run.turn.read(_pieces(blocks), calls=calls, finished=finished)
-                    elif watch:
-                        await watch.cuts(_pieces([event.get("delta", {})]))
-                    if run and run.turn.stop:
-                        break
-                    yield event
-        if run and run.turn.stop:
-            run.wants_typed_output = context.structured_output_model is not None
+        asking, agent = None, context.agent
+        if run := self._runs.get(agent):
+            with run.turn.shield:
+                run.wants_typed_output = context.structured_output_model is not None or bool(_output_tools(agent))
+                request = _request_of(context, raises=self._options.raises or run.wants_typed_output)
+                asking = await Asking[ModelStopReason](run.turn, request, lambda event: _said(event, agent)).start()
+
+        def send(change: Ask | None) -> Any:
+            return call_next(_changed(context, change, asking.held) if asking and change else context)
+
+        async with aclosing(asking.stream(send, _streamed, _text_event) if asking else send(None)) as events:
+            async for event in events:
+                yield event
+        if run is None or asking is None:
+            return
+        for held in asking.responses[:-1]:
+            agent.event_loop_metrics.update_usage(held.usage)
+        if asking.ending:
             # After "end_turn", Strands would ask the model again for its typed output.
             reason: Any = "cancelled" if run.wants_typed_output else "end_turn"
-            message: Any = {"role": "assistant", "content": [{"text": final_text(run.turn.stop)}]}
+            message: Any = {"role": "assistant", "content": [{"text": asking.ending.text}]}
+            nothing: Any = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
+            usage = asking.responses[-1].usage if asking.responses else nothing
             yield ModelStopReason(reason, message, usage, {"latencyMs": 0})
+        elif asking.responses:
+            yield asking.responses[-1]
 
     def _forbid_retry(self, event: AfterModelCallEvent) -> None:
         if (run := self._runs.get(event.agent)) and run.turn.stop:
@@ -123,10 +132,11 @@ class HeadwayHooks(HookProvider):
         if (run := self._runs.get(event.agent)) is None:
             return
         with (turn := run.turn).shield:
-            uses = (block["toolUse"] for block in event.message["content"] if "toolUse" in block)
-            calls = turn.calls = [_call_of(use, event.agent) for use in uses]
-            if any(turn.awaits(turn.id_of(call)) for call in calls):  # After an interrupt the step comes again.
-                return
+            calls = _calls_in(event.message, event.agent)
+            if not turn.calls:
+                turn.calls = calls  # Another worker may have judged them, before an interrupt.
+            if not any(turn.awaits(turn.id_of(call)) for call in calls):
+                turn.start_step()
             await turn.check_step(calls)
             refusals = [turn.refusal(turn.id_of(call)) for call in calls]
             if calls and all(refusals):  # Then no hook gets to ask a person about them.
@@ -149,10 +159,6 @@ class HeadwayHooks(HookProvider):
             for result, id in zip(results, run.turn.answered_by(each["toolUseId"] for each in results), strict=True):
                 if run.turn.awaits(id):
                     await _settle(run.turn, id, result)
-            if run.turn.stop:
-                event.end_turn = final_text(run.turn.stop)
-                tools = event.agent.tool_registry.dynamic_tools.values()
-                run.wants_typed_output = any(tool.tool_type == "structured_output" for tool in tools)
 
     def _note_pause(self, event: AfterInvocationEvent) -> None:
         """The agent's state is saved with its session, so any worker can take the turn up."""
@@ -171,6 +177,7 @@ class HeadwayHooks(HookProvider):
                 return
             del self._runs[event.agent]
             if run.hands_off and run.request:
+                await run.turn.resume()  # For the step of its last call.
                 _handed_off[run.request] = run.turn
             else:
                 await run.turn.end()
@@ -191,6 +198,60 @@ def stop_verdict(result: AgentResult) -> Verdict | None:
 def _call_of(use: Mapping[str, Any], agent: Any) -> Call:
     tool = agent.tool_registry.registry.get(use["name"])
     return Call(use["toolUseId"], use["name"], use["input"], tool and tool.tool_spec.get("annotations"))
+
+
+def _calls_in(message: Mapping[str, Any], agent: Any) -> list[Call]:
+    return [_call_of(block["toolUse"], agent) for block in message["content"] if "toolUse" in block]
+
+
+def _output_tools(agent: Any) -> list[str]:
+    return [name for name, tool in agent.tool_registry.dynamic_tools.items() if tool.tool_type == "structured_output"]
+
+
+def _request_of(context: InvokeModelContext, raises: bool) -> Request:
+    blocks = (block for each in reversed(context.messages) if each["role"] == "user" for block in each["content"])
+    task = next((block["text"] for block in blocks if "text" in block), "")
+    tools = [spec["name"] for spec in context.tool_specs]
+    return Request(context.messages, tools, task, "tool" in (context.tool_choice or ()), raises, context.model.stateful)
+
+
+def _changed(context: InvokeModelContext, change: Ask, held: ModelStopReason) -> InvokeModelContext:
+    messages: list[Any] = [] if change.is_aside else list(context.messages)
+    if change.held:
+        answers = zip(_calls_in(held.message, context.agent), change.held, strict=True)
+        results = [
+            {"toolUseId": call.id, "status": "error", "content": [{"text": each.result}]} for call, each in answers
+        ]
+        messages += [held.message, {"role": "user", "content": [{"toolResult": result} for result in results]}]
+    if change.note:  # Bedrock wants the roles to alternate.
+        before = messages.pop()["content"] if messages and messages[-1]["role"] == "user" else []
+        messages.append({"role": "user", "content": [*before, {"text": change.note}]})
+    model: Any = context.model
+    if change.model:
+        model = copy(model)
+        model.config = {**model.config, "model_id": change.model}
+    # Strands has no choice of no tool. Its Bedrock model itself adds a tool where the history needs one.
+    tools = [spec for spec in context.tool_specs if change.is_judged and spec["name"] not in change.withheld]
+    context = replace(context, system_prompt=None, structured_output_model=None) if change.is_aside else context
+    choice = context.tool_choice if tools else None
+    return context.replace(
+        messages=messages, tool_specs=tools, tool_choice=choice, model=model, dynamic_trailing_blocks=0
+    )
+
+
+def _said(event: ModelStopReason, agent: Any) -> Said:
+    calls, typed = _calls_in(event.message, agent), _output_tools(agent)
+    is_plain = event.stop_reason in _PLAIN_ENDS and not any(call.tool in typed for call in calls)
+    pieces = list(_pieces(event.message["content"]))
+    return Said(pieces, calls, event.usage["totalTokens"], event.stop_reason != "max_tokens", is_plain)
+
+
+def _streamed(event: TypedEvent) -> Iterator[Piece] | None:
+    return None if isinstance(event, ModelStopReason) else _pieces([event.get("delta", {})])
+
+
+def _text_event(text: str) -> TypedEvent:
+    return TypedEvent({"data": text, "delta": {"text": text}})
 
 
 def _pieces(blocks: Iterable[Mapping[str, Any]]) -> Iterator[Piece]:

@@ -109,7 +109,9 @@ class Driver:
 
     at_once = 50
     """How many conversations to run together."""
-    knows_typed_output = True
+    knows_typed_output = asks_again = True
+    tokens = None
+    """Those of the latest run, as the framework's users count them."""
     idle_reply, last_reply = "I will get on with it now.", "Done."
     """For `run_nudged`: a reply after which it asks for more, and one after which it does not."""
 

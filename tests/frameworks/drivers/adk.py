@@ -109,6 +109,8 @@ class Agent(Driver):
         return asyncio.run(new_session())
 
     def _ending(self, events):
-        last = events[-1]
+        last, whole = events[-1], [event for event in events if event.usage_metadata and not event.partial]
+        extra = sum((event.custom_metadata or {}).get("headway", {}).get("extra_tokens", 0) for event in whole)
+        self.tokens = extra + sum(event.usage_metadata.total_token_count for event in whole)
         output = Answer(**last.actions.state_delta["answer"]) if self.typed else last.content.parts[0].text
         return Ending(output, stop_verdict(events))

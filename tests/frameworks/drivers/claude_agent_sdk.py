@@ -29,6 +29,7 @@ def _mcp_tool(function):
 class Agent(Driver):
     """The SDK has no sync calls. `query` stands for async, and a client with partial messages for streaming."""
 
+    asks_again = False
     at_once = 10  # Each is a process.
 
     def build(self):

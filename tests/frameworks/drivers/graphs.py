@@ -14,7 +14,7 @@ from tests.frameworks.drivers import MCP_SERVER, Driver, Ending
 
 
 def chat_model():
-    return ChatOpenAI(model="scripted", max_retries=0)
+    return ChatOpenAI(model="scripted", max_retries=0, stream_usage=True)
 
 
 def thread(chat):
@@ -50,6 +50,7 @@ class GraphDriver(Driver):
         stream = self.graph.astream(self._input(prompt, chat), thread(chat), stream_mode=["messages", "values"])
         items = [item async for item in stream]
         text = "".join(item[0].text for mode, item in items if mode == "messages" and item[0].type != "tool")
+        self._ending(items[-1][1])
         return Ending(text, self.stop_verdict(items[-1][1]))
 
     async def run_with_approvals(self, prompt, approve, new_guard):
@@ -86,4 +87,7 @@ class GraphDriver(Driver):
         return {"messages": [*self.histories.pop(chat, ()), ("user", prompt)]}
 
     def _ending(self, state):
+        responses = [message for message in state["messages"] if message.type == "ai"]
+        extra = sum(each.response_metadata.get("headway", {}).get("extra_tokens", 0) for each in responses)
+        self.tokens = extra + sum(each.usage_metadata["total_tokens"] for each in responses if each.usage_metadata)
         return Ending(state.get("structured_response") or state["messages"][-1].text, self.stop_verdict(state))

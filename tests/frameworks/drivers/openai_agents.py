@@ -51,16 +51,17 @@ class Agent(Driver):
 
     def run_sync(self, prompt, chat):
         with asyncio.Runner():  # `run_sync` would leave a loop of its own open.
-            return _ending(Runner.run_sync(**self._arguments(prompt, chat)))
+            return self._ending(Runner.run_sync(**self._arguments(prompt, chat)))
 
     async def run_async(self, prompt, chat):
-        return _ending(await Runner.run(**self._arguments(prompt, chat)))
+        return self._ending(await Runner.run(**self._arguments(prompt, chat)))
 
     async def run_streaming(self, prompt, chat):
         result = Runner.run_streamed(**self._arguments(prompt, chat))
-        async for _ in result.stream_events():
-            pass
-        return _ending(result)
+        events = [event.data async for event in result.stream_events() if event.type == "raw_response_event"]
+        text = "".join(event.delta for event in events if event.type == "response.output_text.delta")
+        assert text.endswith(result.final_output)
+        return Ending(text, self._ending(result).stop)
 
     async def run_with_approvals(self, prompt, approve, new_guard):
         saved = None
@@ -72,20 +73,20 @@ class Agent(Driver):
                 (given.approve if approve() else given.reject)(question)
             result = await Runner.run(agent, given, max_turns=50)
             if not result.interruptions:
-                return _ending(result)
+                return self._ending(result)
             saved = result.to_state().to_string()
 
     async def run_with_handoffs(self, prompt):
         self.agent.handoffs = [self.agent.clone(name="second", handoffs=[self.agent])]
-        return _ending(await Runner.run(self.agent, prompt, max_turns=100))
+        return self._ending(await Runner.run(self.agent, prompt, max_turns=100))
 
     async def run_with_mcp(self, prompt):
         async with MCPServerStdio(MCP_SERVER, client_session_timeout_seconds=120) as server:
-            return _ending(await Runner.run(self.agent.clone(mcp_servers=[server]), prompt, max_turns=50))
+            return self._ending(await Runner.run(self.agent.clone(mcp_servers=[server]), prompt, max_turns=50))
 
     async def run_nudged(self, prompt):
         """The SDK asks again only when an agent that owes typed output says nothing."""
-        return _ending(await Runner.run(self.agent.clone(output_type=Answer), prompt, max_turns=NUDGES))
+        return self._ending(await Runner.run(self.agent.clone(output_type=Answer), prompt, max_turns=NUDGES))
 
     def picture(self, text, data):
         return [
@@ -112,6 +113,6 @@ class Agent(Driver):
             ),
         }
 
-
-def _ending(result):
-    return Ending(result.final_output, stop_verdict(result))
+    def _ending(self, result):
+        self.tokens = result.context_wrapper.usage.total_tokens
+        return Ending(result.final_output, stop_verdict(result))

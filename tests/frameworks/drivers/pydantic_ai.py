@@ -103,5 +103,5 @@ class Agent(Driver):
         return {"message_history": self.histories.get(chat), "conversation_id": chat}
 
     def _ending(self, chat, result, output):
-        self.histories[chat] = result.all_messages()
+        self.histories[chat], self.tokens = result.all_messages(), result.usage.total_tokens
         return Ending(output, stop_verdict(result))

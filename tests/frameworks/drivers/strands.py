@@ -44,13 +44,14 @@ class Agent(Driver):
         return agent.session_id
 
     def run_sync(self, prompt, chat):
-        return _ending(self._agents[chat](prompt))
+        return self._ending(self._agents[chat](prompt))
 
     async def run_async(self, prompt, chat):
-        return _ending(await self._agents[chat].invoke_async(prompt))
+        return self._ending(await self._agents[chat].invoke_async(prompt))
 
     async def run_streaming(self, prompt, chat):
-        return _ending([event async for event in self._agents[chat].stream_async(prompt)][-1]["result"])
+        events = [event async for event in self._agents[chat].stream_async(prompt)]
+        return Ending("".join(event.get("data", "") for event in events), self._ending(events[-1]["result"]).stop)
 
     async def run_with_approvals(self, prompt, approve, new_guard):
         def ask(event: BeforeToolCallEvent):
@@ -63,7 +64,7 @@ class Agent(Driver):
             agent = strands_agent(tools, [HeadwayHooks(new_guard()), ask], session_manager=session)
             result = await agent.invoke_async(prompt)
             if result.stop_reason != "interrupt":
-                return _ending(result)
+                return self._ending(result)
             prompt = [
                 {"interruptResponse": {"interruptId": each.id, "response": approve()}} for each in result.interrupts
             ]
@@ -75,11 +76,11 @@ class Agent(Driver):
         result = await Swarm([member("main"), member("second")], max_handoffs=50, max_iterations=50).invoke_async(
             prompt
         )
-        return _ending(result.results[result.node_history[-1].node_id].result)
+        return self._ending(result.results[result.node_history[-1].node_id].result)
 
     async def run_with_mcp(self, prompt):
         with MCPClient(lambda: stdio_client(StdioServerParameters(**MCP_SERVER)), startup_timeout=120) as server:
-            return _ending(await strands_agent(server.list_tools_sync(), [self._hooks]).invoke_async(prompt))
+            return self._ending(await strands_agent(server.list_tools_sync(), [self._hooks]).invoke_async(prompt))
 
     async def run_nudged(self, prompt):
         def nudge(event: AfterInvocationEvent):
@@ -88,7 +89,7 @@ class Agent(Driver):
 
         agent, left = self.new_agent(), iter([True] * NUDGES)
         agent.hooks.add_callback(AfterInvocationEvent, nudge)
-        return _ending(await agent.invoke_async(prompt))
+        return self._ending(await agent.invoke_async(prompt))
 
     def handoff(self, request):
         other = "second" if "Agent name: second" in request.text else "main"
@@ -103,6 +104,6 @@ class Agent(Driver):
             "content": [{"text": text}, {"image": {"format": "png", "source": {"bytes": data}}}],
         }
 
-
-def _ending(result):
-    return Ending(result.structured_output or str(result).strip(), stop_verdict(result))
+    def _ending(self, result):
+        self.tokens = result.metrics.accumulated_usage["totalTokens"]
+        return Ending(result.structured_output or str(result).strip(), stop_verdict(result))
