@@ -1,5 +1,6 @@
 """The policy lines offered for a finding, put to work as a user would."""
 
+import re
 import tomllib
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from headway import Policy
 from headway._scan.allowance import Allowance
 from tests.driving import PRESETS, Call, drive, shell, word
-from tests.scan.recordings import CYCLE, ESCAPES, MAKE, MARKUP, NEW_TURN, audited, rate_limited, work
+from tests.scan.recordings import CYCLE, ESCAPES, MAKE, MARKUP, NEW_TURN, audited, rate_limited, scan, work, write_runs
 
 OTHER = shell("git log", "fatal: not a git repository (or any of the parent directories)", error=True)
 NAMES = [word(n) for n in range(12)]
@@ -34,7 +35,8 @@ UNSEEN = {
 
 def lines_for(steps, which=0, **settings):
     run = audited(steps, **settings)
-    return Allowance(run, run.findings[0], run.findings[0].loops[which]).lines()
+    allowance = Allowance(run, run.findings[0], run.findings[0].loops[which])
+    return allowance.lines(allowance.tables())
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,6 @@ def test_the_lines_let_the_loop_run_under_the_live_guard_and_leave_the_rest_guar
     assert drive(steps, preset).refused
     lines = lines_for(steps, preset=preset)
     assert (f'preset = "{preset}"' in lines) == (preset != "default")
-    assert len(lines) < 600
     assert drive(steps, preset, **tomllib.loads(lines)).refused == []
     assert drive([OTHER] * 30, preset, **tomllib.loads(lines)).refused
 
@@ -61,9 +62,38 @@ def test_another_tool_gets_a_match_on_its_arguments():
     assert drive([call._replace(args={**call.args, "query": "a0b"}) for call in steps], **policy).refusal == 3
 
 
-def test_many_calls_that_are_alike_share_a_pattern():
-    (table,) = tomllib.loads(lines_for(LOOPS["many alike"]))["match"]
-    assert table["command"] == "pytest tests/test_*.py -q"
+def test_each_of_many_calls_that_are_alike_gets_a_table_and_no_pattern():
+    tables = tomllib.loads(lines_for(LOOPS["many alike"]))["match"]
+    assert sorted(table["command"] for table in tables) == sorted(f"pytest tests/test_{name}.py -q" for name in NAMES)
+
+
+def test_a_long_script_is_allowed_and_not_one_that_differs_in_the_middle():
+    one, other = (shell(f"python -c '{'x = 1; ' * 60}{name}{'; y = 2' * 60}'", "SyntaxError", True) for name in "ab")
+    assert drive([other] * 4, **tomllib.loads(lines_for([one] * 4))).refusal == 3
+
+
+def test_tries_that_differ_only_in_a_remark_share_a_table():
+    steps = [Call("fetch", {"url": "/a", "description": name}, "403 Forbidden", True) for name in NAMES]
+    (table,) = tomllib.loads(lines_for(steps))["match"]
+    assert table["args"] == {"url": "/a"}
+
+
+def test_the_terminal_says_what_else_an_offer_frees_and_leaves_a_long_offer_to_the_page(tmp_path):
+    back = Call("back", {}, "There is no page to go back to.", True)
+    runs = {
+        "make": [MAKE] * 9,
+        "again": [MAKE] * 3,
+        "back": [back] * 4,
+        "push": LOOPS["one failure"],
+        "git": [OTHER] * 3,
+    }
+    out = scan(write_runs(tmp_path / "runs.jsonl", runs)).out
+    assert re.findall("Mind +(.*)", out) == [
+        "Allowing it also frees calls of 1 other loop, in again.",
+        "Allowing it leaves every call to back unguarded.",
+        "Allowing it also frees calls of 1 other loop, in make.",
+    ]
+    assert re.search(r"--html gives the \d+ lines that allow it", out) and "git push origin b29" not in out
 
 
 def test_a_last_call_that_ran_only_as_a_probe_is_allowed_too():
@@ -99,7 +129,7 @@ def test_the_lines_go_above_a_match_that_would_win():
     run = audited([MAKE] * 7, match=[own])
     allowance = Allowance(run, run.findings[0], run.findings[0].loops[0])
     assert allowance.where().startswith("above the first [[match]] in the project's headway.toml")
-    assert drive([MAKE] * 7, match=[*tomllib.loads(allowance.lines())["match"], own]).refused == []
+    assert drive([MAKE] * 7, match=[*allowance.tables(), own]).refused == []
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,15 @@
 import json
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headway._scan.display import arguments, block, headline, one_line
 from headway._scan.page.difference import difference
+from headway._scan.repeats import in_response
 from headway._wire.events import Called
+from tests.driving import word
 
 quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
@@ -56,6 +59,29 @@ def test_arguments_that_are_not_json_are_shown_as_they_are():
     for args in ('{"command": "ls', "[" * 100_000):
         assert arguments(called(args)) == args
     assert headline(called(None), 50) == "exec"
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "how_often"),
+    [
+        ("Hmm, so it is done. We go on. " + "So it is done. We go on. " * 90, "We go on. So it is done. ", "90 times"),
+        (
+            "".join(f"Now I try row {n}, which fails. " for n in range(90)),
+            "Now I try row #, which fails. ",
+            "90 times, with #",
+        ),
+        (
+            "".join(f"The goat crosses the river. {word(n)}. " for n in range(90)),
+            "The goat crosses the river.",
+            "90 times",
+        ),
+        ("Well" + "\n" * 2000, "'\\n'", "2,000 times"),
+    ],
+    ids=["from the start of a sentence", "counting", "no cycle", "blank"],
+)
+def test_what_a_response_repeats(text, unit, how_often):
+    repeat = in_response(text, 1500)
+    assert (repeat.visible(), repeat.how_often()[: len(how_often)]) == (unit, how_often)
 
 
 def test_only_the_words_that_changed_are_marked():

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests import needs
-from tests.driving import Call, drive, shell, token
+from tests.driving import Call, drive, shell, token, word
 from tests.scan.recordings import (
     CHANT,
     CYCLE,
@@ -118,7 +118,7 @@ def test_the_keyboard_and_the_buttons_move_through_the_calls(report):
         expect(run.locator("h3")).to_contain_text(f"Call {number} of 6")
     run.get_by_role("button", name="Calls 3 to 6").click()
     expect(run.locator(".call")).to_contain_text("The result is identical.")
-    run.get_by_role("button", name="Previous").click()
+    run.get_by_role("button", name="Previous", exact=True).click()
     expect(run.locator("h3")).to_contain_text("Call 4 of 6")
     run.get_by_role("button", name="Close").click()
     expect(run.locator(".call")).to_be_hidden()
@@ -155,10 +155,11 @@ def test_two_presets_side_by_side(report):
 
 def test_over_a_thousand_runs_are_drawn_a_screenful_at_a_time(report):
     page = report({f"run-{n:04}": [MAKE] * (9 if n == 765 else 3) for n in range(1100)})
-    expect(page.get_by_role("status")).to_have_text("Showing 20 of 1,100 runs, which have 1,100 loops")
+    expect(page.get_by_role("status")).to_have_text("Showing 1 to 20 of 1,100 runs, which have 1,100 loops")
     expect(page.locator(".run h2").first).to_have_text("run-0765")
-    page.get_by_role("button", name="Show more").click()
-    expect(page.locator(".run")).to_have_count(40)
+    page.get_by_label("Page", exact=True).select_option(label="Page 55 of 55")
+    expect(page.locator(".run h2")).to_have_text([f"run-{n}" for n in range(1080, 1100)])
+    expect(page.get_by_role("button", name="Next page")).to_be_disabled()
     page.get_by_label("Search").fill("run-1099")
     expect(page.locator(".run h2")).to_have_text(["run-1099"])
 
@@ -239,7 +240,7 @@ def test_reload_and_back_keep_the_search_filters_order_and_open_call(report):
         page.get_by_label(label).select_option(label=value)
     expect(page.locator(".run h2")).to_have_text(["make"])
     page.get_by_role("button", name="Calls 3 to 6").click()
-    page.get_by_role("button", name="Next").click()
+    page.get_by_role("button", name="Next", exact=True).click()
     page.reload()
     expect(page.locator("h3:visible")).to_have_text("Call 6 of 6: exec")
     fields = [page.get_by_label(label).input_value() for label in ("Search", "Rule", "Refused by", "Order")]
@@ -259,15 +260,124 @@ def test_reload_and_back_keep_the_search_filters_order_and_open_call(report):
 def test_a_link_opens_a_call_far_down_the_list_even_if_its_id_is_not_unique(report):
     other = write_runs(Path("other.jsonl"), {"run & #44": rate_limited(3)})
     page = report({f"run & #{n}": [MAKE] * 4 for n in range(45)}, other)
-    for shown in (40, 46):
-        page.get_by_role("button", name="Show more").click()
-        expect(page.locator(".run")).to_have_count(shown)
+    turn_pages(page, 2)
     page.locator(".run").last.get_by_role("button", name="Calls 1 to 3").click()
     link = page.url
     page.goto("about:blank")
     page.goto(link)
     expect(page.locator("h3:visible")).to_have_text("Call 3 of 3: fetch")
     expect(page.locator("h3:visible")).to_be_in_viewport()
+    expect(page.locator(".run h2")).to_have_text([f"run & #{n}" for n in (40, 41, 42, 43, 44, 44)])
+
+
+def turn_pages(page, times):
+    for number in range(1, times + 1):
+        page.get_by_role("button", name="Next page").click()
+        expect(page.get_by_role("status")).to_contain_text(f"Showing {20 * number + 1} to")
+
+
+def test_reload_and_back_keep_the_page_and_the_place_on_it(report):
+    page = report({f"run-{n:02}": [MAKE] * 4 for n in range(70)})
+    third = [f"run-{n}" for n in range(40, 60)]
+    turn_pages(page, 2)
+    run = run_named(page, "run-52")
+    run.scroll_into_view_if_needed()
+    page.wait_for_function("() => history.state.scrollY === scrollY")
+    page.reload()
+    expect(page.locator(".run h2")).to_have_text(third)
+    expect(run).to_be_in_viewport(ratio=0.9)
+    for opener in (run.get_by_role("button", name="Calls 1 to 4"), run.get_by_role("link")):
+        opener.click()
+        expect(page).to_have_url(re.compile("run=run-52"))
+        page.go_back()
+        expect(page.locator(".call:visible")).to_have_count(0)
+        expect(page.locator(".run h2")).to_have_text(third)
+        expect(run).to_be_in_viewport(ratio=0.9)
+    page.go_back()
+    expect(page.locator(".run h2").first).to_have_text("run-20")
+    page.get_by_label("Search").fill("run")
+    expect(page.locator(".run h2").first).to_have_text("run-00")
+
+
+def test_a_run_opened_by_its_link_keeps_its_place_in_the_order(report):
+    page = report({f"run-{n:02}": [MAKE] * (3 + n % 2) for n in range(50)})
+    page.get_by_label("Order").select_option(label="As read")
+    turn_pages(page, 1)
+    link = run_named(page, "run-33").get_by_role("link").evaluate("link => link.href")
+    page.goto("about:blank")
+    page.goto(link)
+    expect(page.locator(".run h2")).to_have_text([f"run-{n}" for n in range(20, 40)])
+    expect(run_named(page, "run-33")).to_be_in_viewport()
+
+
+def test_runs_that_tie_have_a_stated_order(report):
+    cheap = {name: [MAKE] * 4 for name in "zam"}
+    page = report(cheap | {"longer": [MAKE] * 5}, write_session(Path("costly.jsonl"), [MAKE] * 4))
+    for order, names, said in [
+        ("tokens", ["costly", "longer", *"zam"], "by calls wasted, and then as they were read"),
+        ("wasted", ["longer", "costly", *"zam"], "by tokens wasted, and then as they were read"),
+    ]:
+        page.get_by_label("Order").select_option(order)
+        expect(page.locator(".run h2")).to_have_text(names)
+        expect(page.locator("#ties")).to_contain_text(said)
+
+
+def test_search_finds_words_anywhere_in_any_call_and_shows_where(report):
+    def long(word):
+        return shell(f"python -c '{'x = 1; ' * 400}{word}{'; y = 2' * 400}'", "SyntaxError", True)
+
+    page = report({**RUNS, "deep": [long("Zanzibar"), *work(1), *[long("quokka")] * 3]})
+    for sought, found in [("quokka", "Found in 3 calls"), ("zanzibar", "Found in 1 call")]:
+        page.get_by_label("Search").fill(sought)
+        expect(page.locator(".found")).to_contain_text(found)
+        expect(page.locator(".run h2")).to_have_text(["deep"])
+    page.get_by_role("button", name="Call 1", exact=True).click()
+    expect(page.locator(".args")).to_contain_text("Zanzibar")
+
+
+def test_a_long_call_is_stored_once_however_often_it_is_made(tmp_path):
+    script = shell(" ".join(map(token, range(2000))), "SyntaxError", True)  # Longer than the window of zlib.
+    sizes = []
+    for times in (3, 30):
+        scan(write_runs(tmp_path / "runs.jsonl", {"run": [script] * times}), "--html", tmp_path / "report.html")
+        sizes.append((tmp_path / "report.html").stat().st_size)
+    assert sizes[1] < sizes[0] + 3000
+
+
+def test_an_offer_frees_its_finding_and_names_each_other_that_it_frees(report):
+    def pushes(*names):
+        return [shell(f"git push origin {name}", "fatal: Authentication failed for origin", True) for name in names]
+
+    runs = {"many": pushes(*map(word, range(14))), "shares one": pushes(word(13)) * 3, "its own": pushes("main") * 3}
+    page = report(runs | {"make": RUNS["make"]})
+    for name, said in [("make", "No other loop of this scan"), ("many", "frees calls of 1 other loop, in shares one.")]:
+        run_named(page, name).get_by_text("Not a loop?").click()
+        expect(run_named(page, name).locator("details")).to_contain_text(said)
+    Path("headway.toml").write_text(run_named(page, "many").locator(".allow").inner_text())
+    rows = scan("--json", "--policy", "headway.toml", "runs.jsonl").rows
+    assert [row["id"] for row in rows if row["loops"]] == ["its own", "make"]
+
+
+@pytest.mark.parametrize("presets", [("default", "redcode"), ("redcode", "default")])
+def test_loops_that_overlap_but_begin_at_different_calls_are_refused_by_both(report, presets):
+    noisy = rate_limited(3)
+    page = report({"run": [*noisy, *[noisy[-1]] * 6]}, "--preset", presets[0], "--preset", presets[1])
+    expect(page.locator(".refusers")).to_have_text(["Both refuse"])
+    for bounds in ("alls 1 to 9", "alls 3 to 9"):
+        expect(page.locator(".loop")).to_contain_text(bounds)
+    page.get_by_label("Refused by").select_option(label="Only by default")
+    expect(page.get_by_role("status")).to_have_text("No run matches.")
+
+
+def test_a_loop_in_text_shows_its_unit_once_how_often_it_came_and_where_the_cut_falls(report):
+    page = report({"chant": [Said(f"Let me see. {CHANT}")]})
+    offset = scan("--json", "runs.jsonl").rows[0]["text_stop"]["offset"]
+    assert page.locator(".unit").text_content() == CHANT[:57]
+    expect(page.locator(".loop")).to_contain_text("This came 200 times")
+    expect(page.locator(".loop")).to_contain_text(f"cut after {offset:,} of 11,412 characters")
+    expect(page.locator(".loop")).to_contain_text(f"when that had come {(offset - 12) // 57} times")
+    bar, kept = (page.locator(part).bounding_box()["width"] for part in (".cut", ".cut div"))
+    assert kept / bar == pytest.approx(offset / 11_412, abs=0.02)
 
 
 def test_a_link_that_fits_nothing_shows_the_whole_list(report):
@@ -324,7 +434,7 @@ def test_next_keeps_the_focus_and_escape_closes(report):
     for number in (14, 15):
         keyboard.press("Enter")
         expect(run.locator("h3")).to_contain_text(f"Call {number} of 24")
-        expect(run.get_by_role("button", name="Next")).to_be_focused()
+        expect(run.get_by_role("button", name="Next", exact=True)).to_be_focused()
     keyboard.press("Escape")
     expect(run.locator(".call")).to_be_hidden()
     expect(run.locator(".plot")).to_be_focused()
@@ -358,7 +468,7 @@ def test_two_offers_are_copied_into_one_file_and_switch_off_no_other_finding(rep
         run = run_named(page, name)
         run.get_by_text("Not a loop?").click()
         run.get_by_role("button", name="Copy").click()
-        expect(run.locator(".where")).to_contain_text("headway.toml, then run `headway trust`. Copied.")
+        expect(run.locator(".where")).to_contain_text("headway.toml, then run headway trust. Copied.")
         pasted += page.evaluate("navigator.clipboard.readText()")
     Path("headway.toml").write_text(pasted)
     rows = scan("--json", "--policy", "headway.toml", "runs.jsonl").rows
@@ -368,7 +478,7 @@ def test_two_offers_are_copied_into_one_file_and_switch_off_no_other_finding(rep
 def test_loops_in_text_are_shown_with_what_they_wasted(report):
     chant = (MARKUP + " ") * 3 + CHANT[:57]
     page = report({"chant": [Said(chant * 100)], "idle": [*[MAKE] * 3, *[Said("Waiting.", tokens=500)] * 8]})
-    expect(run_named(page, "chant").locator(".excerpt")).to_contain_text(MARKUP)
+    expect(run_named(page, "chant").locator(".unit")).to_contain_text(MARKUP)
     expect(run_named(page, "chant").locator(".loop")).to_contain_text(re.compile(r"about [\d,]+ tokens, wasted; cut"))
     expect(run_named(page, "idle").locator(".loop")).to_contain_text(["3 responses and 1,500 tokens wasted", "Calls 1"])
     page.get_by_label("Rule").select_option("reply_repeat")

@@ -1,33 +1,33 @@
-"""The `[[match]]` tables that would let a loop run, and as little else as can be. A replay bears out each offer."""
+"""The `[[match]]` tables that would let a loop run, a table for each call, and what else they would let run."""
 
+import re
 from bisect import bisect_right
-from collections import Counter
-from itertools import count
-from typing import Final
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Final, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from headway._control.matches import Table, as_toml, fitting, shared_ends, unlimited
-from headway._core.call import command_in
+from headway._control.matches import Table, as_toml, fitting, unlimited
 from headway._core.policy import Match, Settings
+from headway._core.profile import Profiles
 from headway._core.referee import Referee
 from headway._core.turn import WINDOW
-from headway._scan.display import as_text, one_line
+from headway._scan.display import as_text, counted, one_line
 from headway._scan.findings import AuditedRun, Finding
 from headway._scan.loops import Loop, keys_of
 from headway._scan.replay import replay
 from headway._wire.events import Called
 from headway._wire.fields import decoded
 
-_MOST_TABLES: Final = 6
-_LIKENESS: Final = (1.0, 0.8, 0.6, 0.4, 0.2, 0.0)  # How much of their text calls must share to get one table.
 _CAREFUL_ROUNDS: Final = 4
 _CALLS_AFTER: Final = 4
+_RUNS_NAMED: Final = 3
 
 
 class Allowance:
-    """For one loop. It keeps the loop's part of the run, and replays that only when asked for the lines."""
+    """For one loop. It keeps the loop's part of the run, and replays that only when asked for the tables."""
 
     def __init__(self, audited: AuditedRun, finding: Finding, loop: Loop) -> None:
         self._auditor = finding.auditor
@@ -47,27 +47,22 @@ class Allowance:
         place = f"above the first [[match]] in {file}" if self._settings.match else f"at the end of {file}"
         return place if self._auditor.from_file else f"{place}, then run `headway trust`"
 
-    def lines(self) -> str:
-        """Tables with no limit and no name, so that any number of offers can be pasted into one file, in any order."""
-        lines, preset = as_toml(self._tables()), self._settings.preset
+    def lines(self, tables: list[Table]) -> str:
+        """Tables have no limit and no name, so that any number of offers can be pasted into one file, in any order."""
+        lines, preset = as_toml(tables), self._settings.preset
         is_plain = self._auditor.from_file or preset == Settings().preset
         return lines if is_plain else f'# For a file that begins with: preset = "{preset}"\n{lines}'
 
-    def _tables(self) -> list[Table]:
+    def tables(self, *, short: bool = False) -> list[Table]:
         """This can take rounds: a call that now runs brings a result that was dropped, and another may be refused."""
         allowed = self._repeated()
-        for attempt in count():
-            if attempt < _CAREFUL_ROUNDS:
-                tables = [self._table(calls) for calls in _grouped(allowed)]
-            else:  # Each such round adds a tool, so they end.
-                tables = [
-                    self._table([each], whole_tool=True) for each in {each.tool: each for each in allowed}.values()
-                ]
-            refused = self._refused_under(tables)
-            if not refused or attempt > _CAREFUL_ROUNDS + len(self._calls):
-                break
+        for _ in range(_CAREFUL_ROUNDS):
+            tables = self._tables_for(allowed, short)
+            if not (refused := self._refused_under(tables)):
+                return tables
             allowed += refused
-        return tables
+        tools = {called.tool for called in allowed}
+        return self._tables_for((call.called for call in self._calls if call.called.tool in tools), short)
 
     def _repeated(self) -> list[Called]:
         """The wasted calls. Of a cycle, also those that the recording ended too soon to waste."""
@@ -79,8 +74,17 @@ class Allowance:
         times = Counter(keys)
         return [call.called for call, key in zip(calls, keys, strict=True) if times[key] > 1] + wasted
 
-    def _table(self, calls: list[Called], *, whole_tool: bool = False) -> Table:
-        table = fitting([(called.tool, {} if whole_tool else called.args) for called in calls], short=True)
+    def _tables_for(self, calls: Iterable[Called], short: bool) -> list[Table]:
+        """Calls that the guard takes for one share a table, which leaves out what differs between them."""
+        alike: dict[int, dict[str, Called]] = defaultdict(dict)
+        for called in calls:
+            key = self._auditor.referee.profiles.prepare(called.tool, called.args).call.key
+            alike[key][as_text(called.args)] = called
+        tables = (self._table([*forms.values()], short) for forms in alike.values())
+        return list({repr(table): table for table in tables}.values())
+
+    def _table(self, calls: list[Called], short: bool) -> Table:
+        table = fitting([(called.tool, called.args) for called in calls], short=short)
         return unlimited(table, self._settings, calls[0].tool, calls[0].args)
 
     def _refused_under(self, tables: list[Table]) -> list[Called]:
@@ -91,31 +95,44 @@ class Allowance:
         return [call.called for call in self._calls if id(call.called) in refused]
 
 
-def _grouped(calls: list[Called]) -> list[list[Called]]:
-    """A group for each different call. If those are too many, calls that are alike share one."""
-    different = {(called.tool, _subject(called)): called for called in calls}
-    for likeness in _LIKENESS:
-        firsts: list[tuple[str, str]] = []
-        first_of = {}
-        for tool, subject in different:
-            alike = (first for first in firsts if first[0] == tool and _likeness(first[1], subject) >= likeness)
-            first_of[tool, subject] = first = next(alike, (tool, subject))
-            if first not in firsts:
-                firsts.append(first)
-            if len(firsts) > _MOST_TABLES and likeness:
-                break
-        else:
-            break
-    groups: dict[tuple[str, str], list[Called]] = {}
-    for key, called in different.items():
-        groups.setdefault(first_of[key], []).append(called)
-    return list(groups.values())
+class _Wasted(NamedTuple):
+    called: Called
+    loops: set[int]
 
 
-def _subject(called: Called) -> str:
-    args = decoded(called.args)
-    return (isinstance(args, dict) and command_in(args)) or as_text(args)
+class LoopIndex:
+    """The wasted calls of every loop of a scan, to tell which other loops an offer reaches."""
 
+    def __init__(self) -> None:
+        self._runs: list[str] = []
+        """The run of each loop."""
+        self._calls: dict[str, _Wasted] = {}
+        """By the text of the tool and its arguments."""
 
-def _likeness(one: str, other: str) -> float:
-    return 1.0 if one == other else min(0.99, sum(map(len, shared_ends([one, other]))) / max(len(one), len(other)))
+    def add(self, run: str, loop: Loop) -> int:
+        """Gives the loop a number."""
+        for call in loop.wasted:
+            text = f"{call.called.tool} {as_text(decoded(call.called.args))}"
+            self._calls.setdefault(text, _Wasted(call.called, set())).loops.add(len(self._runs))
+        self._runs.append(run)
+        return len(self._runs) - 1
+
+    def side_effects(self, tables: list[Table], loop: int) -> str:
+        """What pasting the tables does beside allowing that loop. Empty if nothing that the scan can see."""
+        whole = [one_line(table["tool"], 60) for table in tables if table.keys().isdisjoint(("command", "args"))]
+        said = [f"leaves every call to {', '.join(whole)} unguarded"] if whole else []
+        if others := sorted({each for table in tables for each in self._loops_reached(table)} - {loop}):
+            runs = list(dict.fromkeys(one_line(self._runs[each], 100) for each in others))
+            more = f" and {counted(len(runs) - _RUNS_NAMED, 'more run')}" if len(runs) > _RUNS_NAMED else ""
+            named = ", ".join(runs[:_RUNS_NAMED]) + more
+            said.append(f"also frees calls of {counted(len(others), 'other loop')}, in {named}")
+        return f"Allowing it {', and '.join(said)}." if said else ""
+
+    def _loops_reached(self, table: Table) -> Iterable[int]:
+        profiles = Profiles(Settings(match=(msgspec.convert(table, Match),)))
+        # A call that fits has each plain word of the patterns, and looking for those is far quicker than matching.
+        patterns = [table["tool"], table.get("command", ""), *table.get("args", {}).values()]
+        word = max(re.findall(r"\w*", " ".join(patterns), re.ASCII), key=len)
+        for text, (called, loops) in self._calls.items():
+            if word in text and profiles.prepare(called.tool, called.args).profile.match is not None:
+                yield from loops

@@ -72,6 +72,12 @@ class Finding(Struct):
     def tokens_wasted_in_text(self) -> int | None:
         return total(*(loop.tokens for loop in self.text_loops))
 
+    def what_the_guard_does_in(self, own: list[Loop], listed: Loop) -> Iterator[str]:
+        """Two policies may draw the bounds of one loop differently, so any other bounds than those listed are given."""
+        for loop in own:
+            is_alike = (loop.first, loop.last) == (listed.first, listed.last)
+            yield ("" if is_alike else f"in calls {loop.first:,} to {loop.last:,}, ") + self.what_the_guard_does(loop)
+
     def what_the_guard_does(self, loop: Loop) -> str:
         start = loop.call.number
         if self.marks[start].fate == "overrun":

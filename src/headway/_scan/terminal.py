@@ -7,20 +7,22 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from headway._core.verdict import Verdict
-from headway._scan.allowance import Allowance
+from headway._scan.allowance import Allowance, LoopIndex
 from headway._scan.display import counted, headline, one_line
 from headway._scan.findings import AnyLoop, AuditedRun, Listed
 from headway._scan.loops import Loop
 from headway._scan.summary import Summary
 from headway._scan.text_loops import TextLoop
 from headway._transcripts.interface import Run
+
+_MOST_OFFERED_LINES: Final = 60
 
 
 class _Section(NamedTuple):
@@ -29,27 +31,35 @@ class _Section(NamedTuple):
     """The end of its heading."""
 
 
+class _Offer(NamedTuple):
+    allowance: Allowance
+    loop: int
+    """Its number in the index."""
+
+
 class _Entry(NamedTuple):
     cost: tuple[int, int]
     order: int
     description: list[Text]
-    allowance: Allowance | None
+    offer: _Offer | None
 
 
 class TerminalReport:
-    """Holds on to the worst loops, and to nothing else of their runs."""
+    """Holds on to the worst loops, and of the others only the wasted calls."""
 
     def __init__(self, top: int) -> None:
         self._top = top
         self._worst: dict[_Section, list[_Entry]] = {}
+        self._index = LoopIndex()
         self._found: Counter[_Section] = Counter()
         self._order = count(0, -1)  # Of equal loops, the one read first wins.
 
     def add(self, audited: AuditedRun) -> None:
         for item in audited.listed_loops():
+            number = self._index.add(audited.run.id, item.loop)
             if self._is_among_the_worst(section := _Section(False, _refusers(item)), item.loop.cost):
-                allowance = Allowance(audited, item.finding, item.loop)
-                self._keep(section, item.loop.cost, _loop(audited, item), allowance)
+                offer = _Offer(Allowance(audited, item.finding, item.loop), number)
+                self._keep(section, item.loop.cost, _loop(audited, item), offer)
         for text in audited.listed_text_loops():
             if self._is_among_the_worst(section := _Section(True, _refusers(text)), text.loop.cost):
                 self._keep(section, text.loop.cost, _text_loop(audited, text.loop), None)
@@ -59,7 +69,7 @@ class TerminalReport:
         worst = self._worst.setdefault(section, [])
         return len(worst) < self._top or cost > worst[0].cost
 
-    def _keep(self, section: _Section, cost: tuple[int, int], lines: Iterator[Text], offer: Allowance | None) -> None:
+    def _keep(self, section: _Section, cost: tuple[int, int], lines: Iterator[Text], offer: _Offer | None) -> None:
         worst = self._worst[section]
         keep = heapq.heappush if len(worst) < self._top else heapq.heapreplace
         keep(worst, _Entry(cost, next(self._order), list(lines), offer))
@@ -75,7 +85,7 @@ class TerminalReport:
                 console.print(Text(heading + "\n", "bold"), soft_wrap=True)
                 for rank, entry in enumerate(sorted(worst, reverse=True), 1):
                     # Wrapping would break policy lines that are meant to be pasted.
-                    console.print(*_lines(rank, entry), "", sep="\n", soft_wrap=True)
+                    console.print(*_lines(rank, entry, self._index), "", sep="\n", soft_wrap=True)
             console.print(Text(_scanned(summary), "bold"), soft_wrap=True)
             if warning := summary.about_missing_results():
                 console.print(Text(warning, "yellow"), soft_wrap=True)
@@ -92,14 +102,21 @@ def _refusers(item: Listed[AnyLoop]) -> str:
     return " that both refuse" if all(item.overlaps) else f" that only {one_line(item.finding.auditor.name)} refuses"
 
 
-def _lines(rank: int, entry: _Entry) -> Iterator[Text]:
+def _lines(rank: int, entry: _Entry, index: LoopIndex) -> Iterator[Text]:
     title, *fields = entry.description
     yield Text.assemble(f"{rank:>2}. ", title)
     yield from fields
-    if entry.allowance is not None:
-        yield Text(f"    If this is no loop, add this {entry.allowance.where()}:", "dim")
-        for line in entry.allowance.lines().split("\n"):
-            yield _field("", Text(line, "dim"))
+    if entry.offer is None:
+        return
+    allowance, loop = entry.offer
+    tables = allowance.tables(short=True)
+    if len(lines := allowance.lines(tables).split("\n")) > _MOST_OFFERED_LINES:
+        yield Text(f"    If this is no loop, --html gives the {len(lines):,} lines that allow it.", "dim")
+        return
+    if side_effects := index.side_effects(tables, loop):
+        yield _field("Mind", Text(side_effects, "yellow"))
+    yield Text(f"    If this is no loop, add this {allowance.where()}:", "dim")
+    yield from (_field("", Text(line, "dim")) for line in lines)
 
 
 def _loop(audited: AuditedRun, item: Listed[Loop]) -> Iterator[Text]:
@@ -110,16 +127,16 @@ def _loop(audited: AuditedRun, item: Listed[Loop]) -> Iterator[Text]:
     yield _field("Call", Text.assemble((headline(loop.call.called, 100), "cyan"), others))
     yield from _why_and_where(audited.run, loop.verdict, f"calls {loop.first:,} to {loop.last:,}")
     for each, theirs in zip(audited.findings, item.overlaps, strict=True):
-        if theirs:
-            name = f"{one_line(each.auditor.name)}: " if len(audited.findings) > 1 else ""
-            yield _field("Guard", Text(name + each.what_the_guard_does(theirs[0])))
+        name = f"{one_line(each.auditor.name)}: " if len(audited.findings) > 1 else ""
+        yield from (_field("Guard", Text(name + said)) for said in each.what_the_guard_does_in(theirs, loop))
 
 
 def _text_loop(audited: AuditedRun, loop: TextLoop) -> Iterator[Text]:
     yield _title(loop.what_was_wasted(), loop.verdict)
-    yield _field("Text", Text(one_line(loop.excerpt[-100:]), "cyan"))
+    repeat = loop.repeat()
+    yield _field("Text", Text.assemble((one_line(repeat.visible().strip(), 100), "cyan"), f"  ({repeat.how_often()})"))
     yield from _why_and_where(audited.run, loop.verdict, loop.place())
-    yield _field("Guard", Text(loop.what_the_guard_does()))
+    yield _field("Guard", Text(loop.what_the_guard_does(repeat)))
     yield Text(f"    {loop.way_out()}", "dim")
 
 

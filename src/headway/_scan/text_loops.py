@@ -5,17 +5,15 @@ from typing import Final
 
 from msgspec import Struct
 
-from headway._core.secrets import masked
 from headway._core.verdict import Verdict
-from headway._scan.display import block, counted
+from headway._scan.display import counted
 from headway._scan.recording import Response, responses_of
+from headway._scan.repeats import Repeat, in_replies, in_response
 from headway._scan.replay import Verdicts
 from headway._wire.events import Event
 from headway._wire.fields import total
 
 _BYTES_IN_A_TOKEN: Final = 4
-_EXCERPT_CHARS: Final = 400
-_EXCERPT_REPLIES: Final = 4
 
 
 class TextLoop(Struct):
@@ -30,7 +28,8 @@ class TextLoop(Struct):
     characters: int
     """Those that came after the stop."""
     tokens: int | None
-    excerpt: str
+    texts: list[str]
+    """Of each of its responses."""
 
     @property
     def is_cut(self) -> bool:
@@ -49,10 +48,16 @@ class TextLoop(Struct):
     def place(self) -> str:
         return f"response {self.stop:,}" if self.is_cut else f"responses {self.first:,} to {self.last:,}"
 
-    def what_the_guard_does(self) -> str:
+    def repeat(self) -> Repeat:
         if self.is_cut:
-            return f"cut after {counted(self.offset, 'character')}"
-        return f"turn ended at response {self.stop:,}"
+            return in_response(self.texts[0], self.offset)
+        return in_replies(self.texts, self.stop - self.first)
+
+    def what_the_guard_does(self, repeat: Repeat) -> str:
+        after = f"when that had come {counted(repeat.times_let_through, 'time')}"
+        if self.is_cut:
+            return f"cut after {self.offset:,} of {counted(self.offset + self.characters, 'character')}, {after}"
+        return f"turn ended at response {self.stop:,}, {after}"
 
     def way_out(self) -> str:
         return f"If this is no loop, set enabled = false under [rules.{self.verdict.rule}] in headway.toml."
@@ -73,12 +78,12 @@ def text_loops_of(events: Iterable[Event], verdicts: Verdicts) -> list[TextLoop]
             for later in responses[position + 1 - (number - loop.last) : position + 1]:
                 loop.characters += len(later.whole_text())
                 loop.tokens = total(loop.tokens, later.event.tokens)
+                loop.texts.append(later.event.text.strip())
             loop.last = number
         else:
-            latest = (each.event.text.strip() or "(empty)" for each in responses[: position + 1][-_EXCERPT_REPLIES:])
-            excerpt = "\n".join(block(masked(reply), _EXCERPT_CHARS) for reply in latest)
             first = max(number - verdict.count, loops[-1].last if loops else 0) + 1
-            loops.append(TextLoop(verdict, first, number, number, len(text), 0, response.event.tokens, excerpt))
+            texts = [each.event.text.strip() for each in responses[position - (number - first) : position + 1]]
+            loops.append(TextLoop(verdict, first, number, number, len(text), 0, response.event.tokens, texts))
     return loops
 
 
@@ -86,6 +91,5 @@ def _cut(response: Response, verdict: Verdict, text: str) -> TextLoop:
     number, offset = response.event.number, verdict.count
     # No transcript says which tokens came after a given character, so they are estimated.
     tokens = len(text[offset:].encode("utf-8", "replace")) // _BYTES_IN_A_TOKEN
-    excerpt = block(masked(text[:offset])[-_EXCERPT_CHARS:], _EXCERPT_CHARS)
     tokens = min(tokens, response.event.tokens or tokens)
-    return TextLoop(verdict, number, number, number, offset, len(text) - offset, tokens, excerpt)
+    return TextLoop(verdict, number, number, number, offset, len(text) - offset, tokens, [text])

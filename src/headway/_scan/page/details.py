@@ -6,9 +6,10 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
+from headway._control.matches import Table
 from headway._core.secrets import masked
-from headway._scan.allowance import Allowance
-from headway._scan.display import arguments, as_text, block, headline, one_line
+from headway._scan.allowance import Allowance, LoopIndex
+from headway._scan.display import arguments, as_text, block, one_line
 from headway._scan.findings import AnyLoop, AuditedRun, Finding, Listed
 from headway._scan.loops import Loop, keys_of
 from headway._scan.page.difference import difference
@@ -18,7 +19,6 @@ from headway._wire.fields import decoded
 
 _CHARS_IN_A_LOOP: Final = 1500
 _CHARS_ELSEWHERE: Final = 300
-_SEARCHED_CALLS: Final = 50  # Of a loop's different calls.
 
 Json = dict[str, object]
 
@@ -30,7 +30,7 @@ class LoopOverview(Struct):
 
 
 class Overview(Struct):
-    """What sorting, filtering and searching need. The browser reads this for every run, and the rest on demand."""
+    """What sorting and filtering need. The browser reads this for every run, and the rest on demand."""
 
     id: str
     parent: str | None
@@ -39,20 +39,30 @@ class Overview(Struct):
     costs: list[Json]
     """Under each policy."""
     loops: list[LoopOverview]
-    words: list[str]
 
 
-def describe(audited: AuditedRun) -> tuple[Overview, Json]:
-    """The overview, and what the timeline and a click need. Both list the same loops in the same order."""
+class Offer(Struct):
+    """Its side effects are known only when the scan is over."""
+
+    tables: list[Table]
+    loop: int
+    """Its number in the index."""
+
+
+def describe(audited: AuditedRun, index: LoopIndex) -> tuple[Overview, Json, list[Offer]]:
+    """The overview, what the timeline and a click need, and the offers. All list the loops in the same order."""
     items, texts = list(audited.listed_loops()), list(audited.listed_text_loops())
     keys = keys_of(audited.findings[0].auditor.referee.profiles, audited.calls)
     spans = [(loop.first, loop.last) for finding in audited.findings for loop in finding.loops]
     looping = {number for first, last in spans for number in range(first, last + 1)}
     lanes, lane_of_call = lanes_of(audited, keys, looping)
-    words = [text for lane in lanes for text in (lane.label, lane.title)]
+    loops, offers = [], []
     for item in items:
-        different = {keys[call.number - 1]: call.called for call in item.loop.wasted}
-        words += [headline(called, 100) for called in list(different.values())[:_SEARCHED_CALLS]]
+        allowance = Allowance(audited, item.finding, item.loop)
+        offers.append(Offer(tables := allowance.tables(), index.add(audited.run.id, item.loop)))
+        loops.append(_loop(audited, item) | {"allow": allowance.lines(tables), "where": allowance.where()})
+    places: dict[str, int] = {}
+    calls = _calls(audited, keys, looping, places)
     overview = Overview(
         id=one_line(audited.run.id, 300),
         parent=audited.run.parent and one_line(audited.run.parent, 300),
@@ -63,15 +73,16 @@ def describe(audited: AuditedRun) -> tuple[Overview, Json]:
             *(_loop_overview(audited, item) for item in items),
             *(LoopOverview([text.loop.verdict.rule or ""], _refusers(text)) for text in texts),
         ],
-        words=list(dict.fromkeys([*words, *(text.loop.excerpt for text in texts)])),
     )
-    return overview, {
+    details: Json = {
         "lanes": lanes,
         "spans": spans,
-        "calls": [row | {"lane": lane} for row, lane in zip(_calls(audited, keys, looping), lane_of_call, strict=True)],
+        "calls": [row | {"lane": lane} for row, lane in zip(calls, lane_of_call, strict=True)],
+        "args": [block(each, len(each)) for each in places],
         "marks": [_marks(finding) for finding in audited.findings],
-        "loops": [*(_loop(audited, item) for item in items), *(_text_loop(text.loop) for text in texts)],
+        "loops": [*loops, *(_text_loop(text.loop) for text in texts)],
     }
+    return overview, details, offers
 
 
 def _loop_overview(audited: AuditedRun, item: Listed[Loop]) -> LoopOverview:
@@ -99,29 +110,30 @@ def _cost(finding: Finding) -> Json:
 
 
 def _text_loop(loop: TextLoop) -> Json:
+    repeat = loop.repeat()
     return {
         "place": loop.place().capitalize(),
         "reason": one_line(loop.verdict.reason or ""),
-        "outcome": f"{loop.what_was_wasted()}; {loop.what_the_guard_does()}. {loop.way_out()}",
-        "excerpt": loop.excerpt,
+        "outcome": f"{loop.what_was_wasted()}; {loop.what_the_guard_does(repeat)}. {loop.way_out()}",
+        "unit": block(repeat.visible(), _CHARS_IN_A_LOOP),
+        "times": repeat.how_often(),
+        "letThrough": loop.offset / len(loop.texts[0]) if loop.is_cut else (loop.stop - loop.first) / len(loop.texts),
     }
 
 
 def _loop(audited: AuditedRun, item: Listed[Loop]) -> Json:
-    loop, allowance = item.loop, Allowance(audited, item.finding, item.loop)
+    loop = item.loop
     return {
         "first": loop.first,
         "last": loop.last,
         "refusal": loop.call.number,
         "reason": one_line(loop.verdict.reason or ""),
         "guard": [
-            finding.what_the_guard_does(loops[0]) if loops else None
+            list(finding.what_the_guard_does_in(loops, loop))
             for finding, loops in zip(audited.findings, item.overlaps, strict=True)
         ],
         "wasted": len(loop.wasted),
         "tokens": loop.tokens,
-        "allow": allowance.lines(),
-        "where": f"Add this {allowance.where()}.",
     }
 
 
@@ -131,8 +143,11 @@ class _Text(NamedTuple):
     """With its secrets masked."""
 
 
-def _calls(audited: AuditedRun, keys: list[int], looping: set[int]) -> Iterator[Json]:
-    """Each call, compared with the last time it was made. In a loop, failing that, with the tool's last call."""
+def _calls(audited: AuditedRun, keys: list[int], looping: set[int], places: dict[str, int]) -> Iterator[Json]:
+    """Each call, compared with the last time it was made. In a loop, failing that, with the tool's last call.
+
+    Arguments are kept whole, for searching. Each different text is kept once, and `places` is filled with its index.
+    """
     latest: dict[tuple[int, int | str], tuple[int, _Text, _Text]] = {}
     mask = cache(masked)  # A loop has the same result many times.
     for call, key in zip(audited.calls, keys, strict=True):
@@ -143,7 +158,7 @@ def _calls(audited: AuditedRun, keys: list[int], looping: set[int]) -> Iterator[
         row: Json = {
             "turn": call.turn,
             "tool": one_line(call.called.tool, 200),
-            "args": block(args.shown, most),
+            "args": places.setdefault(args.shown, len(places)),
             "result": None if recorded is None else block(result.shown, most),
             "error": call.returned is not None and call.returned.error,
         }

@@ -4,6 +4,7 @@ const POLICIES = JSON.parse(document.body.dataset.policies);
 const COMPARING = POLICIES.length > 1;
 const RUNS_AT_ONCE = 20;
 const LOOPS_AT_ONCE = 3;
+const HITS_AT_ONCE = 8;
 const ROW = 20;
 const WIDEST_CALL = 28;
 const THINNEST_CALL = 5;
@@ -203,7 +204,7 @@ function callView(run, number) {
   const call = run.calls[number - 1];
   const result = call.result === null ? make("p", {}, "None was recorded.") : make("pre", { class: "result" }, call.result || "(empty)");
   return [
-    make("div", {}, titled("Arguments", make("pre", { class: "args" }, call.args || "(none)")),
+    make("div", {}, titled("Arguments", make("pre", { class: "args" }, run.args[call.args] || "(none)")),
       titled(call.error ? "Recorded error" : "Recorded result", result), whatDiffered(call)),
     make("div", {}, run.marks.flatMap((marks, policy) => whatTheGuardDoes(marks[number], policy))),
   ];
@@ -211,7 +212,7 @@ function callView(run, number) {
 
 // One run.
 
-function allowanceView({ allow, where }) {
+function allowanceView({ allow, where, sideEffects }) {
   const lines = make("pre", { class: "allow" }, allow);
   const outcome = make("span", { class: "quiet", "aria-live": "polite" });
   const copy = async () => {
@@ -224,7 +225,10 @@ function allowanceView({ allow, where }) {
     }
   };
   return make("details", {}, make("summary", {}, "Not a loop? This allows it"),
-    lines, make("p", { class: "where" }, make("button", { click: copy }, "Copy"), ` ${where} `, outcome));
+    lines,
+    make("p", { class: sideEffects ? "side-effects" : "quiet" }, sideEffects || "No other loop of this scan has these calls."),
+    make("p", { class: "where" }, make("button", { click: copy }, "Copy"),
+      ` Add this ${where}. `.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part)), outcome));
 }
 
 function loopView(loop, place, ...rest) {
@@ -236,15 +240,28 @@ function loopView(loop, place, ...rest) {
 }
 
 function callLoopView(loop, open) {
-  const guard = loop.refusers.map((policy) => under(policy) + loop.guard[policy]);
+  const guard = loop.guard.flatMap((sayings, policy) => sayings.map((said) => under(policy) + said));
   return loopView(loop,
     make("button", { click: () => open(loop.refusal) }, `Calls ${figure(loop.first)} to ${figure(loop.last)}`),
     make("p", { class: "quiet" }, `${[cost(loop), ...guard].join("; ")}.`), allowanceView(loop));
 }
 
 function textLoopView(loop) {
+  const share = `${Math.ceil(100 * loop.letThrough)}%`;
+  const title = `The guard lets ${share} of it through`;
   return loopView(loop, make("b", {}, loop.place),
-    make("pre", { class: "excerpt" }, loop.excerpt), make("p", { class: "quiet" }, loop.outcome));
+    make("h4", {}, `This came ${loop.times}`), make("pre", { class: "unit" }, loop.unit),
+    make("div", { class: "cut", role: "img", "aria-label": title, title }, make("div", { style: `width: ${share}` })),
+    make("p", { class: "quiet" }, loop.outcome));
+}
+
+const searchedIn = (run, call) => `${call.tool} ${run.args[call.args]}`.toLowerCase();
+
+// A word may lie in any call, and nothing else on show would say in which.
+function hitsView(run, words, open) {
+  const numbers = run.calls.flatMap((call, index) => (words.every((word) => searchedIn(run, call).includes(word)) ? index + 1 : []));
+  const buttons = numbers.slice(0, HITS_AT_ONCE).map((number) => [" ", make("button", { click: () => open(number) }, `Call ${figure(number)}`)]);
+  return numbers.length > 0 && make("p", { class: "found" }, `Found in ${counted(numbers.length, "call")}:`, buttons.flat());
 }
 
 function costOfRun({ wasted, tokens, textLoops, textTokens }) {
@@ -253,7 +270,7 @@ function costOfRun({ wasted, tokens, textLoops, textTokens }) {
 }
 
 class RunView {
-  constructor({ about, key }, run, wanted) {
+  constructor({ about, key }, run, words) {
     this.key = key;
     this.run = run;
     this.timeline = new Timeline(run, (number) => openCall(this, number));
@@ -271,15 +288,17 @@ class RunView {
     };
     const loops = run.loops
       .map((loop, index) => ({ ...loop, ...about.loops[index] }))
-      .filter(wanted)
-      .sort((a, b) => ("excerpt" in b) - ("excerpt" in a) || (b.wasted ?? 0) - (a.wasted ?? 0))
-      .map((loop) => ("excerpt" in loop ? textLoopView(loop) : callLoopView(loop, open)));
+      .filter(isWanted)
+      .sort((a, b) => ("unit" in b) - ("unit" in a) || (b.wasted ?? 0) - (a.wasted ?? 0))
+      .map((loop) => ("unit" in loop ? textLoopView(loop) : callLoopView(loop, open)));
+    const hits = words.length > 0 && hitsView(run, words, open);
     const others = loops.splice(LOOPS_AT_ONCE);
     const costs = about.costs.map((each, policy) => under(policy) + costOfRun(each));
     this.node = make("article", { class: "run", tabindex: -1 },
-      make("div", { class: "heading" }, make("h2", {}, about.id), make("span", { class: "cost" }, costs.join(" · "))),
+      make("div", { class: "heading" },
+        make("h2", {}, make("a", { href: address({ run: key }) }, about.id)), make("span", { class: "cost" }, costs.join(" · "))),
       make("p", { class: "source" }, `${counted(about.calls, "call")} in ${about.file}`, about.parent && `, a sub-agent of ${about.parent}`),
-      run.spans.length > 0 && [this.timeline.node, this.panel], loops,
+      hits, (run.spans.length > 0 || hits) && [this.timeline.node, this.panel], loops,
       others.length > 0 && make("details", { class: "others" }, make("summary", {}, counted(others.length, "more loop")), others));
   }
 
@@ -300,72 +319,94 @@ class RunView {
   }
 }
 
-// The list. Only the runs on show are unpacked and drawn.
+// The list. Only the runs of one page are drawn.
 
-const [filters, list, shown, more] = ["filters", "runs", "shown", "more"].map((id) => document.getElementById(id));
+const [filters, list, shown, ties] = ["filters", "runs", "shown", "ties"].map((id) => document.getElementById(id));
+const pager = document.querySelector("nav");
+const [previousPage, pages, nextPage] = pager.children;
+// The figures that each order goes by. Runs that tie in all of them stay as they were read.
+const ORDERS = {
+  wasted: { by: ["wasted", "tokens"], ties: "Runs that tie are ordered by tokens wasted, and then as they were read." },
+  tokens: { by: ["tokens", "wasted"], ties: "Runs that tie are ordered by calls wasted, and then as they were read." },
+  read: { by: [], ties: "" },
+};
 const timesSeen = new Map();
 const everyRun = Array.from(document.querySelectorAll(".run-data"), (node) => {
   const about = JSON.parse(node.textContent);
   const wasted = Math.max(...about.costs.map((each) => each.wasted));
   const tokens = Math.max(...about.costs.map((each) => (each.tokens ?? 0) + (each.textTokens ?? 0)));
-  const words = [about.id, about.parent, about.file, ...about.loops.flatMap((loop) => loop.rules), ...about.words].join("\n");
   const times = (timesSeen.get(about.id) ?? 0) + 1; // Runs in different files may have one id.
   timesSeen.set(about.id, times);
-  const key = times > 1 ? `${about.id}~${times}` : about.id;
-  return { about, key, node, words: words.toLowerCase(), wasted, tokens, read: 0 };
+  return { about, key: times > 1 ? `${about.id}~${times}` : about.id, packed: node.dataset.packed, wasted, tokens };
 });
-let [matching, views, opened, request] = [[], [], null, 0];
+let [views, opened, page, request, drawnFor] = [[], null, 1, 0, null];
+
+async function textToSearch({ about, packed }) {
+  const { args, calls, lanes, loops } = await unpack(packed);
+  const names = [about.id, about.parent, about.file, ...about.loops.flatMap((loop) => loop.rules), ...new Set(calls.map((call) => call.tool))];
+  return [...names, ...lanes.map((lane) => lane.title), ...loops.map((loop) => loop.unit)].concat(args).join("\n").toLowerCase();
+}
 
 function isWanted(loop) {
   const [rule, by] = [filters.elements.rule.value, filters.elements.by?.value];
   return (!rule || loop.rules.includes(rule)) && (!by || loop.refusers.join() === by);
 }
 
-// `linked` names a run that must be on show. If it is far down the list, it is moved to the top.
-function search(linked) {
-  const wanted = filters.elements.search.value.toLowerCase().split(/\s+/);
-  const order = filters.elements.order.value;
-  matching = everyRun
-    .filter((run) => wanted.every((word) => run.words.includes(word)) && run.about.loops.some(isWanted))
-    .sort((a, b) => b[order] - a[order]);
-  const position = matching.findIndex((run) => run.key === linked);
-  if (position >= RUNS_AT_ONCE) matching.unshift(...matching.splice(position, 1));
-  return showFrom(0);
-}
-
-async function showFrom(start) {
-  const mine = ++request;
-  const added = await Promise.all(
-    matching.slice(start, start + RUNS_AT_ONCE).map(async (run) => new RunView(run, await unpack(run.node.dataset.packed), isWanted)));
-  if (mine !== request) return; // The filters changed meanwhile.
-  if (start === 0) {
-    [views, opened] = [[], null];
-    list.replaceChildren();
+async function matchingRuns(words) {
+  let runs = everyRun.filter((run) => run.about.loops.some(isWanted));
+  if (words.length) { // The first search unpacks every run.
+    const texts = await Promise.all(runs.map((run) => (run.text ??= textToSearch(run))));
+    runs = runs.filter((_, index) => words.every((word) => texts[index].includes(word)));
   }
-  views.push(...added);
-  list.append(...added.map((view) => view.node));
-  if (start > 0) added[0]?.node.focus();
-  const loops = matching.reduce((sum, run) => sum + run.about.loops.filter(isWanted).length, 0);
-  shown.textContent = matching.length
-    ? `Showing ${figure(views.length)} of ${counted(matching.length, "run")}, which have ${counted(loops, "loop")}`
-    : "No run matches.";
-  more.hidden = views.length >= matching.length;
+  const { by } = ORDERS[filters.elements.order.value];
+  return runs.sort((a, b) => by.map((name) => b[name] - a[name]).find(Boolean) ?? 0);
 }
 
-// The address holds the filters and the open call, so that Reload, Back and a link all give the same view.
+// Show the page that has the `linked` run, or else the page asked for. False if a later request overtook this one.
+async function showPage(asked, linked) {
+  const mine = ++request;
+  const words = filters.elements.search.value.toLowerCase().split(/\s+/).filter(Boolean);
+  const matching = await matchingRuns(words);
+  const last = Math.max(1, Math.ceil(matching.length / RUNS_AT_ONCE));
+  const number = Math.ceil((matching.findIndex((run) => run.key === linked) + 1) / RUNS_AT_ONCE) || clamp(Math.floor(asked) || 1, 1, last);
+  const runs = matching.slice((number - 1) * RUNS_AT_ONCE, number * RUNS_AT_ONCE);
+  const view = JSON.stringify([number, ...new FormData(filters)]);
+  const details = view === drawnFor ? null : await Promise.all(runs.map((run) => unpack(run.packed)));
+  if (mine !== request) return false;
+  if (!details) return true;
+  [page, drawnFor, opened] = [number, view, null];
+  views = runs.map((run, index) => new RunView(run, details[index], words));
+  list.replaceChildren(...views.map((each) => each.node));
+  for (const { timeline } of views) if (timeline.node.isConnected) timeline.draw(); // So that heights are final.
+  const [before, loops] = [(page - 1) * RUNS_AT_ONCE, matching.flatMap((run) => run.about.loops.filter(isWanted))];
+  const which = last > 1 ? `${figure(before + 1)} to ${figure(before + runs.length)}` : runs.length;
+  shown.textContent = runs.length
+    ? `Showing ${which} of ${counted(matching.length, "run")}, which have ${counted(loops.length, "loop")}`
+    : "No run matches.";
+  ties.textContent = matching.length > 1 ? ORDERS[filters.elements.order.value].ties : "";
+  pages.replaceChildren(...Array.from({ length: last }, (_, index) => new Option(`Page ${figure(index + 1)} of ${figure(last)}`, index + 1)));
+  [pages.value, pager.hidden, previousPage.disabled, nextPage.disabled] = [page, last === 1, page === 1, page === last];
+  return true;
+}
+
+// The address holds the filters, the page and the open call, so that Reload, Back and a link all give the same view.
 
 let lastChange = null;
 
-// Changes of one kind in a row, such as the letters of a search, make one entry in the history.
-function remember(change, call = null) {
+const defaultOf = (name) => filters.elements[name].options?.[0].value ?? "";
+
+function address(place) {
   const chosen = [...new FormData(filters)].filter(([name, value]) => value && value !== defaultOf(name));
-  const address = `#${new URLSearchParams([...chosen, ...Object.entries(call ?? {})])}`;
-  if (change !== null && change === lastChange) history.replaceState(null, "", address);
-  else history.pushState(null, "", address);
-  lastChange = change;
+  return `#${new URLSearchParams([...chosen, ...Object.entries(place)])}`;
 }
 
-const defaultOf = (name) => filters.elements[name].options?.[0].value ?? "";
+// Changes of one kind in a row, such as the letters of a search, make one entry in the history.
+function remember(change, place = {}) {
+  const entry = [{ scrollY }, "", address(place)];
+  if (change !== null && change === lastChange) history.replaceState(...entry);
+  else history.pushState(...entry);
+  lastChange = change;
+}
 
 function showCall(view, number) {
   if (opened !== view) opened?.show(null);
@@ -374,39 +415,48 @@ function showCall(view, number) {
 }
 
 function openCall(view, number) {
-  showCall(view, number);
   remember(view, { run: view.key, call: number });
+  showCall(view, number);
 }
 
 function closeCall() {
   if (!opened) return;
+  remember(null, page > 1 ? { page } : {});
   showCall(null);
-  remember(null);
+}
+
+async function turnTo(number) {
+  remember(null, number > 1 ? { page: number } : {});
+  if (!(await showPage(number))) return;
+  views[0].node.focus({ preventScroll: true });
+  filters.scrollIntoView();
 }
 
 async function restore() {
-  const saved = new URLSearchParams(location.hash.slice(1));
-  let changed = views.length === 0;
+  const [saved, left] = [new URLSearchParams(location.hash.slice(1)), history.state];
   for (const field of filters.elements) {
-    const before = field.value;
     field.value = saved.get(field.name) ?? defaultOf(field.name);
     if (field.selectedIndex === -1) field.selectedIndex = 0; // A link made for another scan.
-    changed ||= field.value !== before;
   }
   lastChange = null;
-  const linked = () => views.find((view) => view.key === saved.get("run"));
-  if (changed || (saved.has("run") && !linked())) await search(saved.get("run"));
-  const number = Number(saved.get("call"));
-  showCall(linked()?.run.calls[number - 1] ? linked() : null, number);
+  if (!(await showPage(Number(saved.get("page")), saved.get("run")))) return;
+  const [linked, number] = [views.find((view) => view.key === saved.get("run")), Number(saved.get("call"))];
+  if (left) scrollTo(0, left.scrollY);
+  else linked?.node.scrollIntoView();
+  showCall(linked?.run.calls[number - 1] ? linked : null, number);
 }
 
 filters.addEventListener("input", ({ target }) => {
-  search();
   remember(target.name === "search" ? "search" : null);
+  showPage(1);
 });
 filters.addEventListener("submit", (event) => event.preventDefault());
-more.addEventListener("click", () => showFrom(views.length));
+previousPage.addEventListener("click", () => turnTo(page - 1));
+nextPage.addEventListener("click", () => turnTo(page + 1));
+pages.addEventListener("change", () => turnTo(Number(pages.value)));
 document.addEventListener("keydown", (event) => event.key === "Escape" && !filters.contains(event.target) && closeCall());
 addEventListener("popstate", restore);
-history.scrollRestoration = "manual"; // The open call decides where the page is.
+// The browser would restore the position before the runs are drawn.
+history.scrollRestoration = "manual";
+addEventListener("scrollend", () => history.replaceState({ scrollY }, ""));
 restore();
