@@ -43,6 +43,8 @@ class Playback:
             turn.changed(self.state)
         elif isinstance(event, Waited):
             turn.waited(self.state, event.seconds)
+        elif event.tokens:
+            turn.spent(self.state, event.tokens)
         return None
 
     def _judged(self, event: Called | Returned) -> Verdict | None:

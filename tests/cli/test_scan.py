@@ -70,7 +70,14 @@ def test_json_has_a_line_for_every_run(runs):
         **{"id": "small", "parent": None, "file": "runs.jsonl", "format": "openai-chat", "calls": 6},
         "unanswered": 0,
         **{"policy": "default", "first_advice": 4, "first_refusal": 5, "first_stop": None, "rule": "generic_repeat"},
-        **{"wasted_calls": 2, "wasted_tokens": None, "over_budget": None, "text_stop": None, "text_loops": []},
+        **{
+            "wasted_calls": 2,
+            "wasted_tokens": None,
+            "over_budget": None,
+            "duplicate_acts": [],
+            "text_stop": None,
+            "text_loops": [],
+        },
         "loops": [
             {
                 **{"rule": "generic_repeat", "tool": "exec", "first_call": 3, "last_call": 6},

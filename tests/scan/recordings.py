@@ -44,6 +44,12 @@ def rate_limited(count):
     return [Call("fetch", {"url": "/invoices"}, f"429 Too Many Requests\nrequest_id: {token(n)}") for n in range(count)]
 
 
+def refund(number, result=None):
+    """Each time with another reason, and another receipt."""
+    args = {"order_id": "A-7", "amount": 40, "reason": word(number)}
+    return Call("issue_refund", args, result or f"Refund RF-100{number} issued.", error=bool(result))
+
+
 def _calls_of(step):
     return step if isinstance(step, list) else [step]
 

@@ -89,9 +89,9 @@ def test_the_terminal_says_what_else_an_offer_frees_and_leaves_a_long_offer_to_t
     }
     out = scan(write_runs(tmp_path / "runs.jsonl", runs)).out
     assert re.findall("Mind +(.*)", out) == [
-        "Allowing it also frees calls of 1 other loop, in again.",
+        "Allowing it also frees calls of 1 other finding, in again.",
         "Allowing it leaves every call to back unguarded.",
-        "Allowing it also frees calls of 1 other loop, in make.",
+        "Allowing it also frees calls of 1 other finding, in make.",
     ]
     assert re.search(r"--html gives the \d+ lines that allow it", out) and "git push origin b29" not in out
 

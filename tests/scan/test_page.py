@@ -17,6 +17,7 @@ from tests.scan.recordings import (
     NEW_TURN,
     Said,
     rate_limited,
+    refund,
     scan,
     work,
     write_runs,
@@ -310,6 +311,20 @@ def test_a_run_opened_by_its_link_keeps_its_place_in_the_order(report):
     expect(run_named(page, "run-33")).to_be_in_viewport()
 
 
+def test_duplicate_acts_are_shown_apart_from_loops(report):
+    page = report({**RUNS, "once more": [refund(1), *[MAKE] * 3, refund(2)], "twice more": [*map(refund, range(3))]})
+    expect(page.locator("#totals div", has_text="Duplicate acts").locator("dd")).to_have_text("3")
+    run = run_named(page, "once more")
+    expect(run.locator(".cost")).to_have_text("1 duplicate act; 1 call wasted")
+    expect(run.locator(".loop")).to_contain_text(["Duplicate actCalls 1 to 5", "Calls 2 to 4"])
+    page.get_by_role("link", name="Show the duplicate acts").click()
+    expect(page.locator(".run h2")).to_have_text(["twice more", "once more"])
+    expect(run.locator(".loop")).to_contain_text(["1 duplicate, of which 1 went through"])
+    run.get_by_role("button", name="Calls 1 to 5").click()
+    expect(run.locator(".told")).to_contain_text("RF-1001")
+    expect(run.locator(".of-args")).to_contain_text("reason")
+
+
 def test_runs_that_tie_have_a_stated_order(report):
     cheap = {name: [MAKE] * 4 for name in "zam"}
     page = report(cheap | {"longer": [MAKE] * 5}, write_session(Path("costly.jsonl"), [MAKE] * 4))
@@ -350,7 +365,10 @@ def test_an_offer_frees_its_finding_and_names_each_other_that_it_frees(report):
 
     runs = {"many": pushes(*map(word, range(14))), "shares one": pushes(word(13)) * 3, "its own": pushes("main") * 3}
     page = report(runs | {"make": RUNS["make"]})
-    for name, said in [("make", "No other loop of this scan"), ("many", "frees calls of 1 other loop, in shares one.")]:
+    for name, said in [
+        ("make", "No other finding of this scan"),
+        ("many", "frees calls of 1 other finding, in shares one."),
+    ]:
         run_named(page, name).get_by_text("Not a loop?").click()
         expect(run_named(page, name).locator("details")).to_contain_text(said)
     Path("headway.toml").write_text(run_named(page, "many").locator(".allow").inner_text())

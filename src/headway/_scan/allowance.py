@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from headway._control.matches import Table, as_toml, fitting, unlimited
+from headway._core.acts import DUPLICATE_ACT
 from headway._core.policy import Match, Settings
 from headway._core.profile import Profiles
 from headway._core.referee import Referee
@@ -37,9 +38,12 @@ class Allowance:
         # Once the loop runs, a refusal may fall on a call just after it, which ran only as a probe.
         following = finding.loops[bisect_right(finding.loops, loop.last, key=lambda each: each.first) :][:1]
         end = min([loop.last + _CALLS_AFTER, *(each.first - 1 for each in following)])
-        self._calls = audited.calls[loop.first - 1 : end]
+        self._calls = loop.wasted if loop.is_act else audited.calls[loop.first - 1 : end]
         self._events = audited.run.between(start, self._calls[-1].index)
         self._loop = loop
+
+    def doubt(self) -> str:
+        return "it is meant to be made again and again" if self._loop.is_act else "this is no loop"
 
     def where(self) -> str:
         file = one_line(self._auditor.name) if self._auditor.from_file else "the project's headway.toml"
@@ -91,7 +95,9 @@ class Allowance:
         match = (*msgspec.convert(tables, list[Match]), *self._settings.match)
         # Without stops, each refusal is about the call itself.
         verdicts = replay(Referee(replace(self._settings, match=match, mode="refuse-only")), self._events)
-        refused = {event for event, verdict in verdicts.items() if verdict.action != "allow"}
+        rules = {event: verdict.rule for event, verdict in verdicts.items() if verdict.action != "allow"}
+        # Allowing a loop must not allow a duplicate act that happens to lie in it.
+        refused = {event for event, rule in rules.items() if (rule == DUPLICATE_ACT) == self._loop.is_act}
         return [call.called for call in self._calls if id(call.called) in refused]
 
 
@@ -125,7 +131,7 @@ class LoopIndex:
             runs = list(dict.fromkeys(one_line(self._runs[each], 100) for each in others))
             more = f" and {counted(len(runs) - _RUNS_NAMED, 'more run')}" if len(runs) > _RUNS_NAMED else ""
             named = ", ".join(runs[:_RUNS_NAMED]) + more
-            said.append(f"also frees calls of {counted(len(others), 'other loop')}, in {named}")
+            said.append(f"also frees calls of {counted(len(others), 'other finding')}, in {named}")
         return f"Allowing it {', and '.join(said)}." if said else ""
 
     def _loops_reached(self, table: Table) -> Iterable[int]:

@@ -1,6 +1,5 @@
 """One run's findings under each policy of a scan."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import count, takewhile
@@ -9,10 +8,11 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from headway._core import limits
 from headway._core.policy import Budget, Settings
 from headway._core.referee import Referee
 from headway._scan.display import counted
-from headway._scan.loops import Loop, loops_of
+from headway._scan.loops import Loop, duplicate_acts_of, loops_of
 from headway._scan.recording import RecordedCall, calls_of, count_unanswered
 from headway._scan.replay import Fate, Mark, Verdicts, marks_of, replay
 from headway._scan.text_loops import TextLoop, text_loops_of
@@ -28,9 +28,11 @@ class Auditor:
     def __init__(self, name: str, settings: Settings, *, from_file: bool = False) -> None:
         self.name = name
         self.from_file = from_file
-        # A spent budget refuses every call, which is no loop and would hide the real ones. So it is replayed apart.
-        self.referee = Referee(replace(settings, budget=Budget()))
-        self.with_budget = Referee(settings) if settings.budget.calls else None
+        # A spent budget or cap refuses calls that are no loop, and would hide the real ones. So it is replayed apart.
+        tools = {name: replace(table, max_calls=None) for name, table in settings.tools.items()}
+        match = tuple(replace(table, max_calls=None) for table in settings.match)
+        self.referee = Referee(replace(settings, budget=Budget(), tools=tools, match=match))
+        self.with_budget = None if self.referee.settings == settings else Referee(settings)
 
 
 class Finding(Struct):
@@ -39,6 +41,7 @@ class Finding(Struct):
     auditor: Auditor
     marks: dict[int, Mark] = {}
     loops: list[Loop] = []
+    acts: list[Loop] = []
     text_loops: list[TextLoop] = []
     budget_marks: dict[int, Mark] = {}
 
@@ -49,12 +52,12 @@ class Finding(Struct):
 
     @property
     def looped(self) -> bool:
-        return bool(self.loops or self.text_loops)
+        return bool(self.loops or self.acts or self.text_loops)
 
     @property
     def first_refusal(self) -> int | None:
-        """For a loop."""
-        return self.loops[0].call.number if self.loops else None
+        """For a loop or a duplicate act."""
+        return min((loop.call.number for loop in (*self.loops, *self.acts)), default=None)
 
     @property
     def over_budget(self) -> int | None:
@@ -80,9 +83,10 @@ class Finding(Struct):
 
     def what_the_guard_does(self, loop: Loop) -> str:
         start = loop.call.number
-        if self.marks[start].fate == "overrun":
-            return "would have ended the turn before this loop"
-        stop = next((call.number for call in loop.wasted if self.marks[call.number].fate == "stop"), None)
+        by_fate = {mark.fate: call.number for call in loop.wasted[::-1] if (mark := self.marks.get(call.number))}
+        if by_fate.get("overrun") == start:
+            return f"would have ended the turn before this {'repeat' if loop.is_act else 'loop'}"
+        stop = by_fate.get("stop")
         if stop is None:
             return f"first refusal at call {start:,}"
         later = map(self.marks.get, count(stop + 1))
@@ -103,7 +107,7 @@ class AuditedRun(Struct):
         return any(finding.looped for finding in self.findings)
 
     def listed_loops(self) -> "Iterator[Listed[Loop]]":
-        return _listed(self.findings, lambda finding: finding.loops)
+        return _listed(self.findings, lambda finding: finding.acts + finding.loops)
 
     def listed_text_loops(self) -> "Iterator[Listed[TextLoop]]":
         return _listed(self.findings, lambda finding: finding.text_loops)
@@ -128,10 +132,11 @@ def _finding(auditor: Auditor, run: Run, calls: list[RecordedCall]) -> Finding:
     if verdicts := _verdicts(auditor.referee, run):
         finding.marks = marks_of(calls, verdicts)
         finding.loops = loops_of(auditor.referee.profiles, calls, finding.marks)
+        finding.acts = duplicate_acts_of(auditor.referee.profiles, calls, verdicts)
         finding.text_loops = text_loops_of(run.events, verdicts)
     if auditor.with_budget is not None:
         verdicts = _verdicts(auditor.with_budget, run)
-        finding.budget_marks = marks_of(calls, {at: each for at, each in verdicts.items() if each.rule == "budget"})
+        finding.budget_marks = marks_of(calls, {at: each for at, each in verdicts.items() if each.rule in limits.RULES})
     return finding
 
 
@@ -147,11 +152,7 @@ def _in_family(referee: Referee, family: Family) -> Verdicts:
 def _listed(findings: list[Finding], loops_in: Callable[[Finding], list[AnyLoop]]) -> Iterator[Listed[AnyLoop]]:
     for position, finding in enumerate(findings):
         for loop in loops_in(finding):
-            overlaps = [_overlapping(loops_in(each), loop) for each in findings]
-            if not any(overlaps[:position]):
+            overlaps = [[loop] if each is finding else list(filter(loop.overlaps, loops_in(each))) for each in findings]
+            # Another policy's loop cannot stand for a duplicate act, which is listed apart.
+            if not any(other.is_act or not loop.is_act for earlier in overlaps[:position] for other in earlier):
                 yield Listed(finding, loop, overlaps)
-
-
-def _overlapping(loops: list[AnyLoop], other: AnyLoop) -> list[AnyLoop]:
-    start = bisect_left(loops, other.first, key=lambda loop: loop.last)
-    return loops[start : bisect_right(loops, other.last, key=lambda loop: loop.first)]

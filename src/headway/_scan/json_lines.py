@@ -24,14 +24,14 @@ def line_of(audited: AuditedRun) -> str:
 
 def _fields(finding: Finding) -> dict[str, object]:
     refusal = finding.first("refusal", "stop")
-    rule = finding.loops[0].verdict.rule if refusal and refusal == finding.first_refusal else refusal and "budget"
+    mark = (finding.marks if refusal == finding.first_refusal else finding.budget_marks).get(refusal or 0)
     text = finding.text_loops[0] if finding.text_loops else None
     return {
         "policy": finding.auditor.name,
         "first_advice": finding.first("advice"),
         "first_refusal": refusal,
         "first_stop": finding.first("stop"),
-        "rule": rule,
+        "rule": mark.verdict.rule if mark and mark.verdict else None,
         "over_budget": finding.over_budget,
         "wasted_calls": finding.wasted_calls,
         "wasted_tokens": finding.wasted_tokens,
@@ -45,6 +45,15 @@ def _fields(finding: Finding) -> dict[str, object]:
                 "wasted_tokens": loop.tokens,
             }
             for loop in finding.loops
+        ],
+        "duplicate_acts": [
+            {
+                "tool": act.call.called.tool,
+                "first_call": act.first,
+                "repeats": [call.number for call in act.wasted],
+                "went_through": act.went_through,
+            }
+            for act in finding.acts
         ],
         "text_stop": text and {"response": text.stop, "offset": text.offset},
         "text_loops": [

@@ -8,12 +8,16 @@ from typing import Final
 
 from msgspec import Struct
 
+from headway._core.acts import DUPLICATE_ACT, receipt_ids
+from headway._core.canonical import text_bytes
 from headway._core.profile import Profiles
 from headway._core.turn import WINDOW
 from headway._core.verdict import Verdict
 from headway._playback import preparer
+from headway._scan.display import counted
 from headway._scan.recording import RecordedCall, tokens_of
-from headway._scan.replay import WASTED, Mark
+from headway._scan.replay import WASTED, Mark, Verdicts
+from headway._wire.marks import is_refusal
 
 _ANY_ARGUMENTS: Final = ("same_outcome", "unknown_tool_repeat")
 
@@ -28,6 +32,12 @@ class Loop(Struct):
     different_calls: int
     """Among the wasted ones."""
     tokens: int | None
+    went_through: int = 0
+    """For a duplicate act, whose `wasted` are all its repeats: how many of them got a receipt."""
+
+    @property
+    def is_act(self) -> bool:
+        return self.verdict.rule == DUPLICATE_ACT
 
     @property
     def last(self) -> int:
@@ -39,7 +49,19 @@ class Loop(Struct):
 
     @property
     def cost(self) -> tuple[int, int]:
-        return len(self.wasted), self.tokens or 0
+        return (self.went_through, len(self.wasted)) if self.is_act else (len(self.wasted), self.tokens or 0)
+
+    def what_it_cost(self) -> str:
+        if self.is_act:
+            return f"{counted(len(self.wasted), 'duplicate')}, of which {self.went_through:,} went through"
+        tokens = "" if self.tokens is None else f" and {counted(self.tokens, 'token')}"
+        return f"{counted(len(self.wasted), 'call')}{tokens} wasted"
+
+    def overlaps(self, other: "Loop") -> bool:
+        """Any amount of other work may lie between an act and its repeat."""
+        if self.is_act or other.is_act:
+            return not {call.number for call in self.wasted}.isdisjoint(call.number for call in other.wasted)
+        return self.first <= other.last and other.first <= self.last
 
 
 def keys_of(profiles: Profiles, calls: list[RecordedCall]) -> list[int]:
@@ -49,6 +71,7 @@ def keys_of(profiles: Profiles, calls: list[RecordedCall]) -> list[int]:
 
 
 def loops_of(profiles: Profiles, calls: list[RecordedCall], marks: dict[int, Mark]) -> list[Loop]:
+    marks = {number: mark for number, mark in marks.items() if mark.verdict and mark.verdict.rule != DUPLICATE_ACT}
     if not any(mark.fate in WASTED for mark in marks.values()):
         return []
     keys, shares = keys_of(profiles, calls), tokens_of(calls)
@@ -64,6 +87,28 @@ def loops_of(profiles: Profiles, calls: list[RecordedCall], marks: dict[int, Mar
             first -= 1
         loops.append(Loop(first, wasted, verdict, len(repeated), tokens))
     return loops
+
+
+def duplicate_acts_of(profiles: Profiles, calls: list[RecordedCall], verdicts: Verdicts) -> list[Loop]:
+    """Each act that was asked for again, with its repeats."""
+    if not any(verdict.rule == DUPLICATE_ACT for verdict in verdicts.values()):
+        return []
+    prepared = preparer(profiles)
+    firsts: dict[int, int] = {}
+    found: dict[int, Loop] = {}
+    for call in calls:
+        if (act := prepared(call.called).act) is None:
+            continue
+        verdict = verdicts.get(id(call.called))
+        if verdict is None or verdict.rule != DUPLICATE_ACT:
+            firsts[act.key] = call.number
+            continue
+        first, result = firsts.get(act.key, call.number), call.result()
+        loop = found.setdefault(first, Loop(first, [], verdict, 1, None))
+        loop.wasted.append(call)
+        if call.returned and result is not None and not is_refusal(result, profiles.settings.messages):
+            loop.went_through += receipt_ids(act, text_bytes(result), call.returned.error) is not None
+    return list(found.values())
 
 
 def _stretches(calls: list[RecordedCall], keys: list[int], marks: dict[int, Mark]) -> list[tuple[int, list[int]]]:

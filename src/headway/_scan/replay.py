@@ -5,6 +5,8 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
+from headway._core import ledger
+from headway._core.acts import DUPLICATE_ACT
 from headway._core.referee import Referee
 from headway._core.text import SHORTEST_CUT, TextWatch
 from headway._core.verdict import Verdict
@@ -18,7 +20,7 @@ Fate = Literal["advice", "refusal", "stop", "overrun", "prevented"]
 WASTED: Final = ("refusal", "stop", "overrun")
 
 Verdicts = dict[int, Verdict]
-"""By the `id` of each event at which a rule fired. A probe is among them, though it is allowed."""
+"""By the `id` of each event at which a rule fired. That includes a probe, and an act that is insisted on."""
 
 
 class Mark(Struct, gc=False):
@@ -50,12 +52,15 @@ class _Agent(Playback):
             self._response, self._length = event, len(event.reasoning) + len(event.text)
             if self._length >= SHORTEST_CUT or not event.called:
                 self._keep(self._on_response(event), event, verdicts)
-            return
-        if isinstance(event, Called) and self._response is not None:
+        elif isinstance(event, Called) and self._response is not None:
             self._keep(self._on_arguments(as_text(event.args)), self._response, verdicts)
         self._keep(self.take(event), event, verdicts)
-        if isinstance(event, Called) and (probe := self.state.entries[-1].ruling) and probe.action == "probe":
-            verdicts[id(event)] = Verdict("allow", event.id, None, probe.rule, probe.count, probe.reason)
+        if isinstance(event, Called) and id(event) not in verdicts:
+            entry = self.state.entries[-1]
+            if (probe := entry.ruling) and probe.action == "probe":
+                verdicts[id(event)] = Verdict("allow", event.id, None, probe.rule, probe.count, probe.reason)
+            elif ledger.has(self.state, entry):
+                verdicts[id(event)] = Verdict("allow", event.id, rule=DUPLICATE_ACT)
 
     def _keep(self, verdict: Verdict | None, event: Event, verdicts: Verdicts) -> None:
         if verdict is not None and verdict.rule is not None:

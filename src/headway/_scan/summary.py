@@ -26,6 +26,8 @@ def _figures(finding: Finding, others: list[Finding]) -> dict[str, int | None]:
         **(against_another if others else {}),
         "  with a turn ended": bool(finding.text_loops) or any(mark.fate == "stop" for mark in finding.marks.values()),
         "Runs with advice only": bool(finding.marks) and not finding.looped,
+        "Duplicate acts": sum(len(act.wasted) for act in finding.acts),
+        "Duplicates that went through": sum(act.went_through for act in finding.acts),
         "Calls wasted": finding.wasted_calls,
         "Recorded tokens wasted": finding.wasted_tokens,
         "Loops in text": len(finding.text_loops),

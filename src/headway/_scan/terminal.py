@@ -23,10 +23,13 @@ from headway._scan.text_loops import TextLoop
 from headway._transcripts.interface import Run
 
 _MOST_OFFERED_LINES: Final = 60
+_KINDS: Final = (("act", " made again"), ("loop", ""), ("loop", " in text"))
+"""In the order of the report. A duplicate act is damage and not only waste, so it comes first."""
 
 
 class _Section(NamedTuple):
-    in_text: bool
+    kind: int
+    """Its place in `_KINDS`."""
     refusers: str
     """The end of its heading."""
 
@@ -57,11 +60,13 @@ class TerminalReport:
     def add(self, audited: AuditedRun) -> None:
         for item in audited.listed_loops():
             number = self._index.add(audited.run.id, item.loop)
-            if self._is_among_the_worst(section := _Section(False, _refusers(item)), item.loop.cost):
+            if self._is_among_the_worst(
+                section := _Section(0 if item.loop.is_act else 1, _refusers(item)), item.loop.cost
+            ):
                 offer = _Offer(Allowance(audited, item.finding, item.loop), number)
                 self._keep(section, item.loop.cost, _loop(audited, item), offer)
         for text in audited.listed_text_loops():
-            if self._is_among_the_worst(section := _Section(True, _refusers(text)), text.loop.cost):
+            if self._is_among_the_worst(section := _Section(2, _refusers(text)), text.loop.cost):
                 self._keep(section, text.loop.cost, _text_loop(audited, text.loop), None)
 
     def _is_among_the_worst(self, section: _Section, cost: tuple[int, int]) -> bool:
@@ -79,9 +84,9 @@ class TerminalReport:
         console = Console(highlight=False)
         with console.capture() as capture:
             for section, worst in sorted(self._worst.items()):
-                found = self._found[section]
+                found, (noun, kind) = self._found[section], _KINDS[section.kind]
                 shown = f"The {len(worst):,} worst of " if len(worst) < found else ""
-                heading = f"{shown}{counted(found, 'loop')}{' in text' * section.in_text}{section.refusers}"
+                heading = f"{shown}{counted(found, noun)}{kind}{section.refusers}"
                 console.print(Text(heading + "\n", "bold"), soft_wrap=True)
                 for rank, entry in enumerate(sorted(worst, reverse=True), 1):
                     # Wrapping would break policy lines that are meant to be pasted.
@@ -111,18 +116,17 @@ def _lines(rank: int, entry: _Entry, index: LoopIndex) -> Iterator[Text]:
     allowance, loop = entry.offer
     tables = allowance.tables(short=True)
     if len(lines := allowance.lines(tables).split("\n")) > _MOST_OFFERED_LINES:
-        yield Text(f"    If this is no loop, --html gives the {len(lines):,} lines that allow it.", "dim")
+        yield Text(f"    If {allowance.doubt()}, --html gives the {len(lines):,} lines that allow it.", "dim")
         return
     if side_effects := index.side_effects(tables, loop):
         yield _field("Mind", Text(side_effects, "yellow"))
-    yield Text(f"    If this is no loop, add this {allowance.where()}:", "dim")
+    yield Text(f"    If {allowance.doubt()}, add this {allowance.where()}:", "dim")
     yield from (_field("", Text(line, "dim")) for line in lines)
 
 
 def _loop(audited: AuditedRun, item: Listed[Loop]) -> Iterator[Text]:
     loop = item.loop
-    tokens = "" if loop.tokens is None else f" and {counted(loop.tokens, 'token')}"
-    yield _title(f"{counted(len(loop.wasted), 'call')}{tokens} wasted", loop.verdict)
+    yield _title(loop.what_it_cost(), loop.verdict)
     others = f"  (and {counted(loop.different_calls - 1, 'other call')})" if loop.different_calls > 1 else ""
     yield _field("Call", Text.assemble((headline(loop.call.called, 100), "cyan"), others))
     yield from _why_and_where(audited.run, loop.verdict, f"calls {loop.first:,} to {loop.last:,}")
@@ -132,7 +136,7 @@ def _loop(audited: AuditedRun, item: Listed[Loop]) -> Iterator[Text]:
 
 
 def _text_loop(audited: AuditedRun, loop: TextLoop) -> Iterator[Text]:
-    yield _title(loop.what_was_wasted(), loop.verdict)
+    yield _title(loop.what_it_cost(), loop.verdict)
     repeat = loop.repeat()
     yield _field("Text", Text.assemble((one_line(repeat.visible().strip(), 100), "cyan"), f"  ({repeat.how_often()})"))
     yield from _why_and_where(audited.run, loop.verdict, loop.place())

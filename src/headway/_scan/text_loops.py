@@ -1,7 +1,7 @@
 """Loops that make no call: a response that repeats itself, and replies that say nothing new."""
 
 from collections.abc import Iterable
-from typing import Final
+from typing import ClassVar, Final
 
 from msgspec import Struct
 
@@ -30,6 +30,7 @@ class TextLoop(Struct):
     tokens: int | None
     texts: list[str]
     """Of each of its responses."""
+    is_act: ClassVar = False
 
     @property
     def is_cut(self) -> bool:
@@ -39,7 +40,10 @@ class TextLoop(Struct):
     def cost(self) -> tuple[int, int]:
         return self.tokens or 0, self.last - self.stop
 
-    def what_was_wasted(self) -> str:
+    def overlaps(self, other: "TextLoop") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+    def what_it_cost(self) -> str:
         if self.is_cut:
             return f"{counted(self.characters, 'character')}, about {counted(self.tokens or 0, 'token')}, wasted"
         tokens = "" if self.tokens is None else f" and {counted(self.tokens, 'token')}"

@@ -54,6 +54,10 @@ def describe(audited: AuditedRun, index: LoopIndex) -> tuple[Overview, Json, lis
     items, texts = list(audited.listed_loops()), list(audited.listed_text_loops())
     keys = keys_of(audited.findings[0].auditor.referee.profiles, audited.calls)
     spans = [(loop.first, loop.last) for finding in audited.findings for loop in finding.loops]
+    for act in (act for finding in audited.findings for act in finding.acts):
+        for number in (act.first, *(call.number for call in act.wasted)):
+            spans.append((number, number))
+            keys[number - 1] = keys[act.first - 1]  # They are one act, whatever reason each gives.
     looping = {number for first, last in spans for number in range(first, last + 1)}
     lanes, lane_of_call = lanes_of(audited, keys, looping)
     loops, offers = [], []
@@ -91,6 +95,7 @@ def _loop_overview(audited: AuditedRun, item: Listed[Loop]) -> LoopOverview:
         for finding, loops in zip(audited.findings, item.overlaps, strict=True)
         for loop in loops
         for call in loop.wasted
+        if call.number in finding.marks
     )
     rules = dict.fromkeys(verdict.rule for verdict in verdicts if verdict and verdict.rule)
     return LoopOverview(list(rules), _refusers(item))
@@ -104,6 +109,7 @@ def _cost(finding: Finding) -> Json:
     return {
         "wasted": finding.wasted_calls,
         "tokens": finding.wasted_tokens,
+        "duplicates": sum(len(act.wasted) for act in finding.acts),
         "textLoops": len(finding.text_loops),
         "textTokens": finding.tokens_wasted_in_text,
     }
@@ -114,7 +120,7 @@ def _text_loop(loop: TextLoop) -> Json:
     return {
         "place": loop.place().capitalize(),
         "reason": one_line(loop.verdict.reason or ""),
-        "outcome": f"{loop.what_was_wasted()}; {loop.what_the_guard_does(repeat)}. {loop.way_out()}",
+        "outcome": f"{loop.what_it_cost()}; {loop.what_the_guard_does(repeat)}. {loop.way_out()}",
         "unit": block(repeat.visible(), _CHARS_IN_A_LOOP),
         "times": repeat.how_often(),
         "letThrough": loop.offset / len(loop.texts[0]) if loop.is_cut else (loop.stop - loop.first) / len(loop.texts),
@@ -133,7 +139,8 @@ def _loop(audited: AuditedRun, item: Listed[Loop]) -> Json:
             for finding, loops in zip(audited.findings, item.overlaps, strict=True)
         ],
         "wasted": len(loop.wasted),
-        "tokens": loop.tokens,
+        "cost": loop.what_it_cost(),
+        "isAct": loop.is_act,
     }
 
 

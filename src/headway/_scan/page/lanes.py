@@ -27,7 +27,8 @@ class Lane(Struct):
 def lanes_of(audited: AuditedRun, keys: list[int], looping: set[int]) -> tuple[list[Lane], list[int]]:
     """The rows, and the index of each call's. Calls that have no row of their own get the index after the last."""
     times = Counter(keys[number - 1] for number in sorted(looping))
-    repeated = {key for key, count in times.most_common(_MOST_LANES - 1) if count > 2}
+    acts = {keys[act.first - 1] for finding in audited.findings for act in finding.acts}
+    repeated = {key for key, count in times.most_common(_MOST_LANES - 1) if count > 2 or key in acts}
     wasting = {
         call.called.tool
         for finding in audited.findings

@@ -35,8 +35,6 @@ const figure = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 const under = (policy) => (COMPARING ? `${POLICIES[policy]}: ` : "");
-const cost = ({ wasted, tokens }) =>
-  `${counted(wasted, "call")}${tokens === null ? "" : ` and ${counted(tokens, "token")}`} wasted`;
 
 async function unpack(packed) {
   const bytes = Uint8Array.from(atob(packed), (character) => character.charCodeAt(0));
@@ -212,7 +210,7 @@ function callView(run, number) {
 
 // One run.
 
-function allowanceView({ allow, where, sideEffects }) {
+function allowanceView({ allow, where, sideEffects, isAct }) {
   const lines = make("pre", { class: "allow" }, allow);
   const outcome = make("span", { class: "quiet", "aria-live": "polite" });
   const copy = async () => {
@@ -224,9 +222,9 @@ function allowanceView({ allow, where, sideEffects }) {
       outcome.textContent = "Selected: now copy with the keyboard.";
     }
   };
-  return make("details", {}, make("summary", {}, "Not a loop? This allows it"),
+  return make("details", {}, make("summary", {}, isAct ? "Meant to be made again and again? This allows it" : "Not a loop? This allows it"),
     lines,
-    make("p", { class: sideEffects ? "side-effects" : "quiet" }, sideEffects || "No other loop of this scan has these calls."),
+    make("p", { class: sideEffects ? "side-effects" : "quiet" }, sideEffects || "No other finding of this scan has these calls."),
     make("p", { class: "where" }, make("button", { click: copy }, "Copy"),
       ` Add this ${where}. `.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part)), outcome));
 }
@@ -235,7 +233,7 @@ function loopView(loop, place, ...rest) {
   const refusers = loop.refusers.length > 1 ? "Both refuse" : `Only ${POLICIES[loop.refusers[0]]} refuses`;
   return make("div", { class: "loop" },
     make("p", {}, COMPARING && make("span", { class: "refusers" }, refusers),
-      place, " ", make("code", {}, loop.rules.join(", ")), ` · ${loop.reason}.`),
+      loop.isAct && make("span", { class: "damage" }, "Duplicate act"), place, " ", make("code", {}, loop.rules.join(", ")), ` · ${loop.reason}.`),
     rest);
 }
 
@@ -243,7 +241,7 @@ function callLoopView(loop, open) {
   const guard = loop.guard.flatMap((sayings, policy) => sayings.map((said) => under(policy) + said));
   return loopView(loop,
     make("button", { click: () => open(loop.refusal) }, `Calls ${figure(loop.first)} to ${figure(loop.last)}`),
-    make("p", { class: "quiet" }, `${[cost(loop), ...guard].join("; ")}.`), allowanceView(loop));
+    make("p", { class: "quiet" }, `${[loop.cost, ...guard].join("; ")}.`), allowanceView(loop));
 }
 
 function textLoopView(loop) {
@@ -264,9 +262,12 @@ function hitsView(run, words, open) {
   return numbers.length > 0 && make("p", { class: "found" }, `Found in ${counted(numbers.length, "call")}:`, buttons.flat());
 }
 
-function costOfRun({ wasted, tokens, textLoops, textTokens }) {
-  const inText = `${counted(textLoops, "loop")} in text${textTokens ? `, about ${counted(textTokens, "token")}` : ""}`;
-  return [wasted && cost({ wasted, tokens }), textLoops && inText].filter(Boolean).join("; ") || "no loop";
+function costOfRun({ duplicates, wasted, tokens, textLoops, textTokens }) {
+  return [
+    duplicates && counted(duplicates, "duplicate act"),
+    wasted && `${counted(wasted, "call")}${tokens === null ? "" : ` and ${counted(tokens, "token")}`} wasted`,
+    textLoops && `${counted(textLoops, "loop")} in text${textTokens ? `, about ${counted(textTokens, "token")}` : ""}`,
+  ].filter(Boolean).join("; ") || "no loop";
 }
 
 class RunView {
@@ -289,7 +290,7 @@ class RunView {
     const loops = run.loops
       .map((loop, index) => ({ ...loop, ...about.loops[index] }))
       .filter(isWanted)
-      .sort((a, b) => ("unit" in b) - ("unit" in a) || (b.wasted ?? 0) - (a.wasted ?? 0))
+      .sort((a, b) => !!b.isAct - !!a.isAct || ("unit" in b) - ("unit" in a) || (b.wasted ?? 0) - (a.wasted ?? 0))
       .map((loop) => ("unit" in loop ? textLoopView(loop) : callLoopView(loop, open)));
     const hits = words.length > 0 && hitsView(run, words, open);
     const others = loops.splice(LOOPS_AT_ONCE);
@@ -328,6 +329,7 @@ const [previousPage, pages, nextPage] = pager.children;
 const ORDERS = {
   wasted: { by: ["wasted", "tokens"], ties: "Runs that tie are ordered by tokens wasted, and then as they were read." },
   tokens: { by: ["tokens", "wasted"], ties: "Runs that tie are ordered by calls wasted, and then as they were read." },
+  duplicates: { by: ["duplicates", "wasted"], ties: "Runs that tie are ordered by calls wasted, and then as they were read." },
   read: { by: [], ties: "" },
 };
 const timesSeen = new Map();
@@ -335,9 +337,10 @@ const everyRun = Array.from(document.querySelectorAll(".run-data"), (node) => {
   const about = JSON.parse(node.textContent);
   const wasted = Math.max(...about.costs.map((each) => each.wasted));
   const tokens = Math.max(...about.costs.map((each) => (each.tokens ?? 0) + (each.textTokens ?? 0)));
+  const duplicates = Math.max(...about.costs.map((each) => each.duplicates));
   const times = (timesSeen.get(about.id) ?? 0) + 1; // Runs in different files may have one id.
   timesSeen.set(about.id, times);
-  return { about, key: times > 1 ? `${about.id}~${times}` : about.id, packed: node.dataset.packed, wasted, tokens };
+  return { about, key: times > 1 ? `${about.id}~${times}` : about.id, packed: node.dataset.packed, wasted, tokens, duplicates };
 });
 let [views, opened, page, request, drawnFor] = [[], null, 1, 0, null];
 
