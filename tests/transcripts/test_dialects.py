@@ -264,7 +264,7 @@ def test_langchain(run_of, saved):
 def test_calls_in_an_unknown_shape_do_not_pass_for_a_run_without_calls(scan, message):
     runs, (problem,) = scan([user(), message])
     assert runs == []
-    assert "tool calls are not in a known format" in problem.message
+    assert "tool calls are in none of these formats" in problem.message
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from headway._scan.reading import files_under
 from tests import needs
-from tests.transcripts.building import TURN, lines, read, responses, story, tokens, turns
+from tests.transcripts.building import TURN, callers, lines, read, responses, story, tokens, turns
 
 
 def said(role, *parts):
@@ -83,6 +83,7 @@ class TestADK:
         main, a, b = runs_of(lines(prompt, *events, prompt))
         assert (story(main), a.id, a.parent) == ([TURN, TURN], "log.json/all.a", "log.json")
         assert story(a) == story(b) == [[("ls", {}, "a.md")], TURN]
+        assert callers(b) == [a.id, b.id]
 
 
 def tool_use(id, name="ls"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from headway._transcripts.families import related, run_of
 from headway._transcripts.interface import Format, Reader, Row, Run, Source
 from headway._wire import gemini
 from headway._wire.fields import first_of, is_set, label, object_at, objects
@@ -23,10 +24,10 @@ class _Sessions(Reader):
             yield from _runs(self.source.unnamed_run(), self._events)
 
 
-def _runs(session: str, events: list[Row]) -> Iterator[Run]:
+def _runs(session: str, events: list[Row]) -> list[Run]:
     """Agents that work in parallel do not see each other's events, so each branch is a run."""
-    branches: dict[str | None, list[Row]] = {None: []}
-    for event in events:
+    branches: dict[str | None, list[tuple[int, Row]]] = {None: []}
+    for place, event in enumerate(events):
         if (content := object_at(event, "content")) and not is_set(event.get("partial")):
             for part in objects(content.get("parts"), "parts"):
                 # Where the plugin puts its advice.
@@ -36,9 +37,11 @@ def _runs(session: str, events: list[Row]) -> Iterator[Run]:
             content["usage"] = first_of(event, "usageMetadata", "usage_metadata")
             own = branches.setdefault(label(event.get("branch")), [])
             for contents in branches.values() if event.get("author") == "user" and not event.get("branch") else [own]:
-                contents.append(content)
-    for branch, contents in branches.items():
-        yield Run(f"{session}/{branch}" if branch else session, gemini.events_of(contents), session if branch else None)
+                contents.append((place, content))
+    return related(
+        run_of(f"{session}/{branch}" if branch else session, branch and session, gemini.events_of, contents)
+        for branch, contents in branches.items()
+    )
 
 
 def _is_event(row: Row) -> bool:

@@ -1,13 +1,13 @@
 """An agent and its sub-agents are recorded apart. This puts their events in one order, for the guard to judge."""
 
 import heapq
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from headway._transcripts.interface import Family, Reader, Run, Source
+from headway._transcripts.interface import Family, Reader, Row, Run, Source
 from headway._transcripts.json_rows import rows_in
 from headway._transcripts.opening import text_stream
 from headway._wire.timeline import Timeline
@@ -31,6 +31,19 @@ class Member(Timeline):
     def run(self, id: str, parent: str | None = None) -> Run:
         self.at(None)
         return Run(id, self.events, parent, times=self._times)
+
+
+def run_of(id: str, parent: str | None, read: Callable[..., object], messages: Iterable[tuple[int, Row]]) -> Run:
+    """For messages that each come with their place in a log, and the `events_of` of their API."""
+    member = Member()
+
+    def in_order() -> Iterator[Row]:
+        for place, message in messages:
+            member.at(place)
+            yield message
+
+    read(in_order(), member)
+    return member.run(id, parent)
 
 
 def families(parents: Mapping[str, str | None]) -> dict[str, list[str]]:

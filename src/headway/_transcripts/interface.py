@@ -1,12 +1,12 @@
 """What a format has to provide, and what it is given."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 
@@ -150,15 +150,3 @@ class Format:
     """The transcripts that the program has left on this machine."""
     companions: tuple[str, ...] = ()
     """Patterns for `Path.match`: files that lie among the transcripts and are none. A folder's walk skips them."""
-
-
-class Dialect(Protocol):
-    """A module that reads a list of messages. A scan finds the lists, however they are wrapped."""
-
-    @property
-    def NAME(self) -> str: ...
-
-    def recognises(self, message: Mapping[str, Any], /) -> bool:
-        """True only for a message that shows the dialect, as a call does."""
-
-    def events_of(self, messages: Sequence[Row], /) -> list[Event]: ...

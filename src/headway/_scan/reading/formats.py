@@ -11,24 +11,16 @@ from headway._hosts.gemini_cli import transcript as gemini_cli
 from headway._hosts.openclaw import transcript as openclaw
 from headway._hosts.opencode import transcript as opencode
 from headway._transcripts import adk, atif, langchain, pydantic_ai, strands
-from headway._transcripts.interface import Dialect, Format, Unrecognised
+from headway._transcripts.interface import Format, Unrecognised
 from headway._transcripts.otel import traces
-from headway._wire import anthropic, bedrock, gemini, openai_chat, openai_responses
+from headway._wire import openai_chat
+from headway._wire.histories import READERS, Reader
 
 FORMATS: Final[list[Format]] = [
     each.FORMAT
     for each in (adk, atif, claude_code, cline, codex, copilot_cli, gemini_cli, openclaw, opencode, strands, traces)
 ]
-DIALECTS: Final[list[Dialect]] = [
-    langchain,
-    openai_chat,
-    openai_responses,
-    cline_tasks,
-    anthropic,
-    gemini,
-    bedrock,
-    pydantic_ai,
-]
+DIALECTS: Final[list[Reader]] = list(dict.fromkeys([langchain, openai_chat, cline_tasks, *READERS, pydantic_ai]))
 """The first that recognises any message of a list reads it, so Cline comes before the API that it builds on."""
 
 
@@ -36,10 +28,6 @@ def format_names() -> list[str]:
     return sorted({each.name for each in FORMATS} | {each.NAME for each in DIALECTS})
 
 
-def expected(forced: str | None) -> str:
-    """For a message about input that is in some other format."""
-    return f"the {forced} format" if forced else f"a known format ({', '.join(format_names())})"
-
-
 def not_recognised(forced: str | None, cause: str | None = None) -> Unrecognised:
-    return Unrecognised(f"not in {expected(forced)}" + (f"; {cause}" if cause else ""))
+    expected = f"the {forced} format" if forced else f"a known format ({', '.join(format_names())})"
+    return Unrecognised(f"not in {expected}" + (f"; {cause}" if cause else ""))

@@ -12,7 +12,7 @@ from headway._transcripts.interface import Format, Row, Run, Source
 from headway._transcripts.json_rows import Mark, rows_in
 from headway._transcripts.opening import DAMAGE
 
-_MESSAGES: Final = messages.as_format(None)
+_MESSAGES: Final = messages.as_format()
 _Placed = tuple[int | None, Row | Mark]
 """A row or a mark, with its line."""
 
@@ -104,7 +104,7 @@ def _rows(text: TextIO, source: Source) -> Iterator[_Placed]:
 def _named(name: str | None) -> list[Format]:
     """One program may have both rows of its own and a dialect."""
     own = [each for each in FORMATS if each.name == name]
-    return own + [messages.as_format(each) for each in DIALECTS if name == each.NAME]
+    return own + [messages.as_format([each]) for each in DIALECTS if name == each.NAME]
 
 
 def _format_of(row: Row, current: Format | None = None) -> Format | None:
