@@ -83,17 +83,17 @@ class Turn:
         self.blocking, self._wording = blocking, guard.policy.messages
         caller = _caller.get()
         self._caller = caller if caller and not caller[0].over else None
-        parent = self._caller[0]._chat if self._caller else None
-        self._chat: Conversation = guard.conversation(
+        parent = self._caller[0]._conversation if self._caller else None
+        self._conversation: Conversation = guard.conversation(
             stored_as[0] or self.id, agent=stored_as[1], scope=self.id, parent=parent
         )
-        self.shield = Shield(self._chat)
+        self.shield = Shield(self._conversation)
         self.name(conversation, agent)
 
     def name(self, conversation: str | None, agent: str | None) -> None:
         """Set the names that listeners hear."""
-        self._chat = self._chat.named(conversation or self.id, agent=agent)
-        self.chat = cast(Conversation, _Blocking(self._chat)) if self.blocking else self._chat
+        self._conversation = self._conversation.named(conversation or self.id, agent=agent)
+        self.chat = cast(Conversation, _Blocking(self._conversation)) if self.blocking else self._conversation
 
     async def resume(self, refusals: Mapping[str, Verdict] | None = None) -> Status:
         """Learn from the store which calls await their results, and of any stop. It does not tell `refusals`."""
@@ -160,7 +160,7 @@ class Turn:
     def ladder(self, **request: Any) -> Ladder:
         """For the next response, which begins a step. A surplus copy of a call may have been streamed, so it stays."""
         self.start_step()
-        return Ladder(self._chat, step=self.step, blocking=self.blocking, drops=False, **request)
+        return Ladder(self._conversation, step=self.step, blocking=self.blocking, drops=False, **request)
 
     def refusal(self, call_id: str) -> str | None:
         return self.refusals[call_id].message if call_id in self.refusals else None
@@ -192,7 +192,7 @@ class Turn:
         return Watch(self._response(blocking=blocking), self.shield, self._heed)
 
     def _response(self, *, finished: bool = False, blocking: bool = False) -> Response:
-        response = self._chat.response(finished=finished)
+        response = self._conversation.response(finished=finished)
         return cast(Response, _Blocking(response)) if blocking or self.blocking else response
 
     async def read(self, pieces: Iterable[Piece], *, calls: bool, finished: bool = True) -> None:
