@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.proxy.agents import CHANT, LOOP, READ, WITH_HISTORY, ChainedAgent, MessagesAgent
+from tests.proxy.agents import CHANT, LOOP, READ, WITH_HISTORY, ChainedAgent, ChatAgent, MessagesAgent
 from tests.proxy.provider import Says
 from tests.proxy.running import installed
 from tests.stores.servers import free_port
@@ -122,3 +122,25 @@ def test_a_stop_holds_against_a_nudge(provider, litellm):
     assert (agent.turn("Stop hook feedback:\nGo on.").startswith(ENDED), len(agent.ran)) == (True, 4)
     provider.play()
     assert agent.turn() == "Done."
+
+
+@pytest.mark.parametrize("kind", WITH_HISTORY)
+def test_a_response_that_arrives_whole_is_never_cut(provider, litellm, kind):
+    provider.play(CHANT)
+    assert agent_of(kind, litellm, stream=False).turn() == CHANT
+
+
+def test_numbered_ids_bring_no_advice_from_another_run(provider, litellm):
+    for names in ("aa", "ab"):
+        provider.play(*(Says(calls=[("read", {"path": name})], id=f"call_{n}") for n, name in enumerate(names)))
+        agent_of(ChatAgent, litellm).turn()
+        assert ("[headway]" in provider.asked[-1].results[-1]) == (names == "aa")
+
+
+def test_a_stop_adds_no_chunk_without_a_choice(provider, litellm):
+    provider.play(*LOOP)
+    agent = agent_of(ChatAgent, litellm)
+    agent.turn()
+    tools = [{"type": "function", "function": {"name": "read"}}]
+    chunks = agent.client.chat.completions.create(model="m", messages=agent.history[:-1], tools=tools, stream=True)
+    assert ENDED in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
