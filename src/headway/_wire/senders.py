@@ -52,6 +52,12 @@ _HOSTS: Final = {
         {"System: Potential loop detected": "host", "<session_context>": "context", "<state_snapshot>": "context"},
         {"[System: ": "host", "Please continue.": "host", "/compress": "context"},
     ),
+    "copilot-cli": _Openings(
+        {
+            "<system_notification>": "event",
+            "You have not yet marked the task as complete using the task_complete": "host",
+        }
+    ),
     "cline": _Openings(
         {"[ERROR] You did not use a tool in your previous response!": "host", "<environment_details>": "context"}
     ),
