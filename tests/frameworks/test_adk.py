@@ -122,3 +122,18 @@ def test_a_loop_may_get_one_answer_to_many_instructions(model, guard, heard):
     judge = reader(instruction=lambda context: f"Is mail {next(numbers)} spam?")
     run(LoopAgent(name="again", sub_agents=[judge], max_iterations=14), guard, script)
     assert (len(script.requests), heard) == (14, [])
+
+
+def test_the_users_callbacks_edit_a_changed_request_and_the_account(model, guard):
+    def hide_the_text(callback_context, llm_request):
+        for part in (part for content in llm_request.contents for part in content.parts if part.function_response):
+            part.function_response.response = {"result": "(withheld)"}
+
+    def hide_the_port(callback_context, llm_response):
+        for part in llm_response.content.parts:
+            part.text = part.text and part.text.replace("port", "***")
+
+    script = loop(model)
+    events = run(reader(before_model_callback=hide_the_text, after_model_callback=hide_the_port), guard, script)
+    assert "did not run" in script.results[-1] and not any("The text of" in each.text for each in model.requests)
+    assert events[-1].content.parts[0].text.startswith(ACCOUNT.replace("port", "***"))

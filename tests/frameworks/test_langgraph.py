@@ -12,9 +12,11 @@ import pytest
 from langchain_core.messages import ChatMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph, add_messages
+from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
+from headway import Guard, Policy
 from headway.frameworks.langgraph import add_guarded_tools, stop_verdict
 from tests.frameworks.drivers.graphs import chat_model, thread
 from tests.frameworks.drivers.langgraph import graph_with_model
@@ -98,3 +100,26 @@ def test_the_count_outlasts_interrupts(model, guard, heard):
     while "__interrupt__" in result:
         result = compiled.invoke(Command(resume="text"), thread("t"))
     assert kinds(heard) == LADDER
+
+
+def test_a_model_under_another_guard_is_not_asked_again_and_its_poll_is_left_alone(model, heard):
+    tools, guard = drivers.Tools().functions(), Guard(Policy(rescue={"model": "strong"}), listeners=[heard.append])
+    builder = graph_with_model(chat_model(), tools, guard=Guard(listeners=[heard.append]))
+    add_guarded_tools(builder, tools, guard, then="agent")
+    assert not stop_verdict(builder.compile().invoke(ask(model.script(*[Call("job_status", {"job": "a"})] * 25))))
+    with pytest.warns(RuntimeWarning, match=r"\[rescue\] model.*guard_model"):
+        assert stop_verdict(builder.compile().invoke(ask(loop(model))))
+    assert kinds(heard) == LADDER
+
+
+def test_a_poll_that_the_graph_sends_to_an_unguarded_node_is_left_alone(model, guard, heard):
+    def route(state):
+        calls = state["messages"][-1].tool_calls
+        return END if not calls else "tools" if calls[0]["name"] == "read_file" else "polls"
+
+    tools = drivers.Tools().functions()
+    builder = graph_with_model(chat_model(), tools, route=route, guard=guard)
+    add_guarded_tools(builder, tools, guard, then="agent")
+    builder.add_node("polls", ToolNode(tools)).add_edge("polls", "agent")
+    result = builder.compile().invoke(ask(model.script(READ, *[Call("job_status", {"job": "a"})] * 25)))
+    assert (result["messages"][-1].text, heard) == ("Done.", [])

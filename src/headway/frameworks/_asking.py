@@ -186,7 +186,7 @@ class Asking(Generic[_Response]):
             self._turn.set_stop(move.stop if isinstance(move, End) else None)
 
     def _as_shown(self, text: str) -> str:
-        """A changed request passes none of the user's redactions. So it quotes only what the model was sent already."""
+        """The user's redactions may not see a changed request. So it quotes only what the model was sent already."""
         shown = repr(self._request.messages)
         for quote in self._quotes:
             if not all(word in shown for word in re.findall(r"\w+", quote)):
