@@ -47,7 +47,9 @@ def invented_runs() -> dict[str, list[Exchange]]:
         ("read", {"path": "app/login.py"}, "def login(request):\n    return request['session']"),
         ("grep", {"pattern": "session"}, "app/login.py:2: return request['session']"),
     ]
+    refunds = [("issue_refund", {"order": "A-1207", "amount": "40"}, f"Refund RF-100{n} issued.") for n in (1, 2)]
     return {
+        "refund-an-order": [refunds[0], *work(0, 3), refunds[1]],
         "export-invoices": work(0, 11) + limited,
         "fix-login-test": work(0, 17) + cycle * 9,
         **{f"chore-{n}": work(0, 20 + n) for n in range(38)},

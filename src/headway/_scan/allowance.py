@@ -22,8 +22,7 @@ from headway._scan.replay import replay
 from headway._wire.events import Called
 from headway._wire.fields import decoded
 
-_CAREFUL_ROUNDS: Final = 4
-_CALLS_AFTER: Final = 4
+_CAREFUL_ROUNDS: Final = 8
 _RUNS_NAMED: Final = 3
 
 
@@ -35,9 +34,9 @@ class Allowance:
         self._settings = finding.auditor.referee.settings
         # As far back as the guard remembers. From the turn's start, many loops in one turn would be quadratic.
         start = max(loop.call.turn, audited.calls[max(0, loop.first - 1 - WINDOW)].index)
-        # Once the loop runs, a refusal may fall on a call just after it, which ran only as a probe.
+        # Once the loop runs, a refusal may fall on a later call, which ran only as a probe or after one.
         following = finding.loops[bisect_right(finding.loops, loop.last, key=lambda each: each.first) :][:1]
-        end = min([loop.last + _CALLS_AFTER, *(each.first - 1 for each in following)])
+        end = min([loop.last + WINDOW, *(each.first - 1 for each in following)])
         self._calls = loop.wasted if loop.is_act else audited.calls[loop.first - 1 : end]
         self._events = audited.run.between(start, self._calls[-1].index)
         self._loop = loop
@@ -65,8 +64,10 @@ class Allowance:
             if not (refused := self._refused_under(tables)):
                 return tables
             allowed += refused
-        tools = {called.tool for called in allowed}
-        return self._tables_for((call.called for call in self._calls if call.called.tool in tools), short)
+        tools, ids = {called.tool for called in allowed}, set(map(id, allowed))
+        last = max(call.number for call in self._calls if id(call.called) in ids)
+        alike = (call.called for call in self._calls if call.called.tool in tools and call.number <= last)
+        return self._tables_for(alike, short)
 
     def _repeated(self) -> list[Called]:
         """The wasted calls. Of a cycle, also those that the recording ended too soon to waste."""
