@@ -44,3 +44,10 @@ def test_a_secret_in_arguments_or_at_either_end_of_a_long_answer(backend, paddin
     story = drive([Call("log_in", args, f"token=swordfish {words} password: swordfish")] * 5, chat=backend.chat())
     assert story.stopped == 5 and b"swordfish" not in backend.everything()
     assert "swordfish" not in story.verdicts[3].message  # The proxy keeps a refusal in its notes.
+
+
+def test_a_secret_in_a_receipt(backend):
+    receipt = '{"status": "created", "id": "U-1001", "password": "swordfish"}'
+    story = drive([Call("create_user", {"name": "ada"}, receipt)] * 2, chat=backend.chat())
+    assert story.rule == "duplicate_act" and "U-1001" in story.verdicts[2].message
+    assert b"swordfish" not in backend.everything()

@@ -107,7 +107,7 @@ def read_log(url: str) -> list[Logged]:
     found = send(server, monotonic() + server.timeout, "ZRANGEBYSCORE", prefix + _LOG_KEY, round(time() * 1000), "+inf")
     entries = [msgspec.json.decode(entry, type=Logged) for entry in found]
     entries.sort(key=lambda entry: (entry.time, entry.allowed))
-    return list({(entry.time, entry.conversation, entry.call_id): entry for entry in entries}.values())
+    return list({msgspec.json.encode(replace(entry, allowed=False)): entry for entry in entries}.values())
 
 
 def read_counts(url: str, since: float) -> tuple[Calls, list[tuple[str, str]]]:
