@@ -1,4 +1,4 @@
-"""The user's folders. Every hook process imports this, so it uses `os` alone.
+"""The user's folders. Every hook process imports this, so it uses `os` alone, and creates nothing.
 
 A process that serves several sessions passes each one's environment.
 """
@@ -30,19 +30,10 @@ def user_policy(environ: Environment = os.environ) -> str:
     return os.path.join(config_folder(environ), "headway.toml")
 
 
-def write_whole(path: str, content: bytes) -> None:
-    """A file in the state folder. A reader sees the old content or the new, even if the disk is full."""
-    os.makedirs(state_folder(), 0o700, exist_ok=True)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = f"{path}.{os.getpid()}"
-    try:
-        with open(draft, "wb") as file:
-            file.write(content)
-        os.replace(draft, path)
-    except OSError as error:
-        if os.path.exists(draft):
-            os.remove(draft)
-        raise OSError(error.errno, error.strerror, path) from None
+def is_within(path: str, folder: str) -> bool:
+    """By whole names, so `shop-old` is not within `shop`. A relative `path` is a label, and is within nothing."""
+    inner, outer = (os.path.join(os.path.realpath(each), "") for each in (path, folder))
+    return os.path.isabs(path) and inner.startswith(outer)
 
 
 def _folder(environ: Environment, xdg_variable: str, windows_variable: str, *in_home: str) -> str:

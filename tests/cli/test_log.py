@@ -18,6 +18,7 @@ from tests.stores.servers import RedisServer
 
 @pytest.fixture(autouse=True)
 def database(tmp_path, monkeypatch):
+    monkeypatch.delenv("HEADWAY_STORE", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     return Sqlite(tmp_path / "headway" / "headway.db")
 
@@ -72,6 +73,31 @@ def test_choosing_what_is_shown(tmp_path):
     assert len(logged("--store", f"sqlite:///{file}?ttl=5", "-n", 10**30)) == 8
     assert {entry["conversation"] for entry in logged("--store", file, "--conversation", "codex")} == {"codex:1"}
     assert logged("--store", file, "--conversation", "%' OR ''='") == []
+
+
+def test_a_project_is_a_folder_with_all_below_it_or_a_label(database, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "link").symlink_to("shop")
+    projects = {name: str(tmp_path / name) for name in ("shop", "shop/api", "shop-old")} | {"desk": "desk", "no": None}
+    for name, project in projects.items():
+        repeat(database.guard().conversation(name, project=project), 3)
+    for given in ("shop", "shop/", "link", tmp_path / "shop"):
+        assert {entry["conversation"] for entry in logged("--project", given)} == {"shop", "shop/api"}
+    assert {entry["conversation"] for entry in logged("--project", "desk")} == {"desk"}
+    assert log("--project", ".").stdout.splitlines()[-1].startswith("3 incidents")
+    assert log("--project", "sho").stderr.endswith(f" in {tmp_path / 'sho'}.\n")
+
+
+def test_since_keeps_an_incident_that_began_earlier_whole(database):
+    repeat(database.guard().conversation("old"), 5)
+    repeat(going_on := database.guard().conversation("going on"), 3)
+    database.sql("UPDATE interventions SET time = time - 7200")
+    assert log("--since", "1h").stderr.endswith(" in that time.\n")
+    repeat(going_on, 2)
+    assert log("--since", "1h").stdout.endswith(": 1 stopped. 2 refusals in all.\n")
+    assert [len(logged("--since", since)) for since in ("1h", "3h", "2020-01-01", "2999-01-01T10:00")] == [2, 8, 8, 0]
+    result = log("--since", "5")
+    assert (result.exit_code, "not a duration" in result.stderr) == (2, True)
 
 
 def test_text_from_a_model_stays_text(database):

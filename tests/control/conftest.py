@@ -1,6 +1,6 @@
 import pytest
 
-from headway._hosts.live import Guards
+from headway._control.live import Guards
 from tests.hosts.homes import Home
 
 

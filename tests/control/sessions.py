@@ -34,7 +34,7 @@ class Session:
 
     @property
     def live(self):
-        return self._guards.get(self._folder, os.environ | self._environment)
+        return self._guards.get(self._folder, os.environ | self._environment, self._id)
 
     @property
     def chat(self):

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from headway._control.pause import paused_until, seconds_in
+from headway._control.durations import seconds_in
+from headway._control.overrides import load
 from headway._control.policies import applying
 from tests.control.sessions import PROJECTS, UNHINDERED, USERS, Session, on_a_full_disk, trusted
 from tests.driving import drive, edit
@@ -43,6 +44,53 @@ def test_a_pause_ends_by_itself(home, guards, monkeypatch):
     assert Session(guards, home.project, "after").repeat() == LOOP
 
 
+def test_one_conversation_is_paused_by_any_part_of_its_id(home, guards):
+    ids = ("codex:01a2ae1e", "codex:01a2ae1e-2", "codex:77")
+    one, longer, other = (Session(guards, home.project, id) for id in ids)
+    scout = Session(guards, home.project, "codex:77", agent="scout")
+    for each in (one, longer, other, scout):
+        each.chat.start_turn()
+    assert home.headway("pause", "--conversation", "x:7").stdout.endswith("`headway resume` in codex:77.\n")
+    assert (other.repeat(), scout.repeat(), longer.repeat()) == (UNHINDERED, UNHINDERED, LOOP)
+    assert ("paused" in other.live.notice, longer.live.notice) == (True, None)
+    assert home.headway("pause", "--conversation", "codex:01a2ae1e").exit_code == 0
+    assert home.headway("resume", "--conversation", "77").stdout == "Headway has resumed in codex:77.\n"
+    other.chat.start_turn()
+    assert (other.repeat(), one.repeat(), longer.repeat(1)) == (LOOP, UNHINDERED, ["stop"])
+    assert home.headway("resume").stdout == "Headway has resumed.\n"
+    one.chat.start_turn()
+    assert one.repeat() == LOOP
+
+
+@pytest.mark.parametrize(
+    ("command", "part", "cause"),
+    [("pause", "three", "No conversation has"), ("pause", "codex", "  codex:two"), ("resume", "one", "No paused")],
+)
+def test_a_part_that_names_no_one_conversation_changes_nothing(home, guards, command, part, cause):
+    sessions = [Session(guards, home.project, id) for id in ("codex:one", "codex:two")]
+    assert [each.repeat(1) for each in sessions] == [["allow"]] * 2
+    result = home.headway(command, "--conversation", part)
+    assert (result.exit_code, cause in result.stderr) == (1, True)
+    assert [each.repeat(4) for each in sessions] == [LOOP[1:]] * 2
+
+
+def test_one_conversations_pause_ends_by_itself_and_is_no_way_out_of_everyones(home, guards, monkeypatch):
+    (session := Session(guards, home.project)).chat.start_turn()
+    home.headway("pause", "10m")
+    home.headway("pause", "30m", "--conversation", "one")
+    assert "in every conversation" in home.headway("resume", "--conversation", "one").stderr
+    start = time.time()
+    monkeypatch.setattr(time, "time", lambda: start + 601)
+    assert (session.live.guard.policy.mode, applying(None).policy.mode) == ("observe", "enforce")
+    monkeypatch.setattr(time, "time", lambda: start + 1801)
+    assert session.repeat() == LOOP
+
+
+def test_a_pause_can_be_ended_on_a_full_disk(home):
+    home.headway("pause")
+    assert (on_a_full_disk("resume").stdout, home.files()) == ("Headway has resumed.\n", {})
+
+
 def test_a_pause_does_not_switch_on_what_is_off(home):
     trusted(home, 'mode = "off"')
     home.headway("pause")
@@ -54,16 +102,16 @@ def test_a_pause_does_not_switch_on_what_is_off(home):
 def test_a_pause_that_a_full_disk_fails_changes_nothing(home, before):
     if before:
         home.headway("pause", before)
-    files, until = home.files(), paused_until()
+    files, until = home.files(), load("sqlite://").paused_until()
     result = on_a_full_disk("pause", "30m")
     assert (result.returncode, "paused: File too large" in result.stderr) == (2, True)
-    assert (home.files(), paused_until()) == (files, until)
+    assert (home.files(), load("sqlite://").paused_until()) == (files, until)
 
 
 @pytest.mark.parametrize(("content", "until"), [("", None), ('{"version":1,"un', None), ('{"version":2}', math.inf)])
 def test_a_file_that_is_cut_short_is_no_pause_and_a_newer_one_is(home, content, until):
     home.write(".local/state/headway/paused", content)
-    assert paused_until() == until
+    assert load("sqlite://").paused_until() == until
 
 
 @pytest.mark.parametrize(

@@ -42,3 +42,13 @@ def test_a_forgotten_pause_is_said_once_in_each_session(home, session):
     for each in (session, Session(home, session.host, "another")):
         assert each.loop() == UNHINDERED
         assert each.told == ["Headway is paused until `headway resume`, so nothing is refused."]
+
+
+def test_a_pause_of_one_conversation_and_a_pattern(home, session):
+    paused, other = Session(home, session.host, "01a2ae1e"), Session(home, session.host, "other")
+    paused.call()
+    assert home.headway("pause", "--conversation", "a2ae").exit_code == 0
+    assert (paused.loop(), other.loop()) == (UNHINDERED, GUARDED)
+    session.call()
+    assert home.headway("allow", "l?").exit_code == 0
+    assert (session.loop(), Session(home, session.host, "later").loop()) == (UNHINDERED, GUARDED)

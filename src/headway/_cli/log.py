@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from headway._cli.options import Project, Selection, Since, Store, store_url
 from headway._cli.output import clear_errors, say
 from headway._scan.display import counted, one_line
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from headway._stores.log import Logged
 
 _MOST_SHOWN: Final = 160
+_JSON_FIELDS: Final = "kind conversation agent tool call_id rule count reason observed project subject incident turns"
 _ENDINGS: Final = {
     "advised": "ended at advice",
     "refused": "ended at a refusal",
@@ -29,12 +31,11 @@ def register(app: typer.Typer) -> None:
 
 
 def log(
-    store: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="A SQLite or Redis URL, or a file. By default, the hooks' database."),
-    ] = None,
+    store: Store = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", min=1, help="How many to show.")] = 20,
     conversation: Annotated[str, typer.Option(metavar="TEXT", help="Only conversations whose id contains this.")] = "",
+    since: Since = None,
+    project: Project = None,
     json: Annotated[
         bool, typer.Option("--json", help="Print a line of JSON for each advice, refusal and stop.")
     ] = False,
@@ -45,28 +46,31 @@ def log(
     from headway._scan.streams import Stream
 
     with clear_errors():
-        entries = entries_in(store, conversation)
-    if not entries:
+        selection = Selection.of(since, project)
+        whole = incidents_in(entries_in(store, conversation))
+    # An incident that began earlier is still counted whole.
+    incidents = [each for each in whole if selection.has(each.entries[-1].time, each.last.project)]
+    if not incidents:
         among = f" for a conversation with {conversation!r} in its id" if conversation else ""
+        among += (f" in {selection.folder}" if project else "") + (" in that time" if since else "")
         place = default_database() if store is None else "that store" if "://" in store else store
         say(f"No interventions are logged in {place}{among}.", err=True)
         return
-    incidents = incidents_in(entries)
     if json:
-        endings = {id(entry): ending for each in incidents for ending in [each.ending] for entry in each.entries}
-        lines = [_as_json(entry, endings[id(entry)]) for entry in entries[-limit:]]
+        rows = ((entry, ending) for each in incidents for ending in [each.ending] for entry in each.entries)
+        latest = sorted((row for row in rows if row[0].time >= selection.since), key=lambda row: row[0].time)
+        lines = [_as_json(*row) for row in latest[-limit:]]
     else:
         lines = [*(line for each in incidents[-limit:] for line in _as_text(each)), "", _totals(incidents, limit)]
     Stream(sys.stdout).write("".join(f"{one_line(line)}\n" for line in lines))
 
 
-def entries_in(store: str | None, conversation: str) -> "list[Logged]":
+def entries_in(store: str | None, conversation: str = "") -> "list[Logged]":
     from headway._core.canonical import printable
     from headway._stores import read_log
-    from headway._stores.sqlite import url_of
 
     try:
-        entries = read_log("sqlite://" if store is None else store if "://" in store else url_of(store))
+        entries = read_log(store_url(store))
     except FileNotFoundError:
         if store is not None:
             raise
@@ -90,11 +94,9 @@ def time_of(entry: "Logged") -> str:
 def _as_json(entry: "Logged", ending: str) -> str:
     import json
 
-    from msgspec.structs import asdict
-
-    fields = {name: value for name, value in asdict(entry).items() if name not in ("command", "verbatim", "allowed")}
+    fields = {name: getattr(entry, name) for name in _JSON_FIELDS.split()}
     time = datetime.fromtimestamp(entry.time, UTC).isoformat(timespec="milliseconds")
-    return json.dumps(fields | {"time": time, "ended": ending})
+    return json.dumps({"time": time, **fields, "ended": ending})
 
 
 def _as_text(incident: "Incident") -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Iterable
 from contextlib import closing
@@ -12,10 +13,12 @@ from headway._control import matches
 from headway._control.incidents import Incident, incidents_in
 from headway._control.policy_files import File, keys_of
 from headway._core import turn
+from headway._core.canonical import printable
 from headway._core.policy import validated
 from headway._core.profile import Profiles
+from headway._core.secrets import masked
 from headway._core.state import Codec, State
-from headway._folders import Environment
+from headway._folders import Environment, is_within
 from headway._guard import Guard
 from headway._stores import open_store
 from headway._stores.base import DAY
@@ -33,6 +36,17 @@ class Freed(NamedTuple):
     calls: int
     whole_tool: bool
     """The loop's arguments varied, so its tool is now free whatever they are."""
+
+
+def ids_with(part: str, ids: Iterable[str]) -> list[str]:
+    """One id may be the start of another, and a whole id must always be enough."""
+    found = sorted({id for id in ids if printable(part) in id})
+    return [part] if part in found else found
+
+
+def is_at_work(project: str | None, folder: str) -> bool:
+    """In the folder, above it or below it."""
+    return project is not None and os.path.isabs(project) and (is_within(project, folder) or is_within(folder, project))
 
 
 def candidates(
@@ -57,7 +71,7 @@ def candidates(
     values = {value for value in environ.values() if len(value) >= 16}
     meant = (
         [loop for loop in latest if loop.last.conversation.partition(":")[2] in values]
-        or [loop for loop in latest if loop.last.project and _related(loop.last.project, folder)]
+        or [loop for loop in latest if is_at_work(loop.last.project, folder)]
         or latest
     )
     meant.sort(key=recency, reverse=True)
@@ -68,6 +82,24 @@ def free(store: str, loop: Incident) -> Freed | None:
     """Let the loop's calls repeat in its conversation. None if the guard no longer has it."""
     with closing(open_store(store, _CODEC)) as states:
         return states.update(_key(loop), _free, (loop.last,))
+
+
+def table_of(pattern: str) -> matches.Table:
+    """For a glob that the person typed."""
+    if not pattern.strip():
+        raise ValueError("the pattern is empty; give a glob on the command, as in './flaky.sh*'")
+    if (hidden := re.sub(r"\*+", "*", masked(pattern))) != re.sub(r"\*+", "*", pattern):
+        raise ValueError(f"the pattern seems to hold a secret, which would be stored; use {hidden!r}")
+    return {"command": printable(pattern), "unlimited": True}
+
+
+def latest_that_fit(table: matches.Table, entries: Iterable[Logged]) -> list[Incident]:
+    """Each agent's latest refusal, where that still stands and is of a command which the table fits."""
+    profiles = Profiles(validated({"match": [table]}))
+    refused = (each for each in incidents_in(entries) if each.last.kind != "advice")
+    latest = {_key(each): each for each in refused}.values()
+    standing = (each for each in latest if each.last.command and each.ending != "allowed")
+    return [each for each in standing if profiles.table_for(each.last.tool, {"command": each.last.subject}).unlimited]
 
 
 def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[matches.Table]]:
@@ -120,9 +152,3 @@ def _freed(state: State | None, call: Logged) -> Freed | None:
 def _key(loop: Incident) -> str:
     """An older release logged no key."""
     return loop.last.key or Guard().conversation(loop.last.conversation, agent=loop.last.agent)._key
-
-
-def _related(project: str, folder: str) -> bool:
-    """Whether either is inside the other."""
-    first, second = (os.path.join(os.path.realpath(path), "") for path in (project, folder))
-    return first.startswith(second) or second.startswith(first)

@@ -55,7 +55,7 @@ def incidents_in(entries: Iterable[Logged]) -> list[Incident]:
     latest: dict[object, Incident] = {}
     ordered: dict[Incident, None] = {}
     for entry in entries:
-        chat = entry.conversation, entry.agent
+        chat = entry.conversation, entry.agent, entry.key
         incident = by_id.get((chat, entry.incident)) if entry.incident else None
         if incident and incident.count("stop") and entry.kind != "stop":  # It was lifted, and the loop came back.
             incident = None

@@ -1,4 +1,4 @@
-"""Which policy applies to an agent at work in a folder: a pause, over HEADWAY_MODE, over the files.
+"""Which policy applies to an agent at work in a folder: the overrides, over HEADWAY_MODE, over the files.
 
 The files are read at every call, so that an edit applies at once. They are parsed only when they have changed.
 """
@@ -8,10 +8,12 @@ import shlex
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from headway._control import pause
+import msgspec
+
+from headway._control.overrides import Overrides, described
 from headway._control.policy_files import File, Keys, files_for, keys_of
 from headway._core.policy import PolicyError
-from headway._folders import Environment
+from headway._folders import Environment, default_database
 from headway._policy import Policy
 
 _MODES: Final = ("enforce", "refuse-only", "observe", "off")
@@ -34,41 +36,57 @@ class Applying(NamedTuple):
     override: str | None = None
     """What outranks the files, in words."""
 
+    def saying(self, line: str) -> "Applying":
+        return self._replace(notice=f"{self.notice}\n{_shown(line)}" if self.notice else _shown(line))
 
-def applying(folder: str | None, environ: Environment = os.environ) -> Applying:
+
+def applying(folder: str | None, environ: Environment = os.environ, conversation: str = "") -> Applying:
+    """On the user's own database."""
+    return overruled(from_files(folder, environ), Overrides.beside(default_database(environ)), conversation)
+
+
+def from_files(folder: str | None, environ: Environment = os.environ) -> Applying:
     mode = environ.get("HEADWAY_MODE", "").strip().lower()
-    override = f"HEADWAY_MODE={mode}" if mode else None
     if mode == "off":
-        return Applying(_OFF, {}, override=override)
-    until, waiting = pause.paused_until(environ), None
+        return Applying(_OFF, {}, override="HEADWAY_MODE=off")
     try:
         if mode and mode not in _MODES:
             raise PolicyError(f"HEADWAY_MODE: there is no mode {mode!r}; choose from {', '.join(_MODES)}")
         files, waiting = files_for(folder, environ)
-        found = _from_files(files, mode, until is not None)
     except PolicyError as error:
-        found = _unusable(error)
-    if found.policy.mode == "off":
+        return _unusable(error)
+    found = _parsed(files, mode)
+    if not waiting or found.policy.mode == "off":
         return found
-    lines = [found.notice] if found.notice else []
-    if waiting:
-        command = f"headway trust {shlex.quote(waiting)}"
-        lines.append(_shown(f"Headway ignores this project's policy until you trust it. Read it, then run: {command}"))
-    if until:
-        override = pause.described(until)
-        lines.append(f"Headway is {override}, so nothing is refused.")
-    return found._replace(notice="\n".join(lines) or None, override=override)
+    command = f"headway trust {shlex.quote(waiting)}"
+    return found.saying(f"Headway ignores this project's policy until you trust it. Read it, then run: {command}")
+
+
+def overruled(found: Applying, overrides: Overrides, conversation: str) -> Applying:
+    until, patterns = overrides.paused_until(conversation), tuple(overrides.patterns.get(conversation, ()))
+    if not (until or patterns) or found.policy.mode == "off":
+        return found
+    found = found._replace(policy=_changed(found.policy, until is not None, patterns))
+    if until is None:
+        return found
+    return found._replace(override=described(until)).saying(f"Headway is {described(until)}, so nothing is refused.")
 
 
 @lru_cache(maxsize=32)
-def _from_files(files: tuple[File, ...], mode: str, paused: bool) -> Applying:
+def _parsed(files: tuple[File, ...], mode: str) -> Applying:
     try:
         keys = keys_of(files) | ({"mode": mode} if mode else {})
     except PolicyError as error:
         return _unusable(error)
-    if paused and keys.get("mode") != "off":
-        keys["mode"] = "observe"
-    return Applying(Policy(**keys), keys, tuple(file.path for file in files))
+    override = f"HEADWAY_MODE={mode}" if mode else None
+    return Applying(Policy(**keys), keys, tuple(file.path for file in files), override=override)
+
+
+@lru_cache(maxsize=32)
+def _changed(policy: Policy, paused: bool, patterns: tuple[str, ...]) -> Policy:
+    keys = msgspec.to_builtins(policy._settings)
+    keys["match"] = [*({"command": pattern, "unlimited": True} for pattern in patterns), *keys["match"]]
+    return Policy(**keys | ({"mode": "observe"} if paused else {}))
 
 
 def _unusable(error: PolicyError) -> Applying:
@@ -80,4 +98,4 @@ def _unusable(error: PolicyError) -> Applying:
 
 
 def _shown(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -29,10 +29,10 @@ class File(NamedTuple):
 
 def files_for(folder: str | None, environ: Environment = os.environ) -> tuple[tuple[File, ...], str | None]:
     """The files that apply, weakest first, and the nearest that waits for trust. A stranger's is never parsed."""
-    own, waiting = user_policy(environ), None
+    (own, in_home), waiting = users_own(environ), None
     files = [File(own, content_of(own), True)] if os.path.lexists(own) else []
     for path in reversed([path for path in paths_above(folder, environ) if path != own]):
-        if is_users_own(path, environ):
+        if path == in_home:
             files.append(File(path, content_of(path), True))
             continue
         with suppress(PolicyError):  # What cannot be read was never trusted.
@@ -54,8 +54,8 @@ def paths_above(folder: str | None, environ: Environment = os.environ) -> Iterat
         here = "" if here in (above, home) or os.path.exists(os.path.join(here, ".git")) else above
 
 
-def is_users_own(path: str, environ: Environment = os.environ) -> bool:
-    return path in (user_policy(environ), os.path.join(home_folder(environ), POLICY_NAME))
+def users_own(environ: Environment = os.environ) -> tuple[str, str]:
+    return user_policy(environ), os.path.join(home_folder(environ), POLICY_NAME)
 
 
 def content_of(path: str) -> bytes:

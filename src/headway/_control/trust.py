@@ -7,7 +7,7 @@ A policy names no other file, so the same text means the same wherever it lies.
 import os
 from contextlib import suppress
 
-from headway._folders import Environment, state_folder, write_whole
+from headway._folders import Environment, state_folder
 
 
 def is_trusted(content: bytes, environ: Environment = os.environ) -> bool:
@@ -15,7 +15,10 @@ def is_trusted(content: bytes, environ: Environment = os.environ) -> bool:
 
 
 def trust(content: bytes) -> None:
-    write_whole(_marker(content, os.environ), b"")
+    os.makedirs(state_folder(), 0o700, exist_ok=True)
+    marker = _marker(content, os.environ)
+    os.makedirs(os.path.dirname(marker), exist_ok=True)
+    open(marker, "wb").close()
 
 
 def revoke(content: bytes) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from headway._control.live import Guards
 from headway._guard import Guard
 from headway._hosts import HOOKED, journal, module_of
-from headway._hosts.live import Guards
+from headway.listeners._logging import keep_off_stderr
 
 _Json = dict[str, Any]
 
@@ -18,6 +19,7 @@ class Hook:
     """Keeps the guards from one event to the next. It takes one event at a time."""
 
     def __init__(self) -> None:
+        keep_off_stderr()
         self._faults: list[str] = []
         self._guards = Guards(lambda where, error: self._faults.append(journal.described(error, where)))
         self.close = self._guards.close
@@ -34,8 +36,8 @@ class Hook:
             journal.note_fired(host)
             env = {os.fsdecode(key): os.fsdecode(value) for key, value in environ.items()}
             adapter = module_of(host, "hook")
-            live = self._guards.get(adapter.project_folder(payload, env) or cwd, env)
             session, agent = _whose(host, payload)
+            live = self._guards.get(adapter.project_folder(payload, env) or cwd, env, session)
             if journal.take_missed(session, agent):
                 chat = live.guard.conversation(session, agent=agent)
                 chat.missed()
@@ -61,7 +63,7 @@ def load() -> None:
     """Import and compile what any event needs, so that no worker has to."""
     for host in HOOKED:
         module_of(host, "hook")
-    Guards(print)
+    keep_off_stderr()
     chat = Guard().conversation("warm-up")
     for step in range(4):
         verdict = chat.check("Bash", {"command": "cd app && make test | tail"}, step=step)

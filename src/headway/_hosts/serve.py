@@ -8,12 +8,13 @@ from typing import Any, BinaryIO, Final, Literal, TypeVar
 
 import msgspec
 
+from headway._control.live import Guards
 from headway._core.verdict import Verdict
 from headway._guard import Conversation, Guard, Response
 from headway._hosts import HOOKED, NAMES, journal, module_of, screen
-from headway._hosts.live import Guards
 from headway._hosts.replies import begun_by, judge_reply
 from headway._hosts.tails import only_seen
+from headway.listeners._logging import keep_off_stderr
 
 VERSION: Final = 1
 _MOST_BYTES: Final = 64_000_000
@@ -56,6 +57,7 @@ class Server:
     def __init__(self, host: str | None = None) -> None:
         self._host = host
         self._dialect = module_of(host, "hook") if host else None
+        keep_off_stderr()
         self._faults: list[Exception] = []
         self._guards = Guards(lambda _, error: self._faults.append(error))
         self.close = self._guards.close
@@ -70,7 +72,7 @@ class Server:
             conversation = fields.get("conversation")
             request = msgspec.convert(fields, _Request)
             folder = request.folder or os.getcwd()
-            guard, notice, bad_policy = self._guards.get(folder)
+            guard, notice, bad_policy = self._guards.get(folder, os.environ, request.conversation)
             chat = _chat_of(guard, request, folder)
             reply = self._done(chat, request)
             self._raise_any_fault()
