@@ -3,9 +3,12 @@
 import json
 import time
 import tomllib
+from contextlib import closing
 
 import pytest
 
+from headway._core.state import Codec
+from headway._stores import open_store, read_log
 from tests.control.sessions import PROJECTS, UNHINDERED, USERS, Session, on_a_full_disk, trusted
 from tests.driving import Call, drive, shell
 from tests.stores.repeating import LOOP
@@ -116,6 +119,29 @@ def test_a_spent_budget_is_not_said_to_be_allowed(home, session):
     assert (result.exit_code, "[budget]" in result.stderr) == (1, True)
 
 
+def refunds(times, order="5521"):
+    return [Call("issue_refund", {"order_id": order}, f"Refund RF-{1001 + n} issued") for n in range(times)]
+
+
+@pytest.mark.parametrize("flags", [(), ("--always",)])
+@pytest.mark.parametrize("limit", ["once = true", "max_calls = 1"])
+def test_nor_is_any_other_limit_of_the_users_lifted(home, session, limit, flags):
+    file = home.write(USERS, policy := f"[tools.issue_refund]\n{limit}")
+    assert drive(refunds(2), chat=session.chat).refusal == 2
+    result = home.headway("allow", *flags)
+    assert (result.exit_code, limit.split()[0] in result.stderr, file.read_text()) == (1, True, policy)
+    assert drive(refunds(1), chat=session.chat).refusal == 1
+
+
+def test_one_act_is_allowed_and_no_rule_is_made_that_would_fit_others(home, session):
+    order = "ord_7f3a9c21d4e8"
+    assert drive(refunds(2, order), chat=session.chat).refusal == 2
+    result = home.headway("allow", "--always")
+    assert (result.stdout.startswith("Allowed issue_refund `"), "only in part" in result.stderr) == (True, True)
+    assert drive(refunds(9, order), chat=session.chat).refused == []
+    assert drive(refunds(2), chat=session.chat).refusal == 2
+
+
 @pytest.mark.parametrize("calls", [0, 2])
 def test_with_no_refusal_there_is_nothing_to_allow(home, session, calls):
     session.repeat(calls)
@@ -128,6 +154,18 @@ def test_nor_is_success_claimed_for_a_conversation_that_is_gone(home, session):
     session.chat.forget()
     result = home.headway("allow")
     assert (result.exit_code, result.stderr.startswith("Nothing was allowed")) == (1, True)
+
+
+@pytest.mark.parametrize(("other", "status", "after"), [(0, 0, "allow"), (1, 1, "refuse")])
+def test_a_state_of_the_last_release_is_freed_if_its_one_call_is_the_one_named(home, session, other, status, after):
+    def as_migrated(state):
+        ((key,),) = state.loops.values()
+        state.loops = {"earlier": [key ^ other]}
+
+    session.repeat(3)
+    with closing(open_store("sqlite://", Codec(excerpts=True))) as store:
+        store.update(read_log("sqlite://")[-1].key, as_migrated, ())
+    assert (home.headway("allow").exit_code, session.repeat(1)) == (status, [after])
 
 
 def test_the_session_at_work_in_this_folder_is_meant(home, guards, session, monkeypatch):

@@ -49,14 +49,16 @@ def _allow_loop(store: str | None, conversation: str, *, always: bool) -> None:
     call, freed = loop.last, _free(url, loop)
     if not always:
         if not freed:
-            fail(f"Nothing was allowed: the guard no longer has the refusal of {call_in(call)} in {_place(loop)}.")
+            once = "the policy marks the call `once`, or " if call.rule == "duplicate_act" else ""
+            fail(f"Nothing was allowed: {once}the guard has forgotten {call_in(call)} in {_place(loop)}.")
         return
     files = _files(call.project, url)
     calls = loop.calls if freed and not freed.whole_tool else [call]
     try:
         text, tables = with_rules(files, calls)
     except NoRuleError as error:
-        fail(f"No rule was written, as {error}. To give one yourself, run: headway allow --always 'ITS FIRST WORDS*'")
+        hint = "run: headway allow --always 'ITS FIRST WORDS*'" if call.command else f"edit {files[-1].path}"
+        fail(f"No rule was written, as {error}. To give one yourself, {hint}")
     _keep(files[-1], text, tables, url)
     if not freed:
         mark_allowed(url, call)
@@ -112,8 +114,8 @@ def _loop_meant(store: str | None, conversation: str, *, again: bool) -> "Incide
         )
     if not calls[0].tool:
         fail("The last stop was for a model's text, not for a call. Send the agent a new message, or `headway pause`.")
-    if calls[0].rule == "budget":
-        fail("The last refusal was for the policy's [budget]. Raise that, or send the agent a new message.")
+    if limit := {"budget": "[budget]", "max_calls": "max_calls"}.get(calls[0].rule):
+        fail(f"The last refusal was for the policy's {limit}. Raise that, or send the agent a new message.")
     return loops[0]
 
 

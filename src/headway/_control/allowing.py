@@ -29,7 +29,7 @@ _CODEC: Final = Codec(excerpts=True)
 
 
 class NoRuleError(ValueError):
-    """The log does not tell enough of the call."""
+    """No rule for this call alone can be written."""
 
 
 class Freed(NamedTuple):
@@ -66,7 +66,9 @@ def candidates(
 
     recent = [each for each in incidents_in(entries) if time.time() - each.last.time < DAY]
     with closing(open_store(store, _CODEC)) as states:
-        loops = [each for each in recent if each.last.kind != "advice" or _freed(states.read(_key(each)), each.last)]
+        loops = [
+            each for each in recent if each.last.kind != "advice" or _name_of_loop(states.read(_key(each)), each.last)
+        ]
     latest = list({loop.last.conversation: loop for loop in sorted(loops, key=recency)}.values())
     values = {value for value in environ.values() if len(value) >= 16}
     meant = (
@@ -112,8 +114,10 @@ def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[
 
     for call in calls:
         args = _arguments(call)
-        if profiles(text).table_for(call.tool, args).unlimited:
+        if (applying := profiles(text).table_for(call.tool, args)).unlimited:
             continue
+        if applying.once:
+            raise NoRuleError("the policy marks that call `once`")
         table = matches.fitting([(call.tool, args)])
         if args and (table.keys() == {"tool"} or table.get("command", "").startswith("*")):
             raise NoRuleError("the log has too little of the call to know it by")
@@ -130,6 +134,8 @@ def _arguments(call: Logged) -> dict[str, object]:
         raise NoRuleError("the log does not have the call's arguments, as with `excerpts = false`")
     if not (call.verbatim or call.key) and call.subject.endswith("..."):  # As an older release clipped it.
         raise NoRuleError("the log has the call only in part")
+    if call.rule == "duplicate_act" and not call.verbatim:
+        raise NoRuleError("the log has the act only in part, so a rule would let others be made twice too")
     try:
         args = {"command": call.subject} if call.command else json.loads(call.subject)
     except ValueError:
@@ -140,13 +146,18 @@ def _arguments(call: Logged) -> dict[str, object]:
 
 
 def _free(state: State, call: Logged) -> Freed | None:
-    freed = _freed(state, call) or Freed(1, False)  # A state that the last release wrote has its last refusal alone.
-    return freed if turn.allow(state, call.incident) else None
+    name = _name_of_loop(state, call)
+    if name is None or not turn.allow(state, name):
+        return None
+    return Freed(len(state.loops[name]), crc32(call.tool.encode()) in state.loops[name])
 
 
-def _freed(state: State | None, call: Logged) -> Freed | None:
-    subjects = state and state.loops.get(call.incident or "")
-    return Freed(len(subjects), crc32(call.tool.encode()) in subjects) if subjects else None
+def _name_of_loop(state: State | None, call: Logged) -> str | None:
+    """None if the guard would free nothing. An older state has only the call refused last, whose key ends its id."""
+    loops, incident = state.loops if state else {}, call.incident or ""
+    if incident in loops:
+        return incident
+    return "earlier" if any(incident.endswith(f"-{key:x}") for key in loops.get("earlier", ())) else None
 
 
 def _key(loop: Incident) -> str:
