@@ -1,6 +1,7 @@
 """Imports point inward, and an adapter uses only what any user can."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ LAYERS = [
     {"_core", "_version", "_faults", "_folders"},
     {"_wire", "_stores", "_policy", "listeners"},
     {"_transcripts", "_playback", "_listening"},
-    {"_guard", "_rescue", "_wrapper", "_stateless"},
+    {"_guard", "_updates", "_response", "_rescue", "_wrapper", "_stateless"},
     {"_control"},
     {"_hosts"},
     {"_proxy"},
@@ -77,7 +78,7 @@ def test_no_adapter_imports_the_cores_state():
 def test_no_adapter_touches_a_private_attribute_of_the_guard():
     guard = Guard()
     instances = [guard, guard.conversation("c"), guard.conversation("c").response(), Policy()]
-    names = {name for each in [*instances, Guard, Conversation, Response] for name in vars(each)}
+    names = {name for each in [*instances, *Guard.__mro__, *Conversation.__mro__, Response] for name in vars(each)}
     private = {name for name in names if name.startswith("_") and not name.startswith("__")}
     assert {"_store", "_key", "_settings", "_apply"} <= private
     touched = [
@@ -87,3 +88,13 @@ def test_no_adapter_touches_a_private_attribute_of_the_guard():
         if isinstance(node, ast.Attribute) and node.attr in private and ast.unparse(node.value) != "self"
     ]
     assert touched == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {".".join(path.relative_to(SOURCE.parent).with_suffix("").parts): path for path in SOURCE.rglob("*.py")}
+    needs = {
+        name: {".".join(each[:end]) for each in imports_of(path) for end in (len(each), -1)} & modules.keys() - {name}
+        for name, path in modules.items()
+    }
+    assert "headway._updates" in needs["headway._guard"]
+    TopologicalSorter(needs).prepare()

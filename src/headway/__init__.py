@@ -6,8 +6,9 @@ TYPE_CHECKING = False  # Importing `typing` would slow every hook.
 if TYPE_CHECKING:
     from headway._core.policy import PolicyError
     from headway._core.verdict import Intervention, Status, Verdict
-    from headway._guard import Conversation, Guard, Response
+    from headway._guard import Conversation, Guard
     from headway._policy import Policy
+    from headway._response import Response
     from headway._stateless import judge
 
 __all__ = [
@@ -26,7 +27,8 @@ __all__ = [
 _HOMES = {
     "_core.policy": ("PolicyError",),
     "_core.verdict": ("Intervention", "Status", "Verdict"),
-    "_guard": ("Conversation", "Guard", "Response"),
+    "_guard": ("Conversation", "Guard"),
+    "_response": ("Response",),
     "_policy": ("Policy",),
     "_stateless": ("judge",),
 }

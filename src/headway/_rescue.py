@@ -22,7 +22,8 @@ from headway._core.referee import Decision, Notice
 from headway._core.rescue import RUNGS, Climb, Move, Name, Need
 from headway._core.text import TextWatch
 from headway._core.verdict import Verdict
-from headway._guard import Conversation, _as_given
+from headway._guard import Conversation
+from headway._updates import as_given
 
 __all__ = ["PATIENCE_SECONDS", "RUNGS", "Ask", "Deliver", "End", "Held", "Ladder", "Name"]
 
@@ -183,7 +184,7 @@ class Ladder:
         if stop.action != "stop":
             stop = replace(stop, action="stop")
             if self._may_stop:
-                stop = await self._apply("asking again", _as_given, rescue.end_turn, stop, self.incident) or stop
+                stop = await self._apply("asking again", as_given, rescue.end_turn, stop, self.incident) or stop
                 await self._announce(stop, self._notice)
         return self._end(stop)
 
@@ -244,7 +245,7 @@ class Ladder:
         retries = sum(name in ("refusal", "withholding") for name in self.climbed)
         need = Need(objection, refused, self._tools, self.can, self._may_stop, retries)
         move: Move | None = await self._apply(
-            "asking again", _as_given, rescue.climb, need, self._settings.rescue, self.incident
+            "asking again", as_given, rescue.climb, need, self._settings.rescue, self.incident
         )
         return move or Move(None, objection if objection.action == "stop" else None)
 
@@ -289,8 +290,8 @@ class Ladder:
         """The calls that were allowed will not run after all, and the next response is a step of its own."""
         for each in self._checked:
             if each.is_allowed:
-                await self._apply("cancel", _as_given, turn.cancel, each.verdict.call_id)
-        await self._apply("end_step", _as_given, turn.end_step)
+                await self._apply("cancel", as_given, turn.cancel, each.verdict.call_id)
+        await self._apply("end_step", as_given, turn.end_step)
         self._checked = []
 
     async def _announce(self, verdict: Verdict, notice: Notice | None, *, held_back: bool = True) -> None:

@@ -10,10 +10,11 @@ import msgspec
 
 from headway._control.live import Guards
 from headway._core.verdict import Verdict
-from headway._guard import Conversation, Guard, Response
+from headway._guard import Conversation, Guard
 from headway._hosts import HOOKED, NAMES, journal, module_of, screen
 from headway._hosts.replies import begun_by, judge_reply
 from headway._hosts.tails import only_seen
+from headway._response import Response
 from headway.listeners._logging import keep_off_stderr
 
 VERSION: Final = 1

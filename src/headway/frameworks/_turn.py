@@ -14,8 +14,9 @@ from uuid import uuid4
 
 from headway._core.messages import final_line
 from headway._core.verdict import Status, Verdict
-from headway._guard import Conversation, Guard, Response
+from headway._guard import Conversation, Guard
 from headway._rescue import End, Ladder
+from headway._response import Response
 from headway.frameworks._adapter import Shield
 
 _T = TypeVar("_T")
