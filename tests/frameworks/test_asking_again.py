@@ -99,6 +99,12 @@ def test_text_that_was_streamed_is_kept_apart_from_the_ending(model, agent):
     assert agent.say(script, how="streaming").output.startswith(f"Let me see.\n\n{ACCOUNT}")
 
 
+@those_that_ask
+def test_asking_again_never_sends_a_mail_twice(model, agent):
+    assert agent.say(loop(model, agent.call("send_email", {"to": "ada"}))).stop.rule == "duplicate_act"
+    assert agent.tools.ran == ["ada"]
+
+
 def test_the_last_line_can_be_reworded(model, build, heard):
     agent = build(guarded(heard, messages={"final": "Sorry ({rule})."}))
     output = agent.say(loop(model, read(agent))).output

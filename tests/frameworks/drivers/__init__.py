@@ -84,7 +84,12 @@ class Tools:
             ran.append(text)
             return "Saved."
 
-        return [read_file, read_record, fetch, job_status, edit_file]
+        def send_email(to: str) -> str:
+            """Send a mail."""
+            ran.append(to)
+            return f"Sent. Message id: msg_{len(ran) * 7919}"
+
+        return [read_file, read_record, fetch, job_status, edit_file, send_email]
 
     def refund(self, order: str) -> str:
         """Pay an order back. A person has to approve."""
