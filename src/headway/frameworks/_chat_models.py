@@ -1,6 +1,6 @@
 """Asks a LangChain chat model, for the LangChain and LangGraph adapters: its text is watched, and a request changed."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import islice, takewhile
 from typing import Any, Final
@@ -117,11 +117,11 @@ async def run(asking: Asking[Any], turn: Turn, send: Callable[[Ask | None], Awai
     await asking.run(watched, passes=GraphBubbleUp)
 
 
-def said_in(messages: list[Any], tools: Iterable[Any] = (), *, may_recur: bool = False) -> Said:
+def said_in(messages: list[Any], hints: Mapping[Any, Any], *, may_recur: bool = False) -> Said:
     """`messages` are a response, and any results that came with it, as for the call that gives typed output."""
     response, answers = last_step(messages)
-    answered, by_name = {answer.tool_call_id for answer in answers}, {name_of(tool): tool for tool in tools}
-    calls = [call_of(call, by_name.get(call["name"])) for call in response.tool_calls if call["id"] not in answered]
+    answered = {answer.tool_call_id for answer in answers}
+    calls = [call_of(call, hints.get(call["name"])) for call in response.tool_calls if call["id"] not in answered]
     reasons = map(
         response.response_metadata.get, ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
     )

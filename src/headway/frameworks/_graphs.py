@@ -35,7 +35,7 @@ class GraphTurn(Turn):
 
     def take_step(self, response: AIMessage, step: str | None) -> None:
         self.start_step(step)
-        self.calls = [call_of(call, None) for call in response.tool_calls]
+        self.calls = [call_of(call) for call in response.tool_calls]
 
     def metadata(self, *, stop: Verdict | None = None, hands_off: bool = False) -> dict[str, Any]:
         if hands_off:
@@ -88,9 +88,12 @@ def stop_verdict(result: Any, *, messages_key: str = "messages") -> Verdict | No
 # Tools.
 
 
-def call_of(tool_call: Mapping[str, Any], tool: object) -> Call:
-    annotations = (getattr(tool, "metadata", None) or {}).get("mcp", {}).get("tool", {}).get("annotations")
-    return Call(tool_call["id"], tool_call["name"], tool_call["args"], hints_of(annotations))
+def call_of(tool_call: Mapping[str, Any], hints: Mapping[str, Any] | None = None) -> Call:
+    return Call(tool_call["id"], tool_call["name"], tool_call["args"], hints)
+
+
+def hints_in(tool: object) -> dict[str, Any] | None:
+    return hints_of((getattr(tool, "metadata", None) or {}).get("mcp", {}).get("tool", {}).get("annotations"))
 
 
 def failure(turn: GraphTurn, call: Call, text: str | None, verdict: Verdict | None = None) -> ToolMessage:

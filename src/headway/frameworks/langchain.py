@@ -10,7 +10,7 @@ from typing import Annotated, Any, Final, NotRequired
 from headway._guard import Guard
 from headway._rescue import Ask
 from headway.frameworks._adapter import OnStop, Options, needs_extra
-from headway.frameworks._asking import Asking
+from headway.frameworks._asking import Asking, Said
 from headway.frameworks._stop import TurnStopped, metadata
 from headway.frameworks._turn import as_coroutine, new_id, run_blocking
 
@@ -112,7 +112,7 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
             if advised:
                 request = request.override(messages=[advised.get(each.id, each) for each in request.messages])
             asked = _chat_models.request_of(request.messages, request.tools, request.tool_choice, raises=raises)
-            asking = await Asking[Any](turn, asked, lambda got: _chat_models.said_in(got.result, request.tools)).start()
+            asking = await Asking[Any](turn, asked, lambda got: _said(request, got)).start()
         if asking is None:
             return await handler(request)
         await _chat_models.run(asking, turn, lambda change: handler(_changed(request, change, asking.held)))
@@ -135,7 +135,7 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
         with turn.shield:
             response, _ = last_step(request.state["messages"])
             turn.take_step(response, response.id)
-            call, mark = _graphs.call_of(request.tool_call, request.tool), mark_of(response)
+            call, mark = _graphs.call_of(request.tool_call, _graphs.hints_in(request.tool)), mark_of(response)
             if verdict := mark.refusals.get(id := turn.id_of(call)):
                 refusal = _graphs.failure(
                     turn, call._replace(tool=mark.withheld.get(id, call.tool)), verdict.message, verdict
@@ -165,6 +165,11 @@ async def _settle_step(turn: GraphTurn, messages: list[Any]) -> dict[str | None,
     return advised
 
 
+def _said(request: ModelRequest[Any], response: ModelResponse[Any]) -> Said:
+    hints = {_chat_models.name_of(tool): _graphs.hints_in(tool) for tool in request.tools}
+    return _chat_models.said_in(response.result, hints)
+
+
 def _changed(request: ModelRequest[Any], change: Ask | None, held: Any) -> ModelRequest[Any]:
     if change is None:
         return request
@@ -178,7 +183,7 @@ def _changed(request: ModelRequest[Any], change: Ask | None, held: Any) -> Model
 async def _judged(turn: GraphTurn, request: Any, response: ModelResponse[Any], extra_tokens: int) -> ModelResponse[Any]:
     """Check the response's calls, and note any refusals in it."""
     message, _ = last_step(response.result)
-    await turn.check_step(calls := _chat_models.said_in(response.result, request.tools).calls)
+    await turn.check_step(calls := _said(request, response).calls)
     if not (turn.refusals or extra_tokens):
         return response
     withheld = {
@@ -193,6 +198,6 @@ async def _judged(turn: GraphTurn, request: Any, response: ModelResponse[Any], e
 
 
 def _renamed(turn: GraphTurn, response: AIMessage, names: dict[str, str]) -> AIMessage:
-    ids = (turn.id_of(_graphs.call_of(call, None)) for call in response.tool_calls)
+    ids = (turn.id_of(_graphs.call_of(call)) for call in response.tool_calls)
     calls = [{**call, "name": names.get(id, call["name"])} for call, id in zip(response.tool_calls, ids, strict=True)]
     return response.model_copy(update={"tool_calls": calls})

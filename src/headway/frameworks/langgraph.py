@@ -3,10 +3,12 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from headway._guard import Guard
 from headway._rescue import Ask
 from headway.frameworks._adapter import OnStop, Options, needs_extra
-from headway.frameworks._asking import Asking
+from headway.frameworks._asking import Asking, Said
 from headway.frameworks._stop import Mark, TurnStopped, metadata
 from headway.frameworks._turn import as_coroutine, run_blocking
 
@@ -26,6 +28,12 @@ with needs_extra("langgraph"):
 __all__ = ["add_guarded_tools", "guard_model", "stop_verdict"]
 
 
+class _Hints(Struct):
+    """A model has only its tools' schemas, so the tool node notes their MCP annotations for it."""
+
+    by_tool: dict[str, dict[str, Any]] = {}
+
+
 def add_guarded_tools(
     builder: StateGraph[Any, Any, Any, Any],
     tools: Sequence[Any],
@@ -41,7 +49,8 @@ def add_guarded_tools(
     """
     name = tool_node_options.get("name", "tools")
     key = tool_node_options.get("messages_key", "messages")
-    wiring = _Wiring(Options(guard, on_stop), key, then, gate=f"{name}_headway")
+    hints = _Hints({tool.name: found for tool in tools if (found := _graphs.hints_in(tool))})
+    wiring = _Wiring(Options(guard, on_stop), hints, key, then, gate=f"{name}_headway")
     own, own_async = tool_node_options.get("wrap_tool_call"), tool_node_options.get("awrap_tool_call")
 
     # The guard goes outside the user's wrapper, whose retries are not the model's repeats.
@@ -77,7 +86,7 @@ def guard_model(
 
 
 async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, Any], Any], blocking: bool) -> Any:
-    request = None
+    request, hints = None, _Hints()
     with options.shield:
         messages = given.to_messages() if hasattr(given, "to_messages") else messages_in(given)
         # Replies are counted from the messages, apart from the calls: many branches may give the same one.
@@ -85,11 +94,14 @@ async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, An
         await _chat_models.read_back(alone, messages, None)
         bound = model.kwargs if isinstance(model, RunnableBinding) else {}
         if bound and isinstance(model.bound, BaseChatModel) and not alone.stop:
-            turn = await _turn_of_the_tools(options.guard, messages, blocking) or alone
+            turn, hints = await _turn_of_the_tools(options.guard, messages, blocking) or (alone, hints)
         tools, choice = bound.get("tools", ()), bound.get("tool_choice")
         request = _chat_models.request_of(messages, tools, choice, raises=options.raises, is_kept=turn is alone)
     if request is None:
         return await send(model, given)
+
+    def read(response: Any) -> Said:
+        return _chat_models.said_in([response], hints.by_tool, may_recur=True)
 
     def changed(change: Ask) -> tuple[Any, list[Any]]:
         offered, chosen = _chat_models.changed_tools(tools, choice, change, model)
@@ -100,7 +112,7 @@ async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, An
 
     try:
         _chat_models.raise_if_asked_again(messages, alone)
-        asking = await Asking[Any](turn, request, lambda got: _chat_models.said_in([got], may_recur=True)).start()
+        asking = await Asking[Any](turn, request, read).start()
         await _chat_models.run(asking, turn, lambda change: send(*changed(change)) if change else send(model, given))
     finally:
         await alone.end()
@@ -116,7 +128,7 @@ async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, An
     return response
 
 
-async def _turn_of_the_tools(guard: Guard, messages: list[Any], blocking: bool) -> GraphTurn | None:
+async def _turn_of_the_tools(guard: Guard, messages: list[Any], blocking: bool) -> tuple[GraphTurn, _Hints] | None:
     """The turn that a guarded tool node has begun, unless that has another guard, or has just handed off."""
     mark = _latest_mark(messages)
     if mark.turn is None or mark.handoff_step:
@@ -124,7 +136,7 @@ async def _turn_of_the_tools(guard: Guard, messages: list[Any], blocking: bool) 
     status = await (turn := _turn(guard, mark, None, blocking)).resume()
     for call_id in status.pending:  # The graph sent it elsewhere, so its result will never be seen.
         await turn.chat.acancel(call_id)
-    return turn if status.step else None
+    return (turn, status.noted(_Hints) or _Hints()) if status.step else None
 
 
 def _turn(guard: Guard, mark: Mark, new_id: str | None, blocking: bool) -> GraphTurn:
@@ -155,15 +167,15 @@ def _agent() -> str | None:
 class _Wiring:
     """Under `ainvoke` LangGraph runs the sync methods on threads, so they may wait for the store."""
 
-    def __init__(self, options: Options, messages_key: str, then: str, gate: str) -> None:
-        self._options, self._key, self._then = options, messages_key, then
+    def __init__(self, options: Options, hints: _Hints, messages_key: str, then: str, gate: str) -> None:
+        self._options, self._hints, self._key, self._then = options, hints, messages_key, then
         self.gate = gate
 
     async def call_tool(self, request: Any, run: Callable[[], Awaitable[Any]], blocking: bool = False) -> Any:
         turn = None
         with self._options.shield:
             messages = messages_in(request.state, self._key)
-            call, mark = _graphs.call_of(request.tool_call, request.tool), _latest_mark(messages)
+            call, mark = _graphs.call_of(request.tool_call, _graphs.hints_in(request.tool)), _latest_mark(messages)
             judged = mark_of(response := last_step(messages)[0])
             is_judged = judged.step is not None and judged.turn == mark.turn  # By `guard_model`.
             # The calls of one response run in one superstep, whether as one task or many.
@@ -176,6 +188,8 @@ class _Wiring:
             await turn.take_over(mark.handoff_step, step)  # A parallel call may have opened this step already.
         with turn.shield:
             turn.take_step(response, step)
+            if self._hints.by_tool:
+                await turn.chat.anote(self._hints)
             turn.refusals.update(judged.refusals if is_judged else {})
             if not is_judged:
                 if response.usage_metadata and call[:3] == turn.calls[0][:3]:
