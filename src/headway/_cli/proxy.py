@@ -29,6 +29,9 @@ def proxy(
         Literal["auto", "always", "never"],
         typer.Option(help="When to refuse a call, by renaming it. auto: for clients that are known to survive that."),
     ] = "auto",
+    on_stop: Annotated[
+        Literal["text", "error"], typer.Option(help="How a stopped turn ends: with a last reply, or with a 422.")
+    ] = "text",
     max_body_mb: Annotated[int, typer.Option(metavar="N", min=1, help="A larger model request gets a 413.")] = 64,
     drain_seconds: Annotated[
         int, typer.Option(metavar="N", min=1, help="How long open requests get at SIGTERM.")
@@ -48,7 +51,8 @@ def proxy(
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError(f"the proxy needs {error.name}; install Headway's `proxy` extra") from None
         url = upstream_url(upstream)
-        gateway = Gateway(Policy.load(policy) if policy else None, store=store, edit=edit, refuse=refuse)
+        chosen = Policy.load(policy) if policy else None
+        gateway = Gateway(chosen, store=store, edit=edit, refuse=refuse, on_stop=on_stop)
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logging.getLogger("headway").setLevel(logging.INFO)
 

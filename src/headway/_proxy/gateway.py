@@ -1,11 +1,15 @@
-"""What all requests share: the guard, the stored notes, the user's choices and the counts."""
+"""What all requests share: the guards, the stored notes, the user's choices and the counts."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Final, Literal
+from contextvars import ContextVar
+from typing import Final, Literal, get_args
 
 from msgspec import json
 
+from headway._control.live import StoreGuards
+from headway._core.secrets import masked
 from headway._core.verdict import Intervention
 from headway._faults import FaultLog
 from headway._guard import Guard
@@ -14,7 +18,14 @@ from headway._proxy.edits import Notes
 from headway._stores.notes import open_notes
 
 When = Literal["auto", "always", "never"]
+OnStop = Literal["text", "error"]
 NOTES_VERSION: Final = 1
+API_NAME: Final = ContextVar("API_NAME", default="other")
+"""Of the request that is being answered. It labels the counts of what a listener hears."""
+
+_MOST_SAID: Final = 100
+"""Different lines. A client chooses its paths, and could fill the log with them."""
+_MOST_SHOWN: Final = 200
 
 
 class Gateway:
@@ -26,20 +37,48 @@ class Gateway:
         listeners: Iterable[Callable[[Intervention], object]] = (),
         edit: When = "auto",
         refuse: When = "auto",
+        on_stop: OnStop = "text",
+        project: str | None = None,
     ) -> None:
-        for name, value in (("edit", edit), ("refuse", refuse)):
-            if value not in ("auto", "always", "never"):
-                raise ValueError(f"{name}: must be auto, always or never, not {value!r}")
+        """With a `project` folder and no `policy`, the user's policy for that folder applies."""
+        for name, value, kind in (("edit", edit, When), ("refuse", refuse, When), ("on_stop", on_stop, OnStop)):
+            if value not in (choices := get_args(kind)):
+                raise ValueError(f"{name}: must be {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}")
+        listeners = tuple(listeners)
         self.policy = policy or Policy()
         self.guard = Guard(self.policy, store=store, listeners=[self._hear, *listeners], on_fault=self.fault)
-        self.edit, self.refuse = edit, refuse
+        self.edit, self.refuse, self.on_stop, self.project = edit, refuse, on_stop, project
         self.counts: Counter[tuple[str, tuple[tuple[str, str], ...]]] = Counter()
         """By name and labels."""
+        self.unjudged: dict[str, None] = {}
+        """Each path and cause of model traffic that passed unguarded, in the order seen."""
+        self._said: set[str] = set()
         self._notes = open_notes(store)
         self._faults = FaultLog()
+        fixed = policy if project else policy or Policy()
+        self._guards = StoreGuards(fixed, store or "memory://", self.fault, [self._hear, *listeners], project)
 
-    def count(self, name: str, **labels: str) -> None:
-        self.counts[name, tuple(labels.items())] += 1
+    async def guard_for(self, conversation: str = "") -> Guard:
+        """For one request. A pause or an allowed pattern gives a guard with another policy, on the same store."""
+        live = await self._guards.get(conversation)
+        for line in (live.notice or "").splitlines():
+            self._say_once(line)
+        return live.guard
+
+    def count(self, name: str, amount: int = 1, **labels: str) -> None:
+        self.counts[name, tuple(sorted(labels.items()))] += amount
+
+    def total(self, name: str, **labels: str) -> int:
+        """Over all the counts that have these labels."""
+        return sum(n for (each, has), n in self.counts.items() if each == name and labels.items() <= set(has))
+
+    def unguarded(self, path: str, cause: str) -> None:
+        """Model traffic has passed that could not be judged."""
+        self.count("unguarded", api=API_NAME.get())
+        what = f"{_shown(path.partition('?')[0])} ({_shown(cause)})"
+        if len(self.unjudged) < _MOST_SAID:
+            self.unjudged[what] = None
+        self._say_once(f"Headway cannot guard {what}, so it passes as it is.")
 
     def fault(self, where: str, error: Exception) -> None:
         self.count("faults")
@@ -63,7 +102,19 @@ class Gateway:
 
     def close(self) -> None:
         self.guard.close()
+        self._guards.close()
         self._notes.close()
 
+    def _say_once(self, line: str) -> None:
+        if line not in self._said and len(self._said) < _MOST_SAID:
+            self._said.add(line)
+            logging.getLogger("headway").warning("%s", line)
+
     def _hear(self, event: Intervention) -> None:
-        self.count("interventions", kind=event.kind, rule=event.rule, observed=str(event.observed).lower())
+        observed = str(event.observed).lower()
+        self.count("interventions", api=API_NAME.get(), kind=event.kind, rule=event.rule, observed=observed)
+
+
+def _shown(text: str) -> str:
+    """With no key, and nothing that a terminal would act on."""
+    return ascii(masked(text[: 2 * _MOST_SHOWN])[:_MOST_SHOWN])[1:-1]

@@ -14,7 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
-from headway._proxy.gateway import Gateway
+from headway._proxy.gateway import API_NAME, Gateway
 from headway._proxy.guarded import Guarded
 from headway._proxy.upstream import Upstream, error_response, new_session, pass_on, passed
 from headway._wire.apis import api_at
@@ -24,7 +24,9 @@ _LOCAL_NAMES: Final = ("localhost", "host.docker.internal", "host.containers.int
 _METRICS: Final = {
     "requests": "Requests, by model API.",
     "interventions": "Advice, refusals and stops.",
-    "rescues": "Summaries asked for, and turns handed to a stronger model.",
+    "rescues": "Extra requests to the model, by rung and by what came of each.",
+    "extra_tokens": "Tokens of asking again, which are not in the usage that clients see.",
+    "unguarded": "Model requests that passed without being judged.",
     "faults": "Faults of the proxy or its store. The request went on unguarded.",
     "upstream_failures": "Requests that the upstream did not answer, or broke off.",
 }
@@ -104,7 +106,8 @@ class Proxy:
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         api = api_at(request.path)
-        self._gateway.count("requests", api=api.NAME if api and request.method == "POST" else "other")
+        API_NAME.set(api.NAME if api and request.method == "POST" else "other")
+        self._gateway.count("requests", api=API_NAME.get())
         self._in_flight += 1
         try:
             if request.headers.get("Upgrade", "").lower() == "websocket":
