@@ -26,8 +26,8 @@ from headway._hosts.setup.interface import headway_command, installer_of
 FLOOR = [sys.executable, "-I", "-S", "-c", "pass"]
 OUTPUT = "".join(f"tests/test_{name}.py ........ passed in 0.{size}s\n" for size, name in enumerate("abcdefgh" * 5))
 EARLIER_CALLS = 80
-IDLE = {"hook_event_name": "Notification"}
-"""For the start-up of `headway hook`, which a shared set-up and the first release's hooks go through."""
+IDLE = {"hook_event_name": "Notification", "sessionId": "s"}
+"""For the start-up of `headway hook`, which a shared set-up goes through."""
 REAL_CALLS, REAL_ROUNDS = 30, 1
 
 
@@ -46,6 +46,12 @@ def codex(call_id, args):
     return [asked], call | {"hook_event_name": "PreToolUse"}, after, [told]
 
 
+def copilot_cli(call_id, args):
+    call = {"sessionId": "s", "timestamp": call_id, "toolName": "bash", "toolArgs": args}
+    after = call | {"toolResult": {"resultType": "success", "textResultForLlm": OUTPUT + args["command"]}}
+    return [], call, after, []
+
+
 def gemini_cli(call_id, args):
     call = {"tool_name": "run_shell_command", "tool_input": args}
     asked = {"id": call_id, "toolCalls": [{"name": "run_shell_command", "args": args, "status": "scheduled"}]}
@@ -53,7 +59,7 @@ def gemini_cli(call_id, args):
     return [asked], call | {"hook_event_name": "BeforeTool"}, after, []
 
 
-CALLS = dict(zip(HOOKED, (claude_code, codex, gemini_cli), strict=True))
+CALLS = dict(zip(HOOKED, (claude_code, codex, copilot_cli, gemini_cli), strict=True))
 """For one call: the transcript's rows before it, its two payloads, and the rows after it."""
 
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 from tests import needs
 from tests.e2e.programs.base import BIN, PATIENCE_SECONDS
@@ -22,6 +23,7 @@ class Screen:
         self._folder = tempfile.mkdtemp()  # A socket's path must be short.
         command = shlex.join([str(BIN / self._program.executable), *arguments])
         self._run("new-session", "-d", "-x", "600", "-y", "150", "-c", self._program.project, command)
+        self._run("pipe-pane", f"cat >{self._folder}/raw")
         try:
             self.wait_for(ready)
         except BaseException:
@@ -32,6 +34,10 @@ class Screen:
     def __exit__(self, *_):
         self._run("kill-server")
         shutil.rmtree(self._folder)
+
+    def raw(self):
+        """All that the program has written, with its escape sequences."""
+        return Path(self._folder, "raw").read_text(errors="replace")
 
     def lines(self, holding=""):
         lines = self._run("capture-pane", "-p", "-S", "-").splitlines()
@@ -45,10 +51,13 @@ class Screen:
 
     def say(self, text):
         shown = len(self.lines(text[-12:]))
-        self._run("send-keys", "-l", text)
+        self.type(text)
         self.wait_for(text[-12:], shown + 1)
         time.sleep(0.5)  # An Enter that follows at once is taken for part of a paste.
         self.press("Enter")
+
+    def type(self, text):
+        self._run("send-keys", "-l", text)
 
     def press(self, key):
         self._run("send-keys", key)

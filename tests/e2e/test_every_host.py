@@ -1,4 +1,4 @@
-"""What Headway does in all five programs. Only the model is scripted."""
+"""What Headway does in every program. Only the model is scripted."""
 
 import shutil
 import site

@@ -18,7 +18,9 @@ class Home:
         self.project = self.path / "project"
         self.project.mkdir(parents=True)
         for name in list(os.environ):
-            if name.startswith(("XDG_", "CLAUDE_", "CODEX_", "GEMINI_", "OPENCLAW_", "OPENCODE_", "HEADWAY_")):
+            if name.startswith(
+                ("XDG_", "CLAUDE_", "CODEX_", "COPILOT_", "PI_", "GEMINI_", "OPENCLAW_", "OPENCODE_", "HEADWAY_")
+            ):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("HOME", str(self.path))
         monkeypatch.setenv("TMPDIR", str(folder))

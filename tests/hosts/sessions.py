@@ -5,8 +5,13 @@ import os
 import subprocess
 from itertools import count
 
-SETTINGS = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini-cli": ".gemini/settings.json"}
-BEFORE = {"claude-code": "PreToolUse", "codex": "PreToolUse", "gemini-cli": "BeforeTool"}
+SETTINGS = {
+    "claude-code": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "copilot-cli": ".copilot/hooks/headway.json",
+    "gemini-cli": ".gemini/settings.json",
+}
+BEFORE = {"claude-code": "PreToolUse", "codex": "PreToolUse", "copilot-cli": "preToolUse", "gemini-cli": "BeforeTool"}
 
 
 class Session:
@@ -18,6 +23,7 @@ class Session:
         self._numbers = count()
 
     def commands(self, event):
+        event = event[0].lower() + event[1:] if self.host == "copilot-cli" else event
         groups = [group for path in self.settings for group in json.loads(path.read_text())["hooks"].get(event, [])]
         return [handler["command"] for group in groups for handler in group["hooks"]]
 
@@ -27,6 +33,8 @@ class Session:
 
     def payload(self, event, **fields):
         common = {"hook_event_name": event, "session_id": self.id, "cwd": str(self.folder), "turn_id": "t"}
+        if self.host == "copilot-cli":
+            common = {"sessionId": self.id, "cwd": str(self.folder)}
         return json.dumps(common | {"timestamp": str(next(self._numbers))} | fields).encode()
 
     def event(self, event, **fields):
@@ -36,19 +44,25 @@ class Session:
             with self.start(command) as process:
                 stdout, stderr = process.communicate(given)
             assert (process.returncode, stderr) == (0, b"")
-            replies.append(json.loads(stdout or "{}"))
+            *progress, reply = map(json.loads, stdout.splitlines() or ["{}"])
+            self.told += [line["message"] for line in [*progress, reply] if line.get("type") == "progress"]
+            replies.append(reply)
         self.told += [reply["systemMessage"] for reply in replies if "systemMessage" in reply]
         return json.dumps([{key: each[key] for key in each.keys() - {"systemMessage"}} for each in replies])
 
     def call(self, result="same", command="ls", **fields):
         """Whether it "ran", was "advised" or was "refused"."""
         call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": f"c{next(self._numbers)}"}
+        if self.host == "copilot-cli":
+            call = {"toolName": "bash", "toolArgs": {"command": command}}
         if '"deny"' in self.event(BEFORE[self.host], **call, **fields):
             return "refused"
         if self.host == "claude-code":
             after = self.event("PostToolBatch", tool_calls=[call | {"tool_response": result}], **fields)
         elif self.host == "codex":
             after = self.event("PostToolUse", **call, tool_response=result, **fields)
+        elif self.host == "copilot-cli":
+            after = self.event("postToolUse", **call, toolResult={"resultType": "success", "textResultForLlm": result})
         else:
             after = self.event("AfterTool", **call, tool_response={"llmContent": result})
         return "advised" if "[headway]" in after else "ran"

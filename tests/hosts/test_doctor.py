@@ -176,3 +176,28 @@ def test_a_tool_name_that_can_match_nothing(home, host, name, warning):
 def test_what_outranks_the_files_is_shown(home, monkeypatch):
     monkeypatch.setenv("HEADWAY_MODE", "observe")
     assert "mode observe)\n  overruled: HEADWAY_MODE=observe" in doctor(home)[1]
+
+
+@pytest.mark.parametrize(
+    ("policy", "warning"),
+    [
+        ("[budget]\ntokens = 9000", "[budget] tokens does nothing"),
+        ("[rescue]\nretries = 1", "[rescue] does nothing"),
+        ("[budget]\ncalls = 90\n[rescue]\nretries = 0", None),
+    ],
+)
+def test_keys_that_no_hook_can_act_on(home, policy, warning):
+    home.write(USERS_POLICY, policy)
+    assert "warning" not in doctor(home)[1]
+    home.headway("install", "pi")
+    status, output = doctor(home)
+    assert (status, (warning or "warning") in output) == (0, bool(warning))
+
+
+@pytest.mark.parametrize("name", [".copilot/settings.json", "project/.github/copilot/settings.local.json"])
+def test_copilot_clis_hooks_can_be_switched_off(home, name):
+    home.headway("install", "copilot")
+    assert doctor(home)[0] == 0
+    path = home.write(name, {"disableAllHooks": True})
+    status, output = doctor(home)
+    assert (status, f"in {path}; remove it" in output) == (1, True)

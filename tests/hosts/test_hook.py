@@ -12,7 +12,7 @@ import pytest
 from headway._folders import default_database
 from headway._hosts import HOOKED, client
 from tests.hosts.homes import USERS_POLICY
-from tests.hosts.sessions import GUARDED, SETTINGS, UNHINDERED, Session
+from tests.hosts.sessions import BEFORE, GUARDED, SETTINGS, UNHINDERED, Session
 
 each_host = pytest.mark.parametrize("host", HOOKED)
 
@@ -49,7 +49,7 @@ def test_junk_on_stdin(home, junk):
 def test_bad_arguments(home, args):
     done = home.hook(b"{}", args)
     assert (done.returncode, done.stdout) == (0, b"")
-    assert b"claude-code, codex, gemini-cli" in done.stderr
+    assert b"claude-code, codex, copilot-cli, gemini-cli" in done.stderr
 
 
 @each_host
@@ -78,7 +78,24 @@ def test_a_pause_and_an_untrusted_policy_are_each_said_once_in_a_session(home, h
 
     another = Session(home, host, "another")
     another.event("SessionStart", source="startup")
-    assert another.told == [f"{untrusted}\n{paused}"]
+    assert "\n".join(another.told) == f"{untrusted}\n{paused}"
+
+
+@each_host
+def test_the_users_own_last_words_stand_for_the_line_at_a_stop(home, host):
+    home.write(USERS_POLICY, 'refuse_at = 2\nstop_at = 3\n[messages]\nfinal = "Sorry, I got stuck."')
+    session = installed(home, host)
+    assert [session.call(), session.call()][-1] == "refused"
+    session.event("PostToolBatch", tool_calls=[])  # Only Claude Code has this hook, which ends its step.
+    call = {"tool_name": "Bash", "tool_input": {"command": "ls"}, "tool_use_id": "last"}
+    if host == "copilot-cli":
+        session.call()
+        reply = session.event("permissionRequest", toolName="bash", toolInput={"command": "ls"})
+    else:
+        reply = session.event(BEFORE[host], **call)
+    refused, *stopped = session.told
+    assert "Refused" in refused
+    assert stopped == ["Sorry, I got stuck."] or (host == "gemini-cli" and '"Sorry, I got stuck."' in reply)
 
 
 @each_host
@@ -207,7 +224,10 @@ def test_installed_twice_it_counts_each_call_once(home, host, scope):
 def test_a_shared_hook_guards_those_who_have_headway_and_tells_the_others(home, host):
     home.headway("install", host, "--shared")
     (path,) = home.files()
-    assert (path, "/" in path.read_text().replace("/dev/null", "")) == (home.project / SETTINGS[host], False)
+    assert (path, "/" in path.read_text().replace("/dev/null", "")) == (
+        home.project / SETTINGS[host].replace(".copilot", ".github"),
+        False,
+    )
     has, lacks = Session(home, host, PATH=os.path.dirname(sys.executable)), Session(home, host, "other")
     has.settings = lacks.settings = [path]
     lacks.event("SessionStart", source="startup")
@@ -219,6 +239,8 @@ def test_a_shared_hook_guards_those_who_have_headway_and_tells_the_others(home, 
 def test_no_slow_library_is_loaded(home, host):
     event = "BeforeTool" if host == "gemini-cli" else "PreToolUse"
     payload = {"hook_event_name": event, "session_id": "s", "turn_id": "t", "tool_name": "a", "tool_input": {}}
+    if host == "copilot-cli":
+        payload = {"sessionId": "s", "timestamp": 1, "toolName": "a", "toolArgs": {}}
     command = [sys.executable, "-X", "importtime", "-m", "headway", "hook", host]
     given, alone = json.dumps(payload | {"tool_use_id": "c"}), os.environ | {"HEADWAY_IDLE_SECONDS": "0"}
     done = subprocess.run(command, input=given, env=alone, capture_output=True, text=True)

@@ -230,4 +230,5 @@ def test_a_quote_goes_if_any_of_it_was_hidden():
 )
 def test_the_persons_line_names_the_call_and_is_plain_text(tool, args, shown):
     verdict = Verdict("refuse", "c", reason="it ran twice")
-    assert screen.line(verdict, tool, args) == f"[headway] Refused `{shown}`: it ran twice. To overrule: headway allow"
+    line = screen.line(Guard().policy.messages, verdict, tool, args)
+    assert line == f"[headway] Refused `{shown}`: it ran twice. To overrule: headway allow"

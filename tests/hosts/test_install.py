@@ -131,12 +131,14 @@ def test_files_written_before_a_failure_are_put_back(home):
 @pytest.mark.parametrize(("host", "name"), [*[*SETTINGS.items()][1:], ("claude-code", ".claude/settings.local.json")])
 def test_a_project_is_set_up_alone(home, host, name):
     home.headway("install", host, "--project", ".")
-    assert list(home.files()) == [home.project / name]
+    assert list(home.files()) == [home.project / name.replace(".copilot", ".github")]
 
 
 @pytest.mark.parametrize(
     ("host", "variable", "name"),
     [
+        ("copilot-cli", "COPILOT_HOME", "hooks/headway.json"),
+        ("pi", "PI_CODING_AGENT_DIR", "extensions/headway.js"),
         ("claude-code", "CLAUDE_CONFIG_DIR", "settings.json"),
         ("codex", "CODEX_HOME", "hooks.json"),
         ("gemini-cli", "GEMINI_CLI_HOME", ".gemini/settings.json"),

@@ -9,7 +9,7 @@ import typer
 from headway._hosts import HOOKED, NAMES
 from headway._scan.display import one_line
 
-_SHORT_NAMES = {"claude": "claude-code", "gemini": "gemini-cli"}
+_SHORT_NAMES = {"claude": "claude-code", "copilot": "copilot-cli", "gemini": "gemini-cli"}
 
 
 def _known(host: str | None) -> str | None:

@@ -30,7 +30,7 @@ class Hook:
         try:
             if _is_lent_to_copilot(host, environ, given):
                 return b"{}\n"
-            payload = _payload(given)
+            payload = _payload(host, given)
             if journal.is_answered(host, command, given):
                 return b"{}\n"
             journal.note_fired(host)
@@ -54,7 +54,7 @@ def unanswered(host: str, given: bytes, error: BaseException) -> bytes:
     """What to print when there is no verdict. It lets the call run."""
     fault = journal.described(error, "the hook")
     with suppress(Exception):  # The payload may be what is wrong.
-        return _printed(host, _payload(given), {}, None, fault)
+        return _printed(host, _payload(host, given), {}, None, fault)
     journal.note_fault(host, fault)
     return b""
 
@@ -78,11 +78,13 @@ def _is_lent_to_copilot(host: str, environ: dict[bytes, bytes], given: bytes) ->
     return host == "claude-code" and b"COPILOT_CLI" in environ and "timestamp" in json.loads(given)
 
 
-def _payload(given: bytes) -> _Json:
+def _payload(host: str, given: bytes) -> _Json:
     try:
         payload = msgspec.json.decode(given)
     except ValueError:  # JavaScript cuts text between the halves of a surrogate pair, which only `json` accepts.
         payload = json.loads(given)
+    if isinstance(payload, dict):
+        payload = getattr(module_of(host, "hook"), "in_common_form", dict)(payload)
     if not isinstance(payload, dict) or "hook_event_name" not in payload:
         raise ValueError("standard input is not a hook's payload")
     return payload
@@ -103,4 +105,5 @@ def _printed(host: str, payload: _Json, reply: _Json, notice: str | None, fault:
         lines = [reply.get("systemMessage"), journal.news(session, notice, fault)]
         if any(lines):
             reply = reply | {"systemMessage": "\n".join(filter(None, lines))}
-    return json.dumps(reply).encode() + b"\n"
+    text: str = getattr(module_of(host, "hook"), "printed", json.dumps)(reply)
+    return text.encode() + b"\n"

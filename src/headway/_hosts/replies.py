@@ -1,4 +1,4 @@
-"""What Claude Code, Codex and Gemini CLI have in common in their hooks' payloads and replies."""
+"""What the hosts of command hooks have in common in their payloads and replies."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -2,7 +2,8 @@
 
 from typing import Final
 
-from headway._core.messages import MARK
+from headway._core.messages import MARK, final_line
+from headway._core.policy import Wording
 from headway._core.secrets import masked
 from headway._core.verdict import Verdict
 
@@ -11,6 +12,7 @@ _TELLING_ARGUMENTS: Final = ("file_path", "filePath", "path", "url", "pattern", 
 
 
 def line(
+    wording: Wording,
     verdict: Verdict,
     tool: str | None = None,
     args: object = None,
@@ -23,6 +25,8 @@ def line(
 
     `stopped` is for a host that cannot end a turn. With no tool there is no call to allow, as after a loop in text.
     """
+    if verdict.action == "stop" and wording.final:
+        return final_line(wording, verdict)
     what = "Refused" if verdict.action == "refuse" else f"{stopped} at" if tool else stopped
     subject = f" `{_subject(tool, args)}`" if tool else ""
     reason = f": {_plain(verdict.reason or '')}" if why else f" ({verdict.rule})"

@@ -9,6 +9,8 @@ from typing import Any, BinaryIO, Final, Literal, TypeVar
 import msgspec
 
 from headway._control.live import Guards
+from headway._core.messages import final_line
+from headway._core.policy import Wording
 from headway._core.verdict import Verdict
 from headway._guard import Conversation, Guard
 from headway._hosts import HOOKED, NAMES, journal, module_of, screen
@@ -75,7 +77,7 @@ class Server:
             folder = request.folder or os.getcwd()
             guard, notice, bad_policy = self._guards.get(folder, os.environ, request.conversation)
             chat = _chat_of(guard, request, folder)
-            reply = self._done(chat, request)
+            reply = self._done(chat, request, guard.policy.messages)
             self._raise_any_fault()
         except Exception as error:
             reply, fault = _ALLOW, journal.described(error)
@@ -90,7 +92,7 @@ class Server:
                 journal.note_fault(self._host, fault)
         return {name: value for name, value in (reply | {"fault": fault, "notice": told}).items() if value}
 
-    def _done(self, chat: Conversation, request: _Request) -> _Reply:
+    def _done(self, chat: Conversation, request: _Request, wording: Wording) -> _Reply:
         message = request.text if request.op == "start_turn" else None
         by = begun_by(message, self._host, request.by) if message else request.by
         if request.turn is not None or request.op == "start_turn":
@@ -98,9 +100,9 @@ class Server:
             self._raise_any_fault()  # The last turn's history must not judge this one's calls.
         match request.op:
             case "check" | "record":
-                return self._on_call(chat, request)
+                return self._on_call(chat, request, wording)
             case "feed" | "end":
-                return _reply_with(self._on_text(chat, request), request)
+                return _reply_with(wording, self._on_text(chat, request), request)
             case "cancel":
                 chat.cancel(_needed(request.call_id, "call_id"))
             case "end_step":
@@ -113,7 +115,7 @@ class Server:
                 chat.waited(_needed(request.seconds, "seconds"))
         return _ALLOW | {"by": message and by}
 
-    def _on_call(self, chat: Conversation, request: _Request) -> _Reply:
+    def _on_call(self, chat: Conversation, request: _Request, wording: Wording) -> _Reply:
         tool, args, result, error = request.tool, request.args, request.result, request.error
         if self._dialect:
             if request.op == "record":
@@ -122,12 +124,12 @@ class Server:
         call_id, step, hints = request.call_id, _label(request.step), request.hints
         if request.op == "check":
             verdict = chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
-            return _reply_with(verdict, request, tool, args)
+            return _reply_with(wording, verdict, request, tool, args)
         _needed(call_id or tool, "call_id")
         changes = chat.status().changes if request.shares else 0
         verdict = chat.record(result, call_id=call_id, error=bool(error), tool=tool, args=args, step=step, hints=hints)
         changed = request.shares and chat.status().changes > changes
-        return _reply_with(verdict, request, tool, args) | {"changed": changed}
+        return _reply_with(wording, verdict, request, tool, args) | {"changed": changed}
 
     def _on_text(self, chat: Conversation, request: _Request) -> Verdict:
         agent, name = (request.conversation, request.agent), (_label(request.turn), _label(request.response))
@@ -186,11 +188,14 @@ def _chat_of(guard: Guard, request: _Request, folder: str) -> Conversation:
     return guard.conversation(request.conversation, agent=request.agent, project=folder, parent=parent)
 
 
-def _reply_with(verdict: Verdict, request: _Request, tool: str | None = None, args: object = None) -> _Reply:
+def _reply_with(
+    wording: Wording, verdict: Verdict, request: _Request, tool: str | None = None, args: object = None
+) -> _Reply:
     return {
         **{name: getattr(verdict, name) for name in ("action", "call_id", "rule", "count", "reason", "would")},
         "message": only_seen(verdict, ()) if request.unseen else verdict.message,
-        "line": None if verdict.action == "allow" else screen.line(verdict, tool, args),
+        "line": None if verdict.action == "allow" else screen.line(wording, verdict, tool, args),
+        "final": final_line(wording, verdict) if verdict.action == "stop" else None,
     }
 
 

@@ -32,6 +32,11 @@ export function withoutJunk(text) {
   return `${text.slice(0, Math.max(200, end)).toWellFormed()} [cut: it began to repeat itself]`.trim();
 }
 
+// The text of a message or a result, as pi and OpenClaw keep them.
+export function wordsOf({ content } = {}) {
+  return Array.isArray(content) ? content.map((part) => part.text ?? "").join("") : "";
+}
+
 export class Session {
   conversation;
   folder;

@@ -145,6 +145,8 @@ class Format:
     recognises: Callable[[Row], bool]
     """True only for a row that no other format has. One such row decides, and the reader gets those before it too."""
     reader: Callable[[Source], Reader]
+    names: Callable[[Path], bool] = lambda path: False
+    """For a format whose rows another recognises too. Whether it names its files so, and is then asked first."""
     database: Database | None = None
     find: Callable[[], Iterable[Path]] = tuple
     """The transcripts that the program has left on this machine."""

@@ -1,4 +1,4 @@
-"""What the five programs share: a fresh home, a project folder and a bare environment."""
+"""What the programs share: a fresh home, a project folder and a bare environment."""
 
 import json
 import os

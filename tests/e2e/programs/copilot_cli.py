@@ -1,3 +1,5 @@
+import json
+
 from tests.e2e.programs.base import BIN, Program
 from tests.scripted import Call
 
@@ -22,3 +24,23 @@ class CopilotCli(Program):
 
     def shell(self, command):
         return Call("bash", {"command": command, "description": "Run it"})
+
+    def in_background(self, command):
+        return Call("bash", {"command": command, "description": "Start it", "mode": "async", "detach": True})
+
+    def write_file(self, path, text):
+        return Call("create", {"path": str(self.project / path), "file_text": text})
+
+    def task(self, script):
+        return Call(
+            "task", {"description": "Help", "prompt": script.prompt, "agent_type": "general-purpose", "name": "a"}
+        )
+
+    def delegate(self, *steps):
+        return [self.task(self.model.script(*steps))]
+
+    def interactive(self):
+        return _OPTIONS, "? help"
+
+    def was_stopped(self, done):
+        return bool(self.logged_stops(json.loads(done.stdout.splitlines()[-1])["sessionId"]))

@@ -62,12 +62,12 @@ class OpenClaw(Program):
         self.settings(lambda settings: settings.update(tools={"exec": {"notifyOnExit": False}}))
         self.start_gateway()
 
-    def start_gateway(self):
+    def start_gateway(self, *, channels=False):
         """Sub-agents need one. Later turns go through it."""
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         self.env |= {"OPENCLAW_GATEWAY_TOKEN": "dummy", "OPENCLAW_GATEWAY_PORT": str(port)}
-        self.env |= {"OPENCLAW_SKIP_CHANNELS": "1", "OPENCLAW_SKIP_CRON": "1"}
+        self.env |= {"OPENCLAW_SKIP_CRON": "1"} | ({} if channels else {"OPENCLAW_SKIP_CHANNELS": "1"})
         log = self.home / "gateway.log"
         with log.open("w") as output:
             command = "gateway run --allow-unconfigured --bind loopback".split()

@@ -266,4 +266,41 @@ class Opencode2(Opencode):
         self.hook("permit", {"action": "doom_loop", "effect": "allow"})
 
 
-HOSTS = {host.kind: host for host in (OpenClaw, Opencode, Opencode2)}
+class Pi(Host):
+    name = kind = "pi"
+    plugin = ".pi/agent/extensions/headway.js"
+
+    def say(self, by="person", session="main"):
+        self.ended = False
+        if by != "host":
+            self.hook("before_agent_start", {"messageType": "user" if by == "person" else "custom"})
+        self.hook("message_end", {"message": {"role": "user" if by == "person" else "custom"}})
+        self.hook("context", {})
+
+    def call(self, tool="shell", args=None, answer=ANSWER, *, failed=False, session="main", withheld=None):
+        call, args = {"toolCallId": self.new_id(), "toolName": tool}, args or {"command": "sh job.sh"}
+        self.hook("tool_execution_start", call | {"args": args})
+        block = self.hook("tool_call", call | {"input": args}).get("returned", {})
+        self.runs += not block
+        content = [{"type": "text", "text": block.get("reason", answer)}]
+        result = {"message": call | {"role": "toolResult", "content": content, "isError": failed or bool(block)}}
+        message = self.hook("message_end", result).get("returned", result)["message"]
+        if withheld:
+            message = json.loads(json.dumps(message).replace(withheld, "[withheld]"))
+        self.hook("turn_end", {"toolResults": [message]})
+        if block.get("terminate"):
+            self.ended = True
+        else:
+            self.hook("context", {})
+        return "\n".join(block["text"] for block in message["content"])
+
+    def stream(self, text):
+        self.hook("message_update", {"assistantMessageEvent": {"type": "text_delta", "delta": text}})
+
+    def reply(self, text):
+        self.stream(text)
+        message = {"role": "assistant", "content": [{"type": "text", "text": text}], "stopReason": "stop"}
+        self.hook("message_end", {"message": message})
+
+
+HOSTS = {host.kind: host for host in (OpenClaw, Opencode, Opencode2, Pi)}

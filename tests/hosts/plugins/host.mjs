@@ -35,6 +35,17 @@ if (kind === "openclaw") {
   // OpenClaw evaluates the module several times, and takes some hooks from one copy and some from another.
   const on = (name, hook) => name === "subagent_spawned" && register(name, hook);
   (await import(`${path}?again`)).default.register({ ...api, on });
+} else if (kind === "pi") {
+  const sessionManager = { getSessionId: () => "main" };
+  const ctx = { cwd: directory, sessionManager, hasUI: true, ui: { notify: note("show") }, abort: note("abort") };
+  const handlers = {};
+  const on = (name, handler) => {
+    (handlers[name] ??= []).push(handler);
+    hooks[name] = async (event) => (await Promise.all(handlers[name].map((each) => each(event, ctx)))).find(Boolean);
+  };
+  // As when it is installed for both the user and the project.
+  plugin({ on });
+  (await import(`${path}?again`)).default({ on });
 } else if (kind === "opencode") {
   const client = {
     tui: { showToast: ({ body }) => note("show")(body.message) },

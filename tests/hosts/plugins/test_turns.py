@@ -14,6 +14,9 @@ def only(*kinds):
     return pytest.mark.parametrize("host", kinds, indirect=True)
 
 
+with_sub_agents = only("openclaw", "opencode", "opencode2")
+
+
 def stopped(host, by="person", **where):
     host.say(by, **where)
     results = host.loop(8, **{"session": where["session"]} if where else {})
@@ -39,13 +42,20 @@ def test_the_person_gets_one_line_and_the_model_is_not_told_how_to_overrule(host
     assert "headway allow" not in "".join(results)
 
 
-@only("openclaw", "opencode")
+@only("openclaw", "opencode", "pi")
 def test_refusals_that_end_no_turn_are_shown_once(host):
     host.say()
     host.loop(4)
     host.finish()
     (line,) = host.shown
     assert "Refused `sh job.sh`" in line
+
+
+def test_the_users_own_last_words_stand_for_the_line_at_a_stop(host):
+    host.home.write(USERS_POLICY, '[messages]\nfinal = "Sorry, I got stuck."')
+    stopped(host)
+    host.finish()
+    assert host.shown[-1] == "Sorry, I got stuck."
 
 
 def test_after_a_stop_the_person_can_have_it_run_ten_times(host):
@@ -92,6 +102,7 @@ def test_the_hosts_own_message_lifts_no_stop(host):
     assert host.ended
 
 
+@with_sub_agents
 @pytest.mark.parametrize(("tool", "failed", "runs"), [("write", False, 4), ("write", True, 2), ("read", False, 2)])
 def test_only_a_sub_agents_edit_lets_its_parent_test_again(host, tool, failed, runs):
     host.say()
@@ -103,6 +114,7 @@ def test_only_a_sub_agents_edit_lets_its_parent_test_again(host, tool, failed, r
     assert sum(result.startswith(ANSWER) for result in results) == runs
 
 
+@with_sub_agents
 def test_an_edit_by_a_parent_or_a_sibling_lets_a_sub_agent_test_again(host):
     host.say()
     host.spawn("a")
@@ -114,6 +126,7 @@ def test_an_edit_by_a_parent_or_a_sibling_lets_a_sub_agent_test_again(host):
     assert host.runs == 7
 
 
+@with_sub_agents
 def test_a_sub_agent_that_repeats_one_edit_excuses_nothing(host):
     host.home.write(USERS_POLICY, "[tools.write]\nunlimited = true\n")
     host.say()

@@ -40,6 +40,9 @@ EVENTS: Final = (
 
 _STEP: Final = "under way"
 """No payload names a step, so all have this label, and the batch ends each."""
+_ENDED: Final = "Headway ended the turn."
+_NOTIFICATION: Final = f"\x1b]9;{_ENDED}\x07\x07"
+"""A desktop notification, then a bell for a terminal that has none. A `Stop` hook that would notify is skipped."""
 _SIGNATURE: Final = "\nagentId: "
 _INVALID: Final = "<tool_use_error>"
 _DENIALS: Final = (
@@ -167,8 +170,11 @@ class _Hook:
     def _told(self, verdict: Verdict, tool: str | None = None, args: object = None) -> Reply:
         """The line is not a stop's `stopReason`, as the model reads that and must not learn how to overrule."""
         stops = verdict.action == "stop"
-        line = screen.line(verdict, tool, args, self._overrule, why=stops or not self._on_screen)
-        return {"systemMessage": line} | (ending("Headway ended the turn.") if stops else {})
+        line = screen.line(
+            self._guard.policy.messages, verdict, tool, args, self._overrule, why=stops or not self._on_screen
+        )
+        reply = {"systemMessage": line} | (ending(_ENDED) if stops else {})
+        return reply | ({"terminalSequence": _NOTIFICATION} if stops and self._on_screen and not self._agent else {})
 
     def _with_sub_agent_stops(self, reply: Reply, advice: list[str | None], stops: Iterable[Verdict | None]) -> Reply:
         """Claude Code itself tells the parent only that a child which was stopped had nothing to say."""

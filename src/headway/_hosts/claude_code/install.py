@@ -32,10 +32,7 @@ class _ClaudeCode(CommandHooks):
         if self.read(managed).get("allowManagedHooksOnly"):
             return [f'"allowManagedHooksOnly" is set in {managed}; ask whoever manages this machine']
         own = [project / ".claude" / name for project in projects for name in (_LOCAL, _SHARED)]
-        for path in (managed, *own, self.settings_file(None)):  # The first that has the key decides.
-            if (disabled := self.read(path).get("disableAllHooks")) is not None:
-                return [f'"disableAllHooks" is set in {path}; remove it'] if disabled else []
-        return []
+        return self.disabled_by([managed, *own, self.settings_file(None)])
 
     def next_steps(self, project: Path | None) -> list[str]:
         return ["It applies from Claude Code's next start."]

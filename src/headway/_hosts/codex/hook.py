@@ -64,7 +64,7 @@ class _Hook:
     """One event."""
 
     def __init__(self, guard: Guard, payload: Payload, prefix: str, env: Environment) -> None:
-        self._payload, self._env = payload, env
+        self._payload, self._env, self._wording = payload, env, guard.policy.messages
         self._rollout = Rollout(payload.get("transcript_path"))
         self._folder = _session_folder(payload, self._rollout)
         self._agent = payload.get("agent_id")
@@ -112,13 +112,13 @@ class _Hook:
         # A model that gives up after a stop needs no second one, unless something sends it back to work.
         if verdict.action != "stop" or (was_stopped and not new_turn and not self._payload.get("stop_hook_active")):
             return {}
-        return ending(" ".join([screen.line(verdict), *self._pause_goal()]))
+        return ending(" ".join([screen.line(self._wording, verdict), *self._pause_goal()]))
 
     def before_compaction(self) -> Reply:
         """This hook can end a running turn. Compaction may also come just before the next turn's first hook."""
         status = self.chat.status()
         if status.stopped and status.turn == self._payload["turn_id"]:
-            return ending(screen.line(status.stopped))
+            return ending(screen.line(self._wording, status.stopped))
         return {}
 
     def _follow_turn(self) -> bool:
@@ -202,4 +202,5 @@ class _Hook:
     def _line(self, verdict: Verdict) -> str:
         """The reason is on the screen already, in the refusal."""
         tool, args = self._payload["tool_name"], self._payload["tool_input"]
-        return screen.line(verdict, tool, args, "!headway allow", why=False, stopped="The turn's calls are stopped")
+        stopped = "The turn's calls are stopped"
+        return screen.line(self._wording, verdict, tool, args, "!headway allow", why=False, stopped=stopped)

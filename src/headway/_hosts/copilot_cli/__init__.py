@@ -1,1 +1,1 @@
-"""GitHub Copilot CLI, whose transcripts a scan reads. It has no live guard."""
+"""GitHub Copilot CLI."""

@@ -1,20 +1,18 @@
 """Copilot CLI's sessions: a log of events for each, with those of its sub-agents among them."""
 
 import os
-import re
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 from typing import Final
 
+from headway._hosts.copilot_cli.hook import cleaned, sessions_folder
 from headway._transcripts.families import Member, related
 from headway._transcripts.interface import Format, Reader, Row, Run, Source
 from headway._wire.events import By
 from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, total, words_in
 
 _OWN_EVENTS: Final = ("session.start", "session.resume", "tool.execution_start", "tool.execution_complete")
-_SHELL_ID: Final = re.compile(r"(?<=shellId:) [\w-]+(?=[^\n]*>\Z)")
-"""In the last line of a command's result. Each command gets a new one."""
 
 
 class _Agent:
@@ -65,7 +63,7 @@ def _who_began(message: Row) -> By:
 
 def _outcome(data: Row) -> tuple[str, bool]:
     result, error = object_at(data, "result"), object_at(data, "error")
-    text = _SHELL_ID.sub("", text_of(result.get("content") or error.get("message")))
+    text = cleaned(text_of(result.get("content") or error.get("message")))
     failed = (
         not is_set(data.get("success", True)) or label(object_at(data, "shellExecution").get("exitCode") or 0) != "0"
     )
@@ -96,7 +94,7 @@ class _Sessions(Reader):
 
 
 def _find() -> Iterator[Path]:
-    sessions = Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot", "session-state")
+    sessions = Path(sessions_folder(os.environ))
     yield from sessions.glob("*/events.jsonl")
     yield from sessions.glob("*.jsonl")  # As older versions kept them.
 

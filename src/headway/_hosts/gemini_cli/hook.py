@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from headway._core.canonical import printable
 from headway._core.messages import MARK
+from headway._core.policy import Wording
 from headway._folders import Environment
 from headway._guard import Conversation, Guard
 from headway._hosts import screen
@@ -52,10 +53,12 @@ def respond(guard: Guard, payload: Payload, prefix: str, env: Environment) -> Re
     elif event == "BeforeAgent":
         _before_turn(main, payload)
     elif event == "AfterAgent":
-        return _after_reply(main, payload)
+        return _after_reply(main, payload, guard.policy.messages)
     elif event in ("BeforeTool", "AfterTool") and (caller := caller_of(payload)):
         chat = chat_of(guard, session, caller.agent, project)
-        return _before_call(chat, payload, caller) if event == "BeforeTool" else _after_call(chat, payload, caller)
+        if event == "BeforeTool":
+            return _before_call(chat, payload, caller, guard.policy.messages)
+        return _after_call(chat, payload, caller)
     return {}
 
 
@@ -104,17 +107,17 @@ def _is_retry(payload: Payload, answered_at: str) -> bool:
     return now - answered < _RETRY_SECONDS and not (os.path.exists(log) and os.path.getmtime(log) >= answered)
 
 
-def _after_reply(chat: Conversation, payload: Payload) -> Reply:
+def _after_reply(chat: Conversation, payload: Payload, wording: Wording) -> Reply:
     """A stop here outranks another hook's retry. The payload's text is that of all the replies to one prompt."""
     text = Transcript(payload.get("transcript_path")).last_reply()
     if text is not None and (verdict := judge_reply(chat, text)).action == "stop":
-        return ending(screen.line(verdict))
+        return ending(screen.line(wording, verdict))
     if chat.status().noted(_Terminal):
         chat.note(_Terminal(payload["timestamp"]))
     return {}
 
 
-def _before_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
+def _before_call(chat: Conversation, payload: Payload, caller: Caller, wording: Wording) -> Reply:
     tool, args = payload["tool_name"], arguments(payload["tool_input"])
     step, status = caller.step["id"] if caller.step else None, chat.status()
     if step and step != status.step:
@@ -126,10 +129,10 @@ def _before_call(chat: Conversation, payload: Payload, caller: Caller) -> Reply:
     if verdict.action == "allow":
         return {}
     if verdict.action == "stop" and not caller.agent:  # Nothing ends a sub-agent's turn.
-        return ending(screen.line(verdict, tool, args, _OVERRULE))
+        return ending(screen.line(wording, verdict, tool, args, _OVERRULE))
     reply = {"decision": "deny", "reason": only_seen(verdict, _results(caller))}
     if not is_held_stop(chat, verdict):
-        reply["systemMessage"] = screen.line(verdict, tool, args, _OVERRULE, stopped="A sub-agent is stopped")
+        reply["systemMessage"] = screen.line(wording, verdict, tool, args, _OVERRULE, stopped="A sub-agent is stopped")
     return reply
 
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 from headway._hosts.openclaw.hook import state_folder
-from headway._hosts.setup import plugin_file
-from headway._hosts.setup.interface import Files, Installed, Installer, SetupError
+from headway._hosts.setup.interface import Files, Installed, SetupError
+from headway._hosts.setup.plugin_file import PluginFile, is_ours
 from headway._hosts.setup.settings_files import read_settings, settings_text
 
 _ID: Final = "headway"
@@ -25,18 +26,16 @@ _MANIFESTS: Final = {
 _SHAPES: Final = {"entries": dict, "allow": list, "deny": list}
 
 
-class _OpenClaw(Installer):
-    program = "openclaw"
+class _OpenClaw(PluginFile):
+    host, program, tested_majors = "openclaw", "openclaw", (2026,)
     scopes = ("user",)
-    tested_majors = (2026,)
     tools = frozenset("apply_patch edit exec ls message process read sessions_spawn web_fetch web_search write".split())
 
     def folder(self) -> Path:
         return state_folder()
 
     def install(self, project: Path | None) -> Files:
-        plugin_file.claim(self._plugin())
-        files: Files = {self._plugin(): plugin_file.plugin_text("openclaw")}
+        files = super().install(None)
         files |= {path: json.dumps(content, indent=2) + "\n" for path, content in self._manifests().items()}
         settings, _ = self._settings()
         if settings is None:
@@ -48,25 +47,20 @@ class _OpenClaw(Installer):
         return files | {self._settings_file(): settings_text(self._settings_file(), settings)}
 
     def uninstall(self, project: Path | None) -> Files:
-        if self._plugin().exists() and not plugin_file.is_ours(self._plugin()):
+        if self.plugin().exists() and not is_ours(self.plugin()):
             return {}
         files: Files = {}
         settings, _ = self._settings()
         if settings and _remove_from(settings):
             files[self._settings_file()] = settings_text(self._settings_file(), settings)
-        return files | dict.fromkeys([*self._manifests(), self._plugin()])
+        return files | dict.fromkeys([*self._manifests(), self.plugin()])
 
     def inspect(self, project: Path | None) -> Installed | None:
-        if project or not plugin_file.is_ours(self._plugin()):
+        found = None if project else super().inspect(None)
+        if found is None:
             return None
-        problems = [f"{path} is missing; install it again" for path in self._manifests() if not path.exists()]
-        problems += self._problems_in_settings()
-        return Installed(
-            path=self._plugin(),
-            python=plugin_file.python_of(self._plugin()),
-            problems=tuple(problems),
-            warnings=plugin_file.warnings_for(self._plugin(), "openclaw"),
-        )
+        missing = [f"{path} is missing; install it again" for path in self._manifests() if not path.exists()]
+        return replace(found, problems=(*missing, *self._problems_in_settings()))
 
     def next_steps(self, project: Path | None) -> list[str]:
         steps = [*self._problems_in_settings(), "It applies from the gateway's next start: openclaw gateway restart"]
@@ -104,11 +98,11 @@ class _OpenClaw(Installer):
     def _settings_file(self) -> Path:
         return Path(os.environ.get("OPENCLAW_CONFIG_PATH") or self.folder() / "openclaw.json").expanduser()
 
-    def _plugin(self) -> Path:
+    def plugin(self, project: Path | None = None) -> Path:
         return self.folder() / "extensions" / _ID / "index.js"
 
     def _manifests(self) -> dict[Path, object]:
-        return {self._plugin().with_name(name): content for name, content in _MANIFESTS.items()}
+        return {self.plugin().with_name(name): content for name, content in _MANIFESTS.items()}
 
 
 def _is_well_formed(plugins: object) -> bool:

@@ -1,6 +1,6 @@
 // OpenClaw's hooks, translated.
 import { AsyncLocalStorage } from "node:async_hooks";
-import { Recent, Session, shared, withoutJunk } from "../session.js";
+import { Recent, Session, shared, withoutJunk, wordsOf } from "../session.js";
 
 // Begins the id of a call made by the `tool_call` wrapper or by a code-mode script. The model's call is the outer one.
 const INNER_CALL = "tool_search_code:";
@@ -20,6 +20,8 @@ const SOURCES = {
   exec_approval_followup: "event",
   session_goal_resume: "person",
 };
+// Is in what OpenClaw tells a channel after a run was aborted. It goes on: "Please try again."
+const NO_REPLY = "couldn't produce or deliver a reply";
 const STREAMS = { assistant: "text", thinking: "reasoning" };
 // A shorter gap between two runs is only another agent's time to answer.
 const SHORTEST_WAIT_MS = 60_000;
@@ -119,6 +121,16 @@ function register(api) {
       const { appendAssistantMirrorMessageByIdentity } = await transcripts();
       for (const text of texts) await appendAssistantMirrorMessageByIdentity({ ...where, text });
       await patchSessionEntry({ ...where, update: () => ({ updatedAt: Date.now() }) });
+    }),
+  );
+
+  // Whoever asked through a channel, such as Telegram, is told the true cause. They may be a stranger,
+  // so the text quotes no command.
+  api.on(
+    "reply_payload_sending",
+    child.safely(({ payload, sessionKey }) => {
+      const stop = sessions.get(sessionKey)?.stop;
+      if (stop && payload.text?.includes(NO_REPLY)) return { payload: { ...payload, text: stop.final } };
     }),
   );
 
@@ -260,10 +272,6 @@ function resultOf({ result, error }) {
     content: result?.content ?? error,
     details: { status, exitCode, ok, success, timedOut, error: Boolean(failure) },
   };
-}
-
-function wordsOf({ content } = {}) {
-  return Array.isArray(content) ? content.map((part) => part.text ?? "").join("") : "";
 }
 
 export default { id: "headway", name: "Headway", register };

@@ -1,4 +1,4 @@
-"""The `hooks` table that Claude Code, Codex and Gemini CLI all have in a JSON file."""
+"""The `hooks` table that every host of command hooks has in a JSON file."""
 
 import json
 import os
@@ -17,16 +17,17 @@ Settings = dict[str, Any]
 Handler = dict[str, Any]
 
 _CLIENT: Final = Path(__file__).parents[1] / "client.py"
-_START: Final = "SessionStart"
-"""It starts the resident process ahead of the first call, and is the one chance to say that Headway is gone."""
-_GONE: Final = {"systemMessage": "Headway is not installed or cannot start, so nothing is guarding this session."}
+GONE: Final = "Headway is not installed or cannot start, so nothing is guarding this session."
 
 
 class CommandHooks(Installer):
-    host: str
     timeout = 10
     """Two seconds more than the client's own deadline."""
     reads_comments = False
+    start = "SessionStart"
+    """It starts the resident process ahead of the first call, and is the one chance to say that Headway is gone."""
+    gone: tuple[tuple[str, str], ...] = (("systemMessage", GONE),)
+    """The fields of a reply that says so."""
 
     def settings_file(self, project: Path | None) -> Path:
         raise NotImplementedError
@@ -40,7 +41,7 @@ class CommandHooks(Installer):
             f"{shlex.join(each)} 2>/dev/null" for each in ([["headway", "hook", self.host]] if self.shared else own)
         ]
         # The status for a missing script, 2, would block the call. So would 127 in Gemini CLI.
-        otherwise = shlex.join(["echo", json.dumps(_GONE)]) if event == _START else "true"
+        otherwise = shlex.join(["echo", json.dumps(dict(self.gone))]) if event == self.start else "true"
         return {"type": "command", "command": " || ".join([*tries, otherwise]), "timeout": self.timeout}
 
     def install(self, project: Path | None) -> Files:
@@ -94,13 +95,20 @@ class CommandHooks(Installer):
     def read(self, path: Path) -> Settings:
         return read_settings(path, comments=self.reads_comments)
 
+    def disabled_by(self, paths: list[Path]) -> list[str]:
+        """The first of these files that has the key decides."""
+        for path in paths:
+            if (disabled := self.read(path).get("disableAllHooks")) is not None:
+                return [f'"disableAllHooks" is set in {path}; remove it'] if disabled else []
+        return []
+
     def is_ours(self, command: object) -> bool:
         """As this or any earlier version wrote it."""
         ending = r"( --project)?( 2>/dev/null)?( \|\| (true|echo '[^']*'))?$"
         return isinstance(command, str) and bool(re.search(rf"(^| -m )headway hook {self.host}{ending}", command))
 
     def _events(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*module_of(self.host, "hook").EVENTS, _START]))
+        return tuple(dict.fromkeys([*module_of(self.host, "hook").EVENTS, self.start]))
 
     def _ours(self, table: Settings, event: str) -> Iterator[Handler]:
         for handlers in _handler_lists(table.get(event)):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 from headway._control.policies import applying
 from headway._folders import default_database, state_folder
@@ -81,12 +82,26 @@ def _policy_lines(folder: Path, guarded: list[_Report]) -> tuple[list[str], bool
     names = [*keys.get("tools", ()), *(match["tool"] for match in keys.get("match", ()) if "tool" in match)]
     notices = [line for line in (found.notice or "").splitlines() if not (found.override and found.override in line)]
     warnings = [*notices, *(_unmatched(name, guarded) for name in dict.fromkeys(names) if guarded)]
+    warnings += _idle_keys(keys) if guarded else []
     summary = f"preset {keys.get('preset', 'default')}, mode {found.policy.mode}"
     return [
         f"policy: {' over '.join(reversed(found.paths)) or 'the defaults'} ({summary})",
         *([f"  overruled: {found.override}"] if found.override else []),
         *(f"  warning: {warning}" for warning in warnings if warning),
     ], True
+
+
+def _idle_keys(keys: dict[str, Any]) -> list[str]:
+    """Warnings for those that only the proxy and the adapters can act on."""
+    causes = {
+        "[budget] tokens": keys.get("budget", {}).get("tokens") and "is not told the provider's usage",
+        "[rescue]": any(keys.get("rescue", {}).values()) and "cannot ask the model again",
+    }
+    return [
+        f"{key} does nothing in an agent program, where Headway {cause}; it works through `headway proxy`"
+        for key, cause in causes.items()
+        if cause
+    ]
 
 
 def _unmatched(name: str, guarded: list[_Report]) -> str | None:

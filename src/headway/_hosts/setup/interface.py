@@ -35,6 +35,7 @@ class Installed:
 
 
 class Installer:
+    host: str
     program: str
     """The host's command."""
     scopes: tuple[str, ...] = ("user", "project", "shared")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Final
 
 from headway._hosts import journal
-from headway._hosts.setup.interface import OUTDATED, SetupError, headway_command
+from headway._hosts.setup.interface import OUTDATED, Files, Installed, Installer, SetupError, headway_command
 from headway._hosts.setup.settings_files import read_text
 
 _HEADER: Final = "// Written by `headway install`, which replaces any edits."
@@ -18,7 +18,42 @@ _REST_MS: Final = 30_000
 _OWN_IMPORT: Final = re.compile(r'(?m)^import .* from "(\..*)";\n')
 
 
-def plugin_text(host: str, *, shared: bool = False) -> str:
+class PluginFile(Installer):
+    def plugin(self, project: Path | None) -> Path:
+        raise NotImplementedError
+
+    def install(self, project: Path | None) -> Files:
+        path = self.plugin(project)
+        if read_text(path) and not is_ours(path):
+            raise SetupError(f"{path}: this is not Headway's plugin; move it away first")
+        return {path: _plugin_text(self.host, shared=self.shared)}
+
+    def uninstall(self, project: Path | None) -> Files:
+        path = self.plugin(project)
+        return {path: None} if is_ours(path) else {}
+
+    def inspect(self, project: Path | None) -> Installed | None:
+        path = self.plugin(project)
+        if not is_ours(path):
+            return None
+        text = (read_text(path) or "").replace("\r\n", "\n")
+        try:
+            python = str(json.loads(re.findall(r"(?m)^const LAUNCH = (.*);", text)[0])["command"][0])
+        except (ValueError, LookupError, TypeError):
+            raise SetupError(f"{path}: the plugin is damaged; install it again") from None
+        is_current = text.endswith(_joined(f"{self.host}/plugin.js", set()))
+        return Installed(path=path, python=python, warnings=() if is_current else (OUTDATED,))
+
+    def next_steps(self, project: Path | None) -> list[str]:
+        is_own = project and not self.shared
+        return ["The plugin holds paths of this machine, so keep it out of version control."] if is_own else []
+
+
+def is_ours(path: Path) -> bool:
+    return (read_text(path) or "").startswith(_HEADER)
+
+
+def _plugin_text(host: str, *, shared: bool) -> str:
     """A `shared` plugin names no path of this machine: it finds Headway on the PATH."""
     launch = {
         "command": ["headway", "serve", host] if shared else headway_command("serve", host),
@@ -38,25 +73,3 @@ def _joined(name: str, done: set[str]) -> str:
     imported = [posixpath.normpath(posixpath.join(name, "..", path)) for path in _OWN_IMPORT.findall(text)]
     own = re.sub(r"(?m)^export (?!default)", "", _OWN_IMPORT.sub("", text))
     return "".join(_joined(each, done) for each in imported) + own + "\n"
-
-
-def is_ours(path: Path) -> bool:
-    return (read_text(path) or "").startswith(_HEADER)
-
-
-def claim(path: Path) -> None:
-    if read_text(path) and not is_ours(path):
-        raise SetupError(f"{path}: this is not Headway's plugin; move it away first")
-
-
-def warnings_for(path: Path, host: str) -> tuple[str, ...]:
-    is_current = (read_text(path) or "").replace("\r\n", "\n").endswith(_joined(f"{host}/plugin.js", set()))
-    return () if is_current else (OUTDATED,)
-
-
-def python_of(path: Path) -> str:
-    launch = re.findall(r"(?m)^const LAUNCH = (.*);", read_text(path) or "")
-    try:
-        return str(json.loads(launch[0])["command"][0])
-    except (ValueError, LookupError, TypeError):
-        raise SetupError(f"{path}: the plugin is damaged; install it again") from None

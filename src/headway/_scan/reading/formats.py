@@ -10,6 +10,7 @@ from headway._hosts.copilot_cli import transcript as copilot_cli
 from headway._hosts.gemini_cli import transcript as gemini_cli
 from headway._hosts.openclaw import transcript as openclaw
 from headway._hosts.opencode import transcript as opencode
+from headway._hosts.pi import transcript as pi
 from headway._transcripts import adk, atif, langchain, pydantic_ai, strands
 from headway._transcripts.interface import Format, Unrecognised
 from headway._transcripts.otel import traces
@@ -18,7 +19,7 @@ from headway._wire.histories import READERS, Reader
 
 FORMATS: Final[list[Format]] = [
     each.FORMAT
-    for each in (adk, atif, claude_code, cline, codex, copilot_cli, gemini_cli, openclaw, opencode, strands, traces)
+    for each in (adk, atif, claude_code, cline, codex, copilot_cli, gemini_cli, openclaw, opencode, pi, strands, traces)
 ]
 DIALECTS: Final[list[Reader]] = list(dict.fromkeys([langchain, openai_chat, cline_tasks, *READERS, pydantic_ai]))
 """The first that recognises any message of a list reads it, so Cline comes before the API that it builds on."""

@@ -62,10 +62,11 @@ class _Reading:
 def _recognised(rows: Iterator[_Placed], source: Source, forced: str | None) -> tuple[Format | None, list[_Placed]]:
     """The format, and the rows that it took to tell. A file that is empty, or too large to tell, has neither."""
     wanted = _named(forced)
+    likely = wanted or [each for each in FORMATS if source.path and each.names(source.path)]
     opening: list[_Placed] = []
     for line, row in rows:
         opening.append((line, row))
-        if isinstance(row, dict) and (format := _first_to_recognise(row, wanted) if wanted else _format_of(row)):
+        if isinstance(row, dict) and (format := _first_to_recognise(row, likely) or (not wanted and _format_of(row))):
             return format, opening
         if len(opening) > limits.MOST_UNKNOWN_ROWS:
             break
