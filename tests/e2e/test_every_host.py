@@ -22,6 +22,8 @@ def test_a_repeated_call_is_refused_until_the_person_asks_for_it_again(program, 
     assert len(looping.requests) == (5 if program.ends_turn else 9)
     if program.ends_turn:
         assert "headway" in (done.stdout + done.stderr).lower(), "the person is not told why the turn ended"
+    else:
+        assert "3 more calls refused after that" in program.headway("log").stdout
 
     next_turn = model.script(*[job.call] * 10)  # "No, really, run it ten times."
     program.turn(next_turn, resume=True)

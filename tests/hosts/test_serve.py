@@ -164,6 +164,9 @@ def test_the_text_of_different_responses_does_not_add_up(home, field):
 def test_a_response_that_came_whole_is_not_cut_but_may_be_one_of_a_loop_of_replies(home):
     replies = serve(*(request("end", 0, text=CHANT * 100, response=n) for n in range(6)))
     assert [reply.get("rule") for reply in replies] == [None] * 5 + ["reply_repeat"]
+    names = "alder birch cedar damson elm fir ginkgo hazel".split()
+    others = (request("end", 0, text=f"The {name} is a {name}ish {name}wood.", conversation="d") for name in names)
+    assert {reply["action"] for reply in serve(*others)} == {"allow"}
 
 
 def test_two_agents_may_stream_at_once(home):
