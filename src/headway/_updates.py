@@ -6,7 +6,7 @@ It alone knows parents and sub-agents, and what a fault may have hidden. No faul
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from time import time
-from typing import Any, Final
+from typing import Any, Final, Self
 
 from xxhash import xxh3_64_intdigest
 
@@ -69,7 +69,7 @@ class ConversationBase:
         self._id = printable(str(id))
         self._agent = None if agent is None else printable(str(agent))
         self._project = label(project)
-        self._is_heard = True
+        self._is_heard, self._is_retold = True, False
         # The lengths keep ("a/b", None) apart from ("a", "b").
         self._key = f"{len(self._id)}:{self._id}" + ("" if agent is None else f"/{self._agent}")
         if scope := label(scope):
@@ -82,6 +82,14 @@ class ConversationBase:
         self._make_up(turn.missed, ())
         if self._parent is not None:
             self._parent.missed()
+
+    def retold(self) -> Self:
+        """The same history, for calls that the guard has been told of before. They are heard, but not counted again."""
+        from copy import copy  # A hook has no use for it.
+
+        again = copy(self)
+        again._is_retold = True
+        return again
 
     def _apply(self, where: str, make_change: Callable[..., Change], *given: Any) -> Any:
         """Change the state. None if the guard is off, or had a fault."""
@@ -121,10 +129,11 @@ class ConversationBase:
         return None
 
     def _counted(self, change: Change) -> Change:
-        """A shared store keeps counts for `headway stats`. A replay has been counted already."""
-        if self._guard._in_memory or not self._is_heard:
+        """A shared store keeps counts for `headway stats`."""
+        if self._guard._in_memory:
             return change
-        return tally.counted, (self._guard._referee, self._project, time(), *change)
+        teller = tally.Teller(self._guard._referee, self._project, time(), self._is_heard, self._is_retold)
+        return tally.counted, (teller, *change)
 
     def _in_family(self, change: Change) -> Generator[_Update, Any, Any]:
         """The updates for a sub-agent's call. It does no I/O, so blocking and async code run the same ones."""

@@ -114,6 +114,46 @@ def test_a_second_firing_and_a_replay_are_not_counted(store):
     assert endings(stats(store)) == (1, 0, 0, 0, 0)
 
 
+def test_a_call_that_is_cancelled_and_then_checked_again_is_one_call(store):
+    chat = store.chat()
+    for id in "aaab":
+        chat.check("read", {"path": "a"}, call_id=id)
+        chat.cancel(id)
+    assert endings(stats(store)) == (2, 0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+@pytest.mark.parametrize("ids", ["abcdefgh", "aaaaaaaa"], ids=["fired twice", "one id for all"])
+def test_each_call_after_a_stop_counts_once(store, mode, ids):
+    chat = store.chat(mode=mode)
+    for step, id in enumerate(ids):
+        for _ in range(1 if ids.count(id) > 1 else 2):
+            chat.check(TEST.tool, TEST.args, call_id=id, step=step)
+        chat.record(TEST.result, call_id=id, tool=TEST.tool, args=TEST.args, step=step)
+    found = stats(store)
+    assert (found["calls"], found["loops"]) == (8, 1)
+    assert (found["refused"], found["observed"]["did_not"]["calls"]) == ((5, 0) if mode == "enforce" else (0, 3))
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+def test_calls_that_are_reported_only_once_they_have_run(store, mode):
+    chat = store.chat(mode=mode)
+    for id in "abcdefgh":
+        chat.record(TEST.result, call_id=id, tool=TEST.tool, args=TEST.args)
+    assert endings(stats(store)) == (8, 1, 0, mode == "enforce", 0)
+
+
+@pytest.mark.parametrize(("replayed", "expected"), [(2, (5, 1, 2, 1, 0)), (4, (5, 1, 2, 1, 0)), (5, (6, 1, 3, 1, 0))])
+def test_a_loop_that_goes_on_after_a_replay_is_one_loop(store, replayed, expected):
+    repeat(store.chat(), replayed)
+    other = store.guard().conversation("the same history")
+    repeat(other.quietly(), replayed - 1)
+    repeat(other.retold(), 1)
+    repeat(other, expected[0] - replayed)
+    found = stats(store)
+    assert (endings(found), found["only_advised"]) == (expected, 0)
+
+
 def test_a_sub_agents_calls_are_counted(store):
     guard = store.guard()
     repeat(guard.conversation("chat", agent="scout", parent=guard.conversation("chat")), 5)
@@ -200,7 +240,7 @@ def test_no_tokens_are_claimed_where_none_were_seen(store):
 
 def test_since(store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("headway._guard.time", lambda: time.time() - 2 * 86_400)
+        patch.setattr("headway._updates.time", lambda: time.time() - 2 * 86_400)
         repeat(store.guard().conversation("earlier"), 5)
     repeat(store.chat(), 3)
     assert (endings(stats(store, "--since", "1h")), endings(stats(store))) == ((3, 1, 1, 0, 0), (8, 2, 3, 1, 0))

@@ -6,6 +6,7 @@ written again whenever more is known of it, so nothing is owed when its turn end
 
 from collections.abc import Callable
 from typing import Any, Final, NamedTuple, TypeVar
+from zlib import crc32
 
 from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
@@ -48,6 +49,8 @@ class Loop(Struct, omit_defaults=True):
     tokens_after: int | None = None
     step: int = 0
     """Of the last objection."""
+    replayed: bool = False
+    """It began in a replay, so an earlier record may have its first part."""
 
 
 class Counts(NamedTuple):
@@ -60,16 +63,36 @@ class Counts(NamedTuple):
 
 
 class Tally(Struct, omit_defaults=True):
-    """The note of a turn that has had a loop."""
+    """The note of a turn that has had a loop, or a call that was cancelled."""
 
     loops: dict[str, Loop] = field(default_factory=dict)
     sequel: bytes | None = None
     """The guard judges nothing after a stop, but an observed turn goes on. It is followed in this copy of the state."""
     counts_tokens: bool = False
     """Not until the response that met the stop is over, since enforcing would have paid for that one too."""
+    aside: list[int] = field(default_factory=list)
+    """Marks of the calls that have been counted, and have no entry."""
+
+    def set_aside(self, mark: int) -> None:
+        self.aside = [*self.aside, mark][-turn.WINDOW :]
 
 
-class Seen(NamedTuple):
+class Teller(NamedTuple):
+    """Where a change comes from."""
+
+    referee: Referee
+    project: str | None
+    time: float
+    is_heard: bool
+    is_retold: bool
+
+    @property
+    def is_replay(self) -> bool:
+        """Its calls were counted when they were made."""
+        return self.is_retold or not self.is_heard
+
+
+class _Seen(NamedTuple):
     """A change that has been made."""
 
     change: Callable[..., object]
@@ -80,25 +103,24 @@ class Seen(NamedTuple):
     was_stopped: bool
 
 
-def counted(
-    state: State,
-    referee: Referee,
-    project: str | None,
-    now: float,
-    change: Callable[..., _Result],
-    args: tuple[Any, ...],
-) -> _Result:
+def counted(state: State, teller: Teller, change: Callable[..., _Result], args: tuple[Any, ...]) -> _Result:
     """Apply `change(state, *args)`, and leave its counts for `take`."""
     calls, tokens, was_stopped = state.calls, state.tokens_in_turn, state.stopped is not None
+    cancelled = turn.find(state, args[0]) if change is turn.cancel else None
     result = change(state, *args)
     decision: Any = result if isinstance(result, tuple) and isinstance(result[0], Verdict) else None
-    loops = []
+    calls, loops = state.calls - calls, []
     if change is turn.allow and result:
-        loops = [Loop(args[0] or next(reversed(state.loops)), now, overruled=True)]
-    elif Tally.__name__ in state.notes or state.stopped or (decision and decision[1]):
-        seen = Seen(change, args, decision, state.calls - calls, state.tokens_in_turn - tokens, was_stopped)
-        loops = _changed_loops(state, referee, seen, Loop("", now, project, observed=referee.observing))
-    vars(state)["counts"] = Counts(now, project, state.calls - calls, loops)
+        loops = [Loop(args[0] or next(reversed(state.loops)), teller.time, overruled=True)]
+    elif Tally.__name__ in state.notes or state.stopped or cancelled or (decision and decision[1]):
+        tally = read_note(state.notes.get(Tally.__name__), Tally) or Tally()
+        if cancelled and turn.find(state, cancelled.id) is not cancelled:
+            tally.set_aside(_mark(cancelled.id, cancelled.call.key))
+        seen = _Seen(change, args, decision, calls, state.tokens_in_turn - tokens, was_stopped)
+        calls, loops = _take(state, teller, tally, seen)
+        turn.note(state, Tally.__name__, msgpack.encode(tally))
+    if teller.is_heard:
+        vars(state)["counts"] = Counts(teller.time, teller.project, 0 if teller.is_replay else calls, loops)
     return result
 
 
@@ -107,14 +129,18 @@ def take(state: State) -> Counts | None:
     return counts
 
 
-def _changed_loops(state: State, referee: Referee, seen: Seen, blank: Loop) -> list[Loop]:
-    tally = read_note(state.notes.get(Tally.__name__), Tally) or Tally()
+def _take(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[int, list[Loop]]:
+    """The number of new calls, and the loops that have changed."""
+    referee = teller.referee
+    blank = Loop("", teller.time, teller.project, observed=referee.observing, replayed=teller.is_replay)
     if any(loop.observed != blank.observed for loop in tally.loops.values()):  # A pause began or ended.
-        tally = Tally()
+        tally.loops, tally.sequel = {}, None
     before = {incident: replace(loop) for incident, loop in tally.loops.items()}
-    if not (state.stopped and seen.was_stopped):
+    is_past_stop = seen.was_stopped and state.stopped is not None
+    calls = _new_calls(state, referee, tally, seen, is_past_stop=is_past_stop)
+    if not is_past_stop:
         tally.sequel, tally.counts_tokens = None, False
-    if seen.decision:
+    if seen.decision and (calls or not (is_past_stop and seen.calls)):  # Not the second firing of a check.
         _take_decision(state, tally, seen, blank)
     if seen.change is rescue.climb and not state.stopped and (loop := tally.loops.get(seen.args[-1])):
         loop.refusals += seen.was_stopped  # That stop gave way to another try.
@@ -123,13 +149,42 @@ def _changed_loops(state: State, referee: Referee, seen: Seen, blank: Loop) -> l
     if state.stopped and not seen.was_stopped:
         _take_stop(state, tally, seen, blank)
     elif tally.sequel and (loop := tally.loops.get(state.incident or "")):
-        _follow(referee, tally, loop, seen)
+        calls = _follow(referee, tally, loop, seen._replace(calls=calls))
+        loop.calls_after += calls
     tally.loops = dict(list(tally.loops.items())[-_MOST_LOOPS:])
-    turn.note(state, Tally.__name__, msgpack.encode(tally))
-    return [loop for incident, loop in tally.loops.items() if loop != before.get(incident)]
+    for incident, loop in tally.loops.items() if teller.is_replay else ():
+        earlier = before.get(incident, blank)
+        loop.refusals, loop.calls_after = earlier.refusals, earlier.calls_after
+    return calls, [loop for incident, loop in tally.loops.items() if loop != before.get(incident)]
 
 
-def _take_decision(state: State, tally: Tally, seen: Seen, blank: Loop) -> None:
+def _new_calls(state: State, referee: Referee, tally: Tally, seen: _Seen, *, is_past_stop: bool) -> int:
+    """The guard knows a call by its entry. One that was cancelled, or came after the stop, has none."""
+    if seen.change == referee.check:
+        given, call_id = seen.args[:2]
+    elif seen.change == referee.record:
+        call_id, given = seen.args[2:4]
+    else:
+        return 0
+    if given is None or call_id is None:
+        return seen.calls
+    mark = _mark(call_id, given.call.key)
+    if is_past_stop and turn.find(state, call_id):  # It came before the stop, or the provider uses its ids again.
+        return seen.calls
+    if mark in tally.aside:
+        if not is_past_stop:
+            tally.aside.remove(mark)
+        return 0
+    if is_past_stop:
+        tally.set_aside(mark)
+    return 1 if is_past_stop else seen.calls
+
+
+def _mark(call_id: str, key: int) -> int:
+    return crc32(f"{call_id} {key}".encode())
+
+
+def _take_decision(state: State, tally: Tally, seen: _Seen, blank: Loop) -> None:
     assert seen.decision is not None
     verdict, notice = seen.decision
     entry = turn.find(state, verdict.call_id)
@@ -150,7 +205,7 @@ def _take_decision(state: State, tally: Tally, seen: Seen, blank: Loop) -> None:
                 loop.duplicates -= {entry.act and entry.act.key}
 
 
-def _take_stop(state: State, tally: Tally, seen: Seen, blank: Loop) -> None:
+def _take_stop(state: State, tally: Tally, seen: _Seen, blank: Loop) -> None:
     assert state.stopped is not None
     for loop in tally.loops.values():
         loop.went_on = False  # No loop of a turn that was stopped has recovered.
@@ -167,13 +222,13 @@ def _take_stop(state: State, tally: Tally, seen: Seen, blank: Loop) -> None:
         tally.sequel = _CODEC.dump(sequel)
 
 
-def _follow(referee: Referee, tally: Tally, loop: Loop, seen: Seen) -> None:
-    """See what a turn did after a stop that it never heard of."""
+def _follow(referee: Referee, tally: Tally, loop: Loop, seen: _Seen) -> int:
+    """See what a turn did after a stop that it never heard of. Gives the number of new calls."""
     assert tally.sequel is not None
     if seen.tokens > 0 and tally.counts_tokens:
         loop.tokens_after = (loop.tokens_after or 0) + seen.tokens
     if seen.decision is None:
-        return
+        return 0
     is_check, call_id = seen.change == referee.check, seen.decision[0].call_id
     tally.counts_tokens |= not is_check
     sequel = _CODEC.load(tally.sequel)
@@ -184,5 +239,5 @@ def _follow(referee: Referee, tally: Tally, loop: Loop, seen: Seen) -> None:
         entry = turn.find(sequel, referee.record(sequel, *seen.args)[0].call_id)
         if entry and not entry.refused:
             loop.went_on = not brought_nothing(sequel, entry) or (loop.went_on and not entry.objected)
-    loop.calls_after += sequel.calls - calls
     tally.sequel = _CODEC.dump(sequel)
+    return sequel.calls - calls

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 from headway._core.tally import Loop
 
 QUARTER: Final = 900
+_LONGEST_REPLAYED_SECONDS: Final = 3600
 Calls = Counter[tuple[str, str]]
 """By local day and project. With no project, that is empty."""
 
@@ -38,14 +39,32 @@ def loops_in(records: Iterable[tuple[str, bytes | str]]) -> list[Loop]:
     """From names and JSON. An incident's id can come again, so a person overruled the latest loop that had it."""
     decode = json.Decoder(Loop).decode
     loops: list[Loop] = []
-    latest: dict[str, Loop] = {}
+    by_name: dict[str, Loop] = {}
+    by_call: dict[object, Loop] = {}
     for name, loop in sorted(((name, decode(data)) for name, data in records), key=lambda record: record[1].began):
-        if not loop.overruled:
+        if loop.overruled:
+            by_name.get(name, loop).overruled = True
+            continue
+        # A replay may have a new conversation and a new incident, but an incident's id ends in the key of its call.
+        call = loop.project, loop.observed, loop.incident.partition("-")[2]
+        if loop.replayed and (first := by_call.get(call)) and loop.began - first.began < _LONGEST_REPLAYED_SECONDS:
+            _carry_on(first, loop)
+        else:
             loops.append(loop)
-            latest[name] = loop
-        elif name in latest:
-            latest[name].overruled = True
+            by_call[call] = loop
+        by_name[name] = by_call[call]
     return loops
+
+
+def _carry_on(loop: Loop, rest: Loop) -> None:
+    loop.refusals += rest.refusals
+    loop.calls_after += rest.calls_after
+    loop.stopped |= rest.stopped
+    loop.asked_again |= rest.asked_again
+    if rest.tokens_after is not None:
+        loop.tokens_after = (loop.tokens_after or 0) + rest.tokens_after
+    if rest.objected:
+        loop.objected, loop.rule, loop.went_on, loop.duplicates = True, rest.rule, rest.went_on, rest.duplicates
 
 
 def known_by(key: str, project: str | None) -> Known | None:
