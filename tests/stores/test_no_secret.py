@@ -15,7 +15,14 @@ COMMANDS = [
     "echo swordfish | docker login --password-stdin",
     "mongosh -p swordfish",
     "psql -c \"ALTER USER ada PASSWORD 'swordfish'\"",
+    "keytool -storepass swordfish",
+    "unzip -P swordfish a.zip",
+    "sqlcmd 'Server=db;Pwd=swordfish'",
     # No mask knows these.
+    "curl 'example.test/?key=swordfish'",
+    "openssl enc -passin pass:swordfish",
+    "npm config set _authToken swordfish",
+    "vault login swordfish",
     "DSN=swordfish ./deploy.sh",
     "./unlock vault swordfish42",
 ]
@@ -44,6 +51,12 @@ def test_a_secret_in_arguments_or_at_either_end_of_a_long_answer(backend, paddin
     story = drive([Call("log_in", args, f"token=swordfish {words} password: swordfish")] * 5, chat=backend.chat())
     assert story.stopped == 5 and b"swordfish" not in backend.everything()
     assert "swordfish" not in story.verdicts[3].message  # The proxy keeps a refusal in its notes.
+
+
+def test_a_secret_in_a_dump_of_the_environment(backend):
+    dump = "PWD=/src/shop DB_PW=swordfish GITHUB_PAT=swordfish SECRETKEY=swordfish"
+    assert repeat(backend.chat(), 5, "env", dump) == LOOP
+    assert b"PWD=/src/shop" in backend.everything() and b"swordfish" not in backend.everything()
 
 
 def test_a_secret_in_a_receipt(backend):

@@ -20,6 +20,7 @@ _VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?["'])?+(?P<secret>
     | (?<!["'])(?:[,)}]*+(?!\\[n"]|</)[^\s"'&;|])++)"""
 _SAME_COMMAND: Final = r"[^\n|;&]{0,200}?"
 _ASKS: Final = r"(?i:passw|token|secret|login|sudo\ -S)"
+_LOGS_IN: Final = "(?:mysql|mariadb|mongo|sqlcmd|sshpass|login|(?:un)?zip|7z)"
 _FORMAT: Final = r"(?:-\w\ |[\"']?%s(?:\\n)?[\"']?\ )?+"
 
 _KEY_SHAPES: Final = r"""
@@ -41,24 +42,23 @@ _BY_PLACE: Final = (
     ("echo printf", rf"\b(?:echo|printf)\ {_FORMAT}(?=[^\n|;]{{1,300}}+\|(?!\|){_SAME_COMMAND}{_ASKS}){_VALUE}"),
     ("<<<", rf"{_ASKS}{_SAME_COMMAND}<<<\ ?{_VALUE}"),
     # A one-letter option, in a command that logs in. A number there is a port.
-    (
-        "-p",
-        rf"\b(?:mysql|mariadb|mongo|sqlcmd|sshpass|login){_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S)){_VALUE}",
-    ),
+    ("-p", rf"\b{_LOGS_IN}{_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S)){_VALUE}"),
     ("-cli ldap", rf"\b(?:(?:redis|valkey)-cli{_SAME_COMMAND}\ (?:-a|(?i:auth))|ldap{_SAME_COMMAND}\ -w)\ {_VALUE}"),
 )
 
-_STEMS: Final = ("key", "token", "secret", "pass", "pwd", "auth", "cred", "sig")
+_STEMS: Final = ("key", "token", "secret", "pass", "pw", "auth", "cred", "sig", "_pat")
 _NAMED: Final = rf"""(?<![\w-])(?<!</)(?=[\w-]{{0,60}}?(?i:{"|".join(_STEMS)}))(?P<name>[\w-]{{1,80}}+)
     (?: (?P<given>\\?["']?\]?(?:\ ?=(?!=)>?|:(?!:)|,\s?\\?"value\\?":)\ ?+|>) | \ (?:is\ )?+(?!-) )"""
-_ALWAYS: Final = r"(?:secret|passw(?:or)?d|passphrase|credentials?|authorization|_pwd|_pass|_auth)_"
-_QUALIFIED: Final = r"(?:(?:api|access|private|license|master|signing|encryption)_?key|[a-z]_?token)_"
-_SOMETIMES: Final = r"(?:token|(?<![a-z])(?:key|pass|auth|sig|signature))_"
+_ALWAYS: Final = r"(?:secret|passw(?:or)?d|passphrase|credentials?|authorization|_pwd?|_pass|_pat|_auth|storepass)_"
+_QUALIFIED: Final = r"(?:(?:api|access|private|secret|license|master|signing|encryption)_?key|[a-z]_?token)_"
+_SOMETIMES: Final = r"(?:token|(?<![a-z])(?:key|pass|pwd|auth|sig|signature))_"
 _ABOUT_ONE: Final = r"_(?:error|exception|id|file|path|dir|name|type|count|length|limit|usage|url|stdin|at|in)_$"
 _NO_VALUE: Final = r"(?i:true|false|none|null|required|missing|invalid|str|string|bearer|basic|token)\b(?![\w-])"
 _CODE: Final = r"[A-Za-z_.]++[(\[]|(?:self|this|process)\.|[\[{]|\W++$"
 _GENERATED: Final = r"(?=[^\s\"']{12})(?=\S*\d)[\w+=-]*?(?:\d[A-Za-z]|[A-Za-z]\d)"
 
+_UNSAFE_TO_LOG: Final = r"""(?<![\w-])[A-Z_][A-Z\d_]*+= | (?i:pass|token|key)[=:]\ ?+ | (?:[a-z]Token|\blogin)\ (?!-)"""
+"""What may come before a secret: any variable, or a word that speaks of one."""
 _WORD: Final = r"(?:\\[nt])|(?P<word>[^\s\"'`\\,:;|&<>(){}\[\]=]++)"
 _PLAIN: Final = r"""(?:[-_./~*?$@+#!%^]*+
     (?: (?:[A-Z]?[^\W\dA-Z_]{1,20}+(?:[A-Z][a-z]{2,20}+)*+|[A-Z]{1,16}+)(?:\d{1,3}+(?=[._/]))?+ | [^\W_]{1,4}+ | \d{5} )
@@ -82,7 +82,7 @@ def masked(text: str, most: int | None = None) -> str:
 def outline(call: str, most: int) -> str:
     """A command or JSON arguments, down to the program and its plain words. `***` stands for all that is left out."""
     text = masked(call[: most + _LOOKAHEAD])
-    text = re.sub(r"(?x)(?<![\w-])[A-Z_][A-Z\d_]*+=" + _VALUE, _hidden, text)
+    text = re.sub(f"(?x)(?:{_UNSAFE_TO_LOG}){_VALUE}", _hidden, text)
     program = re.match(r"(?:\w++=\S*+ )*+", text).end()  # type: ignore[union-attr]
 
     def kept(found: re.Match[str]) -> str:
@@ -131,7 +131,7 @@ def _names_one(found: re.Match[str]) -> bool:
     name, given, after = found["name"], found["given"], found.string[found.end() : found.end() + 60]
     words = "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower() + "_"
     value = re.match(r"""\\?["']?([^\s"']*+)""", after)[1]  # type: ignore[index]
-    if re.search(_ABOUT_ONE, words) or re.match(_NO_VALUE, value):
+    if re.search(_ABOUT_ONE, words) or re.match(_NO_VALUE, value) or (words == "pwd_" and value.startswith("/")):
         return False
     is_quoted = after.startswith(("'", '"', '\\"'))
     if not is_quoted and re.match(_CODE, value) and (given != "=" or name.islower()):
