@@ -2,15 +2,17 @@ import asyncio
 import subprocess
 import sys
 import threading
+from unittest import mock
 
 import pytest
 
 from headway import Guard
+from headway._stores import read_counts, read_log
 from headway._stores.redis_clients import send
 from tests import needs
 from tests.stores.backends import Redis
 from tests.stores.repeating import LOOP, arepeat, repeat
-from tests.stores.servers import RedisServer, free_port
+from tests.stores.servers import RedisServer, free_port, until
 
 
 def test_a_conversation_is_one_key_with_a_ttl_that_each_call_renews(own_server):
@@ -64,6 +66,30 @@ def test_a_user_with_only_the_rights_of_the_first_release(own_server, caplog, fa
     mistyped = Guard(store=own_server.url.replace("//", "//guard:hunter2@")).conversation("chat")
     assert repeat(mistyped, 5) == ["allow"] * 5
     assert "username-password" in faults()[0] and "hunter2" not in caplog.text
+
+
+def test_a_user_made_from_the_docs_of_0c60996(own_server, faults):
+    rights = "eval get set del select info zadd zrange zrangebyscore zremrangebyrank zremrangebyscore pexpireat"
+    own_server.ask("ACL", "SETUSER", "guard", "on", ">word", "~headway:*", *(f"+{each}" for each in rights.split()))
+    url = own_server.url.replace("//", "//guard:word@")
+    assert repeat(Guard(store=url).conversation("chat"), 5) == LOOP and not faults()
+    assert len(read_log(url)) == 4
+    with pytest.raises(OSError, match=r"nothing is counted.*\+hgetall"):
+        read_counts(url)
+
+
+def test_a_cluster_behind_one_address(tmp_path, faults):
+    with RedisServer(tmp_path, "--cluster-enabled", "yes") as server:
+        server.ask("CLUSTER", "ADDSLOTS", *range(16384))
+        until(lambda: b"cluster_state:ok" in server.ask("CLUSTER", "INFO"))
+        assert repeat(Guard(store=server.url).conversation("chat"), 5) == LOOP and not faults()
+        assert read_counts(server.url)[0].total() == 5
+
+
+def test_commands_share_a_thread(redis):
+    repeat(redis.chat(), 1)
+    with mock.patch.object(threading.Thread, "start", side_effect=AssertionError):
+        assert repeat(redis.chat(), 4) == LOOP[1:]
 
 
 def test_tls(tmp_path, faults):

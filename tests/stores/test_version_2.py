@@ -7,7 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from headway._cli import app
 from headway._stores import conversations, read_counts, read_log
 from headway._stores.notes import open_notes
 from tests.driving import drive, shell
@@ -91,6 +93,39 @@ def test_and_it_leaves_the_file_at_the_first_write(old_sqlite):
     (chat := old_sqlite.chat()).start_turn()
     assert b"swordfish" not in old_sqlite.everything()
     assert chat.stopped is None
+
+
+def leak(data):
+    """0c60996 kept answers in clear. The sample's have no secret, so some of their words give way to one as long."""
+    return data.replace(b"1 failed", b"_pwd=XYZ").replace(b"read ran", b"_pwd=XYZ")
+
+
+def test_secrets_in_states_and_notes_leave_the_file_too(old_sqlite, faults):
+    for key, data in old_sqlite.sql("SELECT key, state FROM conversations"):
+        leaky = data if key.startswith("30#") else leak(data)  # Its ruling's reason has those words.
+        old_sqlite.sql("UPDATE conversations SET state = ? WHERE key = ?", leaky, key)
+    old_sqlite.sql("INSERT INTO conversations VALUES ('7:damaged', 3e9, x'02c1')")
+    assert b"XYZ" in old_sqlite.everything()
+    old_sqlite.chat().start_turn()
+    assert b"XYZ" not in old_sqlite.everything() and b"_pwd=***" in old_sqlite.everything()
+    assert repeat(old_sqlite.guard().conversation("refused"), 2) == ["refuse", "stop"] and not faults()
+
+
+def test_and_a_state_in_redis_loses_them_when_it_is_next_used(old_redis):
+    key = old_redis.prefix + "7:refused"
+    old_redis.server.ask("SET", key, leak(old_redis.server.ask("GET", key)))
+    assert repeat(old_redis.guard().conversation("refused"), 2) == ["refuse", "stop"]
+    assert b"XYZ" not in (state := old_redis.server.ask("GET", key)) and b"_pwd=***" in state
+
+
+def test_stats_says_what_it_cannot_count(old):
+    def stats(*options):
+        return CliRunner().invoke(app, ["stats", "--store", old.url, *options]).stdout
+
+    repeat(old.chat("log_ttl=1000000000"), 3)  # As the sample has, since Redis orders its log by expiry.
+    found = json.loads(stats("--json"))
+    assert (found["calls"], found["loops"], found["loops_not_counted"]) == (3, 1, 5)
+    assert "Not counted: 1 loop from an older Headway" in stats("--project", "/src/shop")
 
 
 def test_counting_begins_with_the_first_call_after_the_upgrade(old):

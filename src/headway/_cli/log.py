@@ -52,7 +52,7 @@ def log(
     incidents = [each for each in whole if selection.has(each.entries[-1].time, each.last.project)]
     if not incidents:
         among = f" for a conversation with {conversation!r} in its id" if conversation else ""
-        among += (f" in {selection.folder}" if project else "") + (" in that time" if since else "")
+        among += (f" for work in {selection.folder}" if project else "") + (" in that time" if since else "")
         place = default_database() if store is None else "that store" if "://" in store else store
         say(f"No interventions are logged in {place}{among}.", err=True)
         return

@@ -34,36 +34,44 @@ def stats(
     """Count the calls and the loops, and show how the loops ended."""
     import msgspec
 
+    from headway._control.incidents import incidents_in
     from headway._control.stats import stats_of
     from headway._scan.streams import Stream
-    from headway._stores import read_counts
+    from headway._stores import read_counts, read_uncounted
     from headway._stores.counts import Calls
 
     with clear_errors():
         chosen = Selection.of(since, project)
         try:
             calls, loops = read_counts(store_url(store), chosen.since)
+            earlier = incidents_in(read_uncounted(store_url(store)))
         except FileNotFoundError:
             if store is not None:
                 raise
-            calls, loops = Calls(), []  # No hook has fired yet.
+            calls, loops, earlier = Calls(), [], []  # No hook has fired yet.
     found = stats_of(
         Calls({where: number for where, number in calls.items() if chosen.has(chosen.since, where[1] or None)}),
         (loop for loop in loops if chosen.has(loop.began, loop.project)),
     )
+    found.loops_not_counted = sum(
+        each.ending != "advised" and chosen.has(each.entries[0].time, each.last.project) for each in earlier
+    )
     if json:
         Stream(sys.stdout).write(msgspec.json.encode(found).decode() + "\n")
-    elif found.by_day:
+        return
+    if found.by_day:
         Stream(sys.stdout).write(_report(found))
     else:
         say(f"No calls have been counted{' for that choice' if since or project else ' in this store yet'}.", err=True)
+    if found.loops_not_counted:
+        say(f"Not counted: {counted(found.loops_not_counted, 'loop')} from an older Headway. See `headway log`.")
 
 
 def _report(found: "Stats") -> str:
     from rich.console import Console
 
     console = Console(highlight=False, markup=False, emoji=False)
-    console.width = max(console.width, 80)  # Any narrower, and a table would lose its names.
+    console.width = max(console.width, 80) if console.is_terminal else 1000  # A pipe gets each name whole.
     with console.capture() as capture:
         console.print(*_summary(found), sep="\n")
         for heading, groups in (("rule", found.by_rule), ("tool", found.by_tool), ("project", found.by_project)):
@@ -73,6 +81,8 @@ def _report(found: "Stats") -> str:
                 console.print(_table(heading, rows, found))
         console.print()
         console.print(_chart(found, "#" if console.options.ascii_only else "█"))
+        if found.loops_not_counted:
+            console.print()
     return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 

@@ -61,6 +61,8 @@ class Figures(Struct):
 
 
 class Stats(Figures):
+    loops_not_counted: int = 0
+    """An older release logged them. It kept neither the calls nor what came after a loop."""
     by_rule: dict[str, Figures] = field(default_factory=lambda: defaultdict(Figures))
     by_tool: dict[str, Figures] = field(default_factory=lambda: defaultdict(Figures))
     by_project: dict[str, Figures] = field(default_factory=lambda: defaultdict(lambda: Figures(calls=0)))

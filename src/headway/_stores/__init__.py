@@ -27,7 +27,13 @@ def open_store(url: str | None, codec: Codec) -> Store:
 
 def read_log(url: str) -> list[Logged]:
     """A store's interventions, oldest first. It writes nothing."""
-    return list(map(masked_anew, _shared(url).read_log(url)))
+    return list(map(masked_anew, _shared(url).read_log(url, -1)))
+
+
+def read_uncounted(url: str) -> list[Logged]:
+    """The part of the log from before there were counts. Such entries have no key, and come first."""
+    is_there = any(entry.key is None for entry in _shared(url).read_log(url, 1))
+    return [entry for entry in read_log(url) if entry.key is None] if is_there else []
 
 
 def read_counts(url: str, since: float = 0) -> tuple[Calls, list[Loop]]:

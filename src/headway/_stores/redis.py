@@ -46,7 +46,12 @@ if ARGV[5] then
 end
 return 1
 """
-_READ_COUNTS: Final = b"local all = redis.call('HGETALL', KEYS[1]) return #all > 0 and cjson.encode(all) or '[]'"
+_SWAP: Final = _EXCHANGE + _COUNT
+_READ_COUNTS: Final = b"""
+local all = redis.pcall('HGETALL', KEYS[1])
+if not all.err then return #all > 0 and cjson.encode(all) or '[]' end
+return {err = 'nothing is counted for a user who lacks +hset +hincrby +hgetall +pexpire (' .. all.err .. ')'}
+"""
 """As one string, which is far quicker to read than a reply of many."""
 # The log is a sorted set of JSON entries, scored by when they expire. A user who may not add to it keeps no log.
 # An entry is dropped when both this machine and the server say that it has expired, as either clock may be wrong.
@@ -71,6 +76,8 @@ class RedisStore(SharedStore):
     def __init__(self, location: Location, codec: Codec) -> None:
         self._location = location
         self._server, self._prefix, ttl, _ = location
+        self._has_slots = self._server.layout == "+cluster"
+        """If so, a script cannot reach both a conversation and the counts."""
         super().__init__(codec, (self._server._replace(timeout=0), self._prefix), self._server.timeout, ttl)
 
     def fetch(self, key: str, deadline: float) -> Stored:
@@ -80,13 +87,17 @@ class RedisStore(SharedStore):
     def swap(
         self, key: str, old: Stored, new: bytes | None, ttl: float, counts: Counts | None, deadline: float
     ) -> bool:
-        names, args = [self._prefix + key], [int(old.stale), old.data or b"", new or b"", round(ttl * 1000)]
+        name, args = self._prefix + key, (int(old.stale), old.data or b"", new or b"", round(ttl * 1000))
         counting = _counting(self._location, key, counts) if counts and (counts.calls or counts.loops) else None
-        is_apart = self._server.layout == "+cluster"  # There a script reaches the keys of one slot only.
-        if counting and not is_apart:
-            names, args = [*names, counting[0]], [*args, counting[1]]
-        swapped = bool(send(self._server, deadline, "EVAL", _EXCHANGE + _COUNT, len(names), *names, *args))
-        if swapped and counting and is_apart:
+        if counting and not self._has_slots:
+            try:
+                return bool(send(self._server, deadline, "EVAL", _SWAP, 2, name, counting[0], *args, counting[1]))
+            except OSError as error:
+                self._has_slots = "slot" in str(error).lower()  # A hosted cluster may hide behind one address.
+                if not self._has_slots:
+                    raise
+        swapped = bool(send(self._server, deadline, "EVAL", _SWAP, 1, name, *args))
+        if swapped and counting:
             with suppress(OSError):  # The verdict is stored, and must stand.
                 _count(self._location, *counting, deadline)
         return swapped
@@ -102,9 +113,10 @@ def from_url(url: str, codec: Codec) -> RedisStore:
     return RedisStore(located(url), codec)
 
 
-def read_log(url: str) -> list[Logged]:
+def read_log(url: str, most: int) -> list[Logged]:
     server, prefix, *_ = _for_a_command(url)
-    found = send(server, monotonic() + server.timeout, "ZRANGEBYSCORE", prefix + _LOG_KEY, round(time() * 1000), "+inf")
+    unexpired = "ZRANGEBYSCORE", prefix + _LOG_KEY, round(time() * 1000), "+inf", "LIMIT", 0, most
+    found = send(server, monotonic() + server.timeout, *unexpired)
     entries = [msgspec.json.decode(entry, type=Logged) for entry in found]
     entries.sort(key=lambda entry: (entry.time, entry.allowed))
     return list({msgspec.json.encode(replace(entry, allowed=False)): entry for entry in entries}.values())

@@ -3,8 +3,9 @@
 The clients belong to the process, so a Guard made for each request opens no new connection.
 
 redis-py's timeouts bound one read, and a command may also look up a name, connect, log in, ask Sentinel or map a
-cluster. So a command runs in a thread of its own, and its caller leaves at the deadline. The command goes on, and a
-connection or a map that was too slow for one call is there for the next.
+cluster. So a command runs in another thread, and its caller leaves at the deadline. The command goes on, and a
+connection or a map that was too slow for one call is there for the next. The threads are kept, as starting one costs
+more than the command. Python's own pool would hold up the program's exit, and takes no work once the main thread ends.
 """
 
 import os
@@ -13,7 +14,7 @@ from functools import lru_cache
 from queue import Empty, SimpleQueue
 from threading import Thread
 from time import monotonic
-from typing import Any
+from typing import Any, Final
 
 import redis
 from redis.backoff import NoBackoff
@@ -21,18 +22,19 @@ from redis.retry import Retry
 
 from headway._stores.redis_url import Server
 
+_MOST_IDLE_THREADS: Final = 32
+_Jobs = SimpleQueue[tuple[Server, tuple[object, ...], SimpleQueue[Any]]]
+
 
 def send(server: Server, deadline: float, *command: object) -> Any:
     outcomes: SimpleQueue[Any] = SimpleQueue()
-
-    def run() -> None:
-        try:
-            outcomes.put(_client(os.getpid(), server).execute_command(*command))
-        except Exception as error:
-            outcomes.put(_plain_error(server, error))
-
     if (seconds := deadline - monotonic()) > 0:
-        Thread(target=run, name="headway-redis", daemon=True).start()
+        idle = _idle_threads(os.getpid())
+        try:
+            jobs = idle.pop()
+        except IndexError:
+            Thread(target=_serve, args=(jobs := SimpleQueue(), idle), name="headway-redis", daemon=True).start()
+        jobs.put((server, command, outcomes))
     try:
         outcome = outcomes.get(timeout=max(seconds, 0))
     except Empty:
@@ -53,6 +55,25 @@ def keys(server: Server, pattern: str) -> list[bytes]:
 def close(server: Server) -> None:
     if server.layout != "+cluster":  # Its client can only close the connections that other guards are using too.
         _client(os.getpid(), server).connection_pool.disconnect(inuse_connections=False)
+
+
+def _serve(jobs: _Jobs, idle: list[_Jobs]) -> None:
+    is_needed = True
+    while is_needed:
+        server, command, outcomes = jobs.get()
+        try:
+            outcome = _client(os.getpid(), server).execute_command(*command)
+        except Exception as error:
+            outcome = _plain_error(server, error)
+        if is_needed := len(idle) < _MOST_IDLE_THREADS:
+            idle.append(jobs)
+        outcomes.put(outcome)
+
+
+@lru_cache(maxsize=1)
+def _idle_threads(process: int) -> list[_Jobs]:
+    """A forked child has none of its parent's."""
+    return []
 
 
 def _plain_error(server: Server, error: Exception) -> OSError:

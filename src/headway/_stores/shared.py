@@ -23,6 +23,7 @@ from headway._core.tally import Counts
 from headway._core.verdict import Intervention
 from headway._stores.base import Store, T
 from headway._stores.log import Logged, entry_of
+from headway._stores.masking import loaded
 from headway._stores.missed import Missed, backlog_of
 
 if TYPE_CHECKING:
@@ -143,7 +144,7 @@ class SharedStore(Store):
                 return
 
     def _decoded(self, stored: Stored, missed: Missed | None) -> State:
-        state = State() if stored.data is None else self._codec.load(stored.data)
+        state = State() if stored.data is None else loaded(self._codec, stored.data)
         if stored.stale:  # The lost writes may have been an edit, or the start of a turn.
             turn.start_turn(state, None, "event")
             turn.missed(state)

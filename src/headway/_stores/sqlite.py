@@ -111,8 +111,8 @@ def from_url(url: str, codec: Codec) -> SqliteStore:
     return SqliteStore(path, codec, timeout=timeout, ttl=ttl, log_ttl=log_ttl)
 
 
-def read_log(url: str) -> list[Logged]:
-    rows = _selected(url, "SELECT * FROM interventions WHERE expires > ? ORDER BY id")
+def read_log(url: str, most: int) -> list[Logged]:
+    rows = _selected(url, "SELECT * FROM interventions WHERE expires > ? ORDER BY id LIMIT ?", most)
     return convert([dict(row) for row in rows], list[Logged], strict=False)
 
 

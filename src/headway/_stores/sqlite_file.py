@@ -14,6 +14,7 @@ from typing import Any, Final
 from headway._core.secrets import masked
 from headway._core.state import NewerStateError
 from headway._stores.forks import watch_forks
+from headway._stores.masking import masked_value
 from headway._stores.shared import pauses
 
 SCHEMA_VERSION: Final = 3
@@ -42,6 +43,7 @@ _UPGRADES: Final = (
     """
     ALTER TABLE interventions ADD COLUMN key TEXT;
     UPDATE interventions SET subject = masked(subject), verbatim = 0 WHERE subject != masked(subject);
+    UPDATE conversations SET state = masked_value(key, CAST(state AS BLOB));
     CREATE TABLE days_used (day INTEGER PRIMARY KEY);
     INSERT INTO days_used SELECT CAST(time / 86400 AS INTEGER) FROM interventions
         UNION SELECT CAST(expires / 86400 AS INTEGER) - 1 FROM conversations;
@@ -173,6 +175,7 @@ class SqliteFile:
 def _upgrade(connection: sqlite3.Connection) -> None:
     """All of it or none, and only once when several processes try."""
     connection.create_function("masked", 1, cache(lambda text: text and masked(text)))
+    connection.create_function("masked_value", 2, masked_value)
     connection.execute("BEGIN IMMEDIATE")
     for version in range(_version_of(connection), SCHEMA_VERSION):
         for statement in _UPGRADES[version].split(";"):
