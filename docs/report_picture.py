@@ -38,7 +38,7 @@ def invented_runs() -> dict[str, list[Exchange]]:
         (
             "fetch",
             {"url": "https://api.example.com/invoices?page=2"},
-            f"429 Too Many Requests\nrequest_id: req_{ids.getrandbits(48):012x}\nDaily quota exceeded.",
+            f"403 Forbidden\nrequest_id: req_{ids.getrandbits(48):012x}\nDaily quota exceeded.",
         )
         for _ in range(31)
     ]

@@ -41,7 +41,7 @@ def work(count, name="work"):
 
 
 def rate_limited(count):
-    return [Call("fetch", {"url": "/invoices"}, f"429 Too Many Requests\nrequest_id: {token(n)}") for n in range(count)]
+    return [Call("fetch", {"url": "/invoices"}, f"403 Forbidden\nrequest_id: {token(n)}") for n in range(count)]
 
 
 def refund(number, result=None):
