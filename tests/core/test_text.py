@@ -29,6 +29,14 @@ def test_long_honest_output_is_never_cut(name):
     assert cut(json.dumps({"content": text}, ensure_ascii=False), "arguments") is None
 
 
+@pytest.mark.parametrize(
+    "remarks",
+    [["Espere.", "Vou verificar.", "Certo.", "De novo."], ["待って。", "確認します。", "もう一度確認します。"]],
+)
+def test_three_or_four_sentences_that_take_turns_are_cut_late(remarks):
+    assert 12_000 <= cut(picked(remarks, 4000, " ")) < 15_000
+
+
 @pytest.mark.parametrize("name", MATERIAL)
 def test_material_may_repeat_for_pages_but_not_for_ever(name):
     text = MATERIAL[name] * (60_000 // len(MATERIAL[name]))

@@ -5,7 +5,7 @@ import re
 _PROSE_WORDS = 30  # Moves in a game and lists of labels have fewer different words than this, and soon no new phrases.
 _WIDEST_CELL = 60  # On average. Prose has a cell border or a JSON key less often.
 _LONGEST_CODE_LINE = 200  # Likewise for an indented line, a snake_case name or a closing tag.
-_FEWEST_REMARKS = 5  # Fewer may be answers or directions: "Yes." "No." "Turn left."
+_FEWEST_REMARKS = 3  # Two are answers: "Yes." "No."
 _DRAWING_MARKS = 4  # A drawing has more marks than this on a line.
 
 # As in `12.` or `7.1`, but not a decimal in a row of data.

@@ -48,6 +48,8 @@ _PHRASE_WORDS = 8
 _MOST_KEPT = 8_192  # Words, and phrases.
 _TINY_VOCABULARY = 256  # Words, and sentences.
 _CHATTER_BLOCKS = 16  # With no new word. Every fourth is read for sentences.
+_FEW_REMARKS = 4  # So few may be answers or directions, such as "Turn left.", and get more blocks.
+_FEW_REMARKS_BLOCKS = 96
 _STALE_AT = 3  # A phrase is stale from this use on. A second copy is normal.
 _NEWS_WORTH = 50  # One new phrase makes up for this many stale ones.
 
@@ -260,7 +262,7 @@ class _Chatter:
             return False
         known = self._remarks >= remarks
         self._remarks |= remarks
-        return known and self._blocks >= _CHATTER_BLOCKS
+        return known and self._blocks >= (_CHATTER_BLOCKS if len(remarks) > _FEW_REMARKS else _FEW_REMARKS_BLOCKS)
 
 
 class _Debt:
