@@ -48,6 +48,17 @@ def test_an_act_that_failed_may_be_tried_again(failure):
     assert run(mail._replace(result=failure), mail, mail).refused == [3]
 
 
+def test_an_act_that_is_later_found_to_have_failed_may_be_tried_again():
+    look = Call("get_refund", {"id": "RF-1001"}, '{"status": "failed"}')
+    assert run(REFUND, look, REFUND, REFUND).refused == [4]
+    assert run(REFUND, [look, REFUND]).refused == [3]
+
+
+def test_a_number_in_a_sentence_is_no_receipt():
+    closed = ACTS["an order"]._replace(result="The market opens in 840 minutes")
+    assert run(closed, closed).refused == []
+
+
 def test_a_failure_that_the_host_flags_is_no_receipt():
     assert run(REFUND._replace(error=True), REFUND).refused == []
 
@@ -147,6 +158,10 @@ def test_different_acts_may_share_one_long_receipt():
         (CREATE, Call("remove_from_calendar", {"title": "Lunch"}, "")),
         (CREATE, Call("update_event", {"id": "ev_1001", "status": "cancelled"}, "ok")),
         (CREATE, Call("undo", {}, "ok")),
+        (ACTS["an id with a dot"], Call("chat_delete", {"channel": "C1", "ts": "1001.0042"}, "ok")),
+        (ACTS["a trade"], Call("sell_shares", {"symbol": "V", "quantity": 2}, "Sold 2 V")),
+        (ACTS["an order"], Call("cancel_all_orders", {}, "1 cancelled")),
+        (ACTS["an order"], Call("cancel_all", {}, "ok")),
         (CREATE, Call("http", {"method": "DELETE", "url": f"{API}/events/ev_1001"}, "204")),
         (ACTS["a meeting"], Call("cancel_meeting", {"id": "m77"}, "Cancelled")),
         (ACTS["a booking"], Call("cancel_reservation", {"code": "KQ1001", "reason": "Wrong day"}, "Cancelled")),
@@ -168,6 +183,8 @@ def test_an_act_that_was_undone_may_be_made_again_and_once_only(act, undoing):
         (CREATE, Call("delete_event", {"id": "ev_7"}, "Deleted")),
         (CREATE, Call("delete_event", {"id": "ev_1001"}, "Error: not allowed")),
         (CREATE, Call("get_event", {"id": "ev_1001"}, "Lunch")),
+        (CREATE, Call("get_event", {"id": "ev_1001"}, "Error: the request failed")),
+        (CREATE, Call("get_event", {"id": "ev_7"}, '{"status": "cancelled"}')),
         (CREATE, Call("delete_file", {"path": "notes"}, "Deleted")),
         (REFUND, giving(REFUND, amount=5)),
         (REFUND, Call("update_ticket", {"id": 88, "note": "RF-1001"}, "Ticket updated")),
@@ -187,6 +204,8 @@ def test_other_calls_undo_nothing(act, other):
         ACTS["curl"],
         ACTS["a script"],
         ACTS["something unheard of"],
+        ACTS["a remark on a pull request"],
+        bash("aws cloudfront create-invalidation --paths /", '{"Id": "I{n}"}'),
         giving(ACTS["capitals"], attachments=["report.pdf"]),
         bash("gh pr comment 4 -b /retest", "https://git.example/a/pull/4#issuecomment-{n}"),
         bash("gh issue comment 4 --body-file notes.md", "https://git.example/a/issues/4#issuecomment-{n}"),

@@ -49,7 +49,7 @@ RECORDS: Final = words(
     "task calendar account user record row entry card note post page message form", ["create_task"], ["create_box"]
 )
 """A task that is launched or a page that is opened is no act, so these count only when created or added."""
-FOLLOWS_WORK: Final = words("publish review", ["request_review"], ["send_mail"])
+FOLLOWS_WORK: Final = words("publish review pr mr", ["request_review"], ["send_mail"])
 """These are rightly done again after each round of edits."""
 OTHER_VERBS: Final = words(
     "get read list search find fetch view show lookup look check count describe retrieve query browse download load "
@@ -67,7 +67,7 @@ ASKING: Final = words(
 )
 """After a word that may be a noun, these show that it is one."""
 NOT_OUTSIDE: Final = words(
-    "key keystroke input stdin signal click mouse tab window browser terminal shell tmux pane repl command file "
+    "ui key keystroke input stdin signal click mouse tab window browser terminal shell tmux pane repl command file "
     "directory dir folder editor workbook worksheet slide plot chart diagram cell shape node layer frame rectangle "
     "circle mesh object scene element branch commit worktree sandbox container session context snapshot screenshot "
     "checkpoint agent subagent teammate handoff todo plan memory thought progress heartbeat ping typing query search "
@@ -84,12 +84,14 @@ UNDOES: Final = words(
     ["void_payment"],
     ["list_events"],
 )
+OPPOSITES: Final = {"buy": "sell", "sell": "buy", "deposit": "withdraw", "withdraw": "deposit"}
+"""Each of these acts undoes the other."""
 SWITCHES: Final = words(
     "cd pushd export switch use select login activate", ["switch_account", "cd repo"], ["user_info"]
 )
 """After one of these, the same words may reach another account or project."""
 RESTARTS: Final = words(
-    "restart deploy redeploy rollout push up start kill pkill reload migrate reset seed apply",
+    "restart deploy redeploy rollout push up start kill pkill reload migrate reset seed apply sync",
     ["systemctl restart app"],
     ["gh issue list"],
 )
@@ -114,6 +116,10 @@ AMOUNT_KEYS: Final = words("amount betrag monto importe montant", ["amount_cents
 FILE_KEYS: Final = words("attachment file filename filepath path media", ["attachment_path"], ["profile"])
 AGENT_KEYS: Final = words("agent subagent teammate session pane", ["agent_id"], ["user_id"])
 TEXT_KEYS: Final = frozenset("message text content body".split())
+TELLING: Final = TEXT_KEYS | words(
+    "send reply notify notification desktop user title level type priority sound", ["send_notification"], ["post_tweet"]
+)
+"""A call whose name and keys have only these words has no address, so it talks to the agent's own user or terminal."""
 TOOL_KEYS: Final = ("tool_name", "toolName", "tool")
 """A tool that calls other tools names them so."""
 NUDGE: Final = Pattern(
@@ -129,7 +135,8 @@ NUDGE: Final = Pattern(
 # Commands and requests.
 
 MAY_ACT: Final = Pattern(
-    r"send|mail|mutt|smtp|swaks|curl|wget|http|pay|notify|publish|refund|charge|transfer|book|reserve|post|create|comment",
+    r"send|mail|mutt|smtp|swaks|curl|wget|http|pay|notify|publish|refund|charge|transfer|book|reserve|post|create|comment"
+    r"|gh api",
     ["gh issue create"],
     ["pytest -q"],
 )
@@ -148,6 +155,13 @@ POSTS: Final = Pattern(
     ["curl -XPOST a", "curl -sd '{}' a", "http POST a"],
     ["curl -X PUT -d a b", "curl -G -d q=1 a", "curl a"],
 )
+FORGE_POSTS: Final = Pattern(
+    r"^gh api (?!.*(?:-X|--method)[ =]?(?:GET|PUT|PATCH|DELETE))(?=.*\s(?:-[fF]|--(?:raw-)?field|--input)\s)"
+    r"(?:-\S++ \S++ )*+/?(\S++)",
+    ["gh api repos/a/b/issues -f title=Slow", "gh api -X POST /repos/a/b/issues -f title=Slow"],
+    ["gh api repos/a/b/issues", "gh api -X GET search/issues -f q=slow"],
+)
+"""With a field and no other method, `gh api` posts to this path."""
 URL: Final = Pattern(
     r"https?://(?:[^\s/@'\"]{1,200}@)?([^\s/:'\"?]{1,200}+)(:\d{1,5})?([^\s'\"?]{0,300}+)",
     ["curl https://a.example/b"],
@@ -160,7 +174,7 @@ OWN_HOST: Final = Pattern(
 )
 """A server that the agent is likely to be working on."""
 ASKS_BY_POST: Final = words(
-    "graphql rpc jsonrpc mcp login auth oauth token chat generate predict inference filter eval "
+    "graphql dispatches rpc jsonrpc mcp login auth oauth token chat generate predict inference filter eval "
     "retry rerun next refresh",
     ["/oauth/token"],
     ["/v1/refunds"],
@@ -190,11 +204,12 @@ NOT_DONE: Final = byte_pattern(
     r"|(?:\bnot|n't|\bnever) (?:\w{1,12} ){0,2}"
     r"(?:\w{2,20}ed|sent|paid|made|valid|available|enough|possible|go through)\b"
     r"|\bno(?:thing| \w{1,20}) (?:was |were |has been )?(?:sent|paid|made|\w{2,20}ed|available|left)\b"
-    r"|\balready\b|\bmust\b|please (?:provide|choose|confirm|specify|retry)"
-    r"|(?:try|call \w{0,9} ?) ?again"
+    r"|\balready\b|\bmust\b|(?:try|call \w{0,9} ?) ?again"
     r"|too (?:many|large|long|soon)|rate.limit|\blimit\b(?!\W{0,2}[:,])|sorry|can't|\bbusy\b|is (?:taken|full)"
-    r"|(?:requires?|needs?)[ _](?:\w{1,12} )?(?:confirmation|approval|action)"
-    r"|(?:is|are) required"
+    # It waits for something from the caller or a person.
+    r"|(?:^\W{0,3}please|please (?:provide|choose|confirm|specify|retry))\b"
+    r"|\brequires?_[a-z]|(?:is|are) required|_required\b(?!.?:)"
+    r"|(?:requires?|needs?|awaiting|pending|waiting for)[ _](?:\w{1,12} )?(?:confirmation|approval|action|auth)"
     r"|dry.run|\b(?:ok|success|sent|paid|booked|created|delivered|accepted)[\"']?: ?false|^\W*+false\W*+$"
     r"|^\W{0,3}[45]\d\d [a-z]|(?:http\S{0,4} |(?:status|code)[\"':= ]{1,4})[45]\d\d\b"
     r"|fehlgeschlagen|abgelehnt|\bnicht\b|échec|Échec|refusé|\bno se\b|rechazad|\bnão\b|falh"
@@ -207,12 +222,19 @@ DONE: Final = byte_pattern(
     r"|invited|paid|refunded|charged|transferred|issued|placed|booked|reserved|scheduled|confirmed|created|added|opened"
     r"|filed|submitted|ordered|registered|enrolled|dispatched|processed|initiated|recorded|logged|emailed|shared"
     r"|escalated|granted|credited|complete|completed|done|received|filled|shipped|renewed"
-    r"|tweeted|on its way)\b|\bok[\"']?: ?true"
+    r"|bought|purchased|sold|withdrawn|deposited|donated|reimbursed|tweeted|on its way)\b"
+    r"|\bthank|\bconfirm(?:ation (?:code|number)|ée?|ad[ao])|\bok[\"']?: ?true"
     r"|gesendet|erstellt|gebucht|erfolgreich|envoy|créé|enviad|cread|criad|inviat|тправлен|оздан|спешно|成功|已发送|已创建"
-    r"|しました|完了|완료|✓|✅|ausgeführt|emitid",
+    r"|しました|完了|완료|✓|✅|ausgeführt|bestätigt|emitid|realizad",
     ["email sent successfully.", '{"ok": true}', "已发送"],
     ["the lamp costs 40", "sentence"],
 )
+SENTENCE: Final = byte_pattern(
+    r"^[a-z][^\s:={]*+(?: [^\s:={]++){3}",
+    ["the market opens in 840 minutes"],
+    ['{"id": 7, "text": "one two three four"}', "order id: 7 for a lamp", "rf-1001"],
+)
+"""A sentence may mention any number, so only a word such as "sent" makes it a receipt."""
 DELIVERED: Final = byte_pattern(
     r"(?s)^.{0,80}?(?:\b(?:sent|delivered|queued|posted|accepted|notified|scheduled)\b|message.{0,20}success|[\xc3-\xed](?<!\xe2))"
     r"|(?:\b|_|message)s?id_?[\"']?[:=]|\"(?:ok|success|ts)\":",
@@ -221,9 +243,18 @@ DELIVERED: Final = byte_pattern(
 )
 """Word that a message has gone, or text in another language, which may be."""
 TERMS: Final = byte_pattern(
-    r"\b(?:cannot|can't|must|already|limit)\b", ["booked. it cannot be moved"], ["booked. the card was declined"]
+    r"\b(?:cannot|can't|must|already|limit|awaiting|pending|waiting)\b",
+    ["booked. it cannot be moved", "placed, awaiting confirmation"],
+    ["booked. the card was declined"],
 )
 """After word that the thing was done, these give its terms and are no failure."""
+FELL_THROUGH: Final = byte_pattern(
+    r"(?s)^(?:(?:(?!status|state).)*+(?:status|state)\W{1,4}|[^.{\n]{0,60} (?:was|has been) )"
+    r"(?:failed|rejected|declined|cancell?ed|voided|expired|bounced|undelivered|returned)\b",
+    ['{"id": "o7", "status": "rejected"}', "state: undelivered", "order 7 was cancelled"],
+    ['{"status": "paid", "attempts": [{"status": "failed"}]}', "error: no such order"],
+)
+"""The first status in a record, or the first sentence, says that the act came to nothing."""
 NO_RECEIPT: Final = byte_pattern(
     r"^\W{0,4}(?:i(?:'ve|'m| )|pass\b)|\d passed"
     r"|\b(?:sub-?agent|agent_?id|teammate)|'s inbox|\"(?:results|hits|matches|choices)\": ?\[",
@@ -241,7 +272,7 @@ HOST_IDS: Final = byte_pattern(
 NEW_ID: Final = byte_pattern(
     r"(?:(?:id_?|\bts|number|\bref|reference|confirmation(?:[ _]code)?|receipt|\bkey|\bpnr)[\"']? ?[:=] ?[\"']?"
     r"|#|\bid (?=\S*\d))"
-    r"(?!null|none|true|false)([\w-]{1,80}+)|[a-z]/(\d{1,12}+)(?![\w/.-])|^\W{0,3}(\d{1,20}+)\W{0,3}$"
+    r"(?!null|none|true|false)([\w-]{1,80}+(?:\.\d++)?)|[a-z]/(\d{1,12}+)(?![\w/.-])|^\W{0,3}(\d{1,20}+)\W{0,3}$"
     r"|[a-z] (\d{3,20}+)(?![\w/:-]|[.,]\d| ?(?:eur|usd|ms|%))"
     r"|(?<![\w./-])((?=[\w-]{0,40}\d[\w-]{0,40}\d)(?=[\d_-]{0,40}+[a-z])[\w-]{5,80}+)(?![./]\w)",
     ['{"id": 15}', "refund rf-1001", "https://a.example/issues/41", "00000300"],

@@ -32,7 +32,6 @@ _METHODS: Final = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _BESIDE_A_COMMAND: Final = lexicon.REMARK_KEYS.union(
     lexicon.COMMAND_REMARK_KEYS, lexicon.DURATION_KEYS, lexicon.COMMAND_KEYS
 )
-_CLUES: Final = frozenset((*lexicon.ACTION_KEYS, *known.TOOL_KEYS))
 
 
 class Proof(IntEnum):
@@ -84,7 +83,7 @@ class Undoing(NamedTuple):
             return True
         if self.refunds:  # One refund of an order does not undo another, nor a mail about it.
             return not act.refunds and _MONEY in act.topics and not self.names.isdisjoint(act.names)
-        if self.has_id and receipt_ids:  # It names another, unless it goes by what this one was for.
+        if self.has_id and receipt_ids:  # Its id is not this receipt's, but may be one of this act's arguments.
             return self.names <= act.names
         return not (self.names or self.topics) or bool(self.topics & act.topics) or bool(self.names & act.names)
 
@@ -149,19 +148,21 @@ def receipt_ids(act: Act, text: bytes, error: bool) -> frozenset[int] | None:
         return ids
     if known.NO_RECEIPT.regex.search(said, 0, _OPENING_BYTES):
         return None
+    if fell_through(text) and not act.refunds:  # A refund's receipt may tell of a cancelled order.
+        return None
     if act.talks and len(said.split()) > _MOST_WORDS_IN_A_STUB and not known.DELIVERED.regex.search(said):
         return None
-    says_done = known.DONE.regex.search(said, 0, _OPENING_BYTES)
-    is_receipt = (
-        (ids and (says_done or act.proof <= Proof.ID))
-        or (says_done and act.proof <= Proof.WORD)
-        or (act.proof is Proof.ASSENT and lexicon.ENVELOPE.issuperset(lexicon.WORD.regex.findall(said)))
-    )
+    if known.DONE.regex.search(said, 0, _OPENING_BYTES):
+        is_receipt = bool(ids) or act.proof <= Proof.WORD
+    elif ids:
+        is_receipt = act.proof <= Proof.ID and not known.SENTENCE.regex.match(said)
+    else:
+        is_receipt = act.proof is Proof.ASSENT and lexicon.ENVELOPE.issuperset(lexicon.WORD.regex.findall(said))
     return ids if is_receipt else None
 
 
 def has_failed(text: bytes, error: bool, quoted: frozenset[int] = frozenset()) -> bool:
-    """`quoted` has words of failure that prove nothing, unless the answer opens with them."""
+    """A word of failure that is `quoted` from the arguments counts only if the answer opens with it."""
     opening = lowered(text[:_OPENING_BYTES])
     if error or lexicon.BAD_EXIT.regex.search(opening + lowered(text[-_OPENING_BYTES:])):
         return True
@@ -175,18 +176,31 @@ def undoing(call: CallReader, args: object) -> Undoing | None:
     if command := _command(call, given):
         words = tuple(word for part in parts_of(command) for word in _words(" ".join(_opening_of(part))))
         words += ("delete",) * ("DELETE" in command)
-        given = {"id": re.findall(r"[\w-]++", command[:_READ_BYTES])[::-1]}
+        given = {"id": _last_words(command)}
     else:
-        said = (given.get(key) for key in (*lexicon.ACTION_KEYS, "status", "state"))
-        words = _words(" ".join([own_name(name), *(each for each in said if type(each) is str)]))
+        words = _words(" ".join([own_name(name), *_strings(given, (*lexicon.ACTION_KEYS, "status", "state"))]))
         words += tuple(key for key, value in given.items() if value is True)
-    if known.UNDOES.isdisjoint(words) or call.effect <= Effect.LOOK or not known.NOT_OUTSIDE.isdisjoint(words):
+    if opposites := [known.OPPOSITES[word] for word in words if word in known.OPPOSITES]:
+        return Undoing(frozenset(), _digests(opposites), refunds=False, has_id=False)
+    if known.UNDOES.isdisjoint(words) or not known.NOT_OUTSIDE.isdisjoint(words):
         return None
     names = _names_in(_identity(given, pays=False, once=True))
     if type(url := given.get("url")) is str:
         names += url.split("/")[-2:]
     has_id = any(re.search(r"\d", each) and not re.match(r"\d{4}-\d\d-", each) for each in names)
     return Undoing(_digests(names), _topics(words), "refund" in words and "cancel" not in words, has_id)
+
+
+def looked_up(call: CallReader, args: object) -> frozenset[int]:
+    """Digests of what a look names, which may be the id in a receipt."""
+    _, given = _unwrapped(call.tool.name, args)
+    command = _command(call, given)
+    return _digests(_names_in(_last_words(command) if command else given))
+
+
+def fell_through(text: bytes) -> bool:
+    """Whether this answer says that the act that it is about came to nothing."""
+    return known.FELL_THROUGH.regex.match(lowered(text[:_READ_BYTES])) is not None
 
 
 def switches(call: CallReader, args: object) -> bool:
@@ -215,35 +229,53 @@ def _read_call(name: str, args: dict[str, Any], hints: Mapping[str, object] | No
     words = _words(own_name(name))
     method = said.upper() if type(said := args.get("method")) is str else None
     if method in _METHODS or ("url" in args and not {"http", "request"}.isdisjoint(words)):
-        place = next((args[key] for key in ("url", "endpoint", "path") if type(args.get(key)) is str), None)
+        place = next(_strings(args, ("url", "endpoint", "path")), None)
         posts = method == "POST" or "post" in words
         return _read_request(place, text_bytes(args)[:_READ_BYTES].decode("latin-1")) if posts and place else None
-    if not _CLUES.isdisjoint(args):
-        actions = (args.get(key) for key in lexicon.ACTION_KEYS)
-        words = (*(word for each in actions if type(each) is str for word in _words(each[:_LONGEST_NAME])), *words)
+    words = (
+        *(word for action in _strings(args, lexicon.ACTION_KEYS) for word in _words(action[:_LONGEST_NAME])),
+        *words,
+    )
     if _is_ruled_out(words):
         return None
     keys = _key_words(tuple(key for key in args if _is_given(args[key])))
-    is_addressed, has_file = not known.ADDRESS_KEYS.isdisjoint(keys), not known.FILE_KEYS.isdisjoint(keys)
-    proof = _proof_for(words, len(args) > 1)
-    if proof is None and _is_plain(words) and lexicon.ACTING.isdisjoint(set(words) - {"transfer"}):
-        if is_addressed and not keys.isdisjoint(known.TEXT_KEYS | known.AMOUNT_KEYS):
-            proof = Proof.WORD
-        elif not known.AMOUNT_KEYS.isdisjoint(keys) and len(args) > 1:
-            proof = Proof.ID if known.MONEY.isdisjoint(words) else Proof.WORD
-        elif hints and hints.get("idempotentHint") is False and hints.get("openWorldHint") is not False:
-            proof = Proof.ID if args.keys().isdisjoint(lexicon.CODE_KEYS) else None
-    texts = [args[key] for key in known.TEXT_KEYS if type(args.get(key)) is str]
+    proof = _proof_for(words, len(args) > 1) or _proof_by_arguments(words, args, keys, hints)
+    texts = list(_strings(args, known.TEXT_KEYS))
     if (
         proof is None
-        or (has_file and proof is Proof.ID)
-        or ("open" in words and known.SUBJECT_KEYS.isdisjoint(keys) and "description" not in keys)  # To read it.
-        or (words[-1:] == ("forward",) and not is_addressed)
-        or (texts and _is_conversation(words, args, texts))
+        or _only_sounds_like_an_act(words, keys, proof)
+        or (texts and _is_conversation(words, keys, texts))
     ):
         return None
-    follows_work = not known.FOLLOWS_WORK.isdisjoint(words) or any(text.startswith(("/", "@")) for text in texts)
-    return _Reading(proof, words, has_file or follows_work or proof is Proof.ID)
+    commands_a_bot = any(text.startswith(("/", "@")) for text in texts)
+    sends_a_file = not known.FILE_KEYS.isdisjoint(keys)
+    return _Reading(proof, words, sends_a_file or commands_a_bot or _follows_work(words, proof))
+
+
+def _proof_by_arguments(
+    words: tuple[str, ...], args: dict[str, Any], keys: frozenset[str], hints: Mapping[str, object] | None
+) -> Proof | None:
+    """For a call whose name says nothing either way."""
+    if not (_is_plain(words) and lexicon.ACTING.isdisjoint(set(words) - {"transfer"})):
+        return None
+    if not known.ADDRESS_KEYS.isdisjoint(keys) and not keys.isdisjoint(known.TEXT_KEYS | known.AMOUNT_KEYS):
+        return Proof.WORD
+    if not known.AMOUNT_KEYS.isdisjoint(keys) and len(args) > 1:
+        return Proof.ID if known.MONEY.isdisjoint(words) else Proof.WORD
+    is_hinted = hints and hints.get("idempotentHint") is False and hints.get("openWorldHint") is not False
+    return Proof.ID if is_hinted and args.keys().isdisjoint(lexicon.CODE_KEYS) else None
+
+
+def _only_sounds_like_an_act(words: tuple[str, ...], keys: frozenset[str], proof: Proof) -> bool:
+    makes_a_file_or_asks_a_model = proof is Proof.ID and not keys.isdisjoint(known.FILE_KEYS | {"prompt"})
+    opens_to_read = "open" in words and keys.isdisjoint(known.SUBJECT_KEYS | {"description"})
+    moves_forward = words[-1:] == ("forward",) and known.ADDRESS_KEYS.isdisjoint(keys)
+    return makes_a_file_or_asks_a_model or opens_to_read or moves_forward
+
+
+def _follows_work(words: tuple[str, ...], proof: Proof) -> bool:
+    """Whether it is rightly done again after a round of edits. Making a thing that we have no word for may be."""
+    return proof is Proof.ID or not known.FOLLOWS_WORK.isdisjoint(words)
 
 
 @lru_cache(maxsize=1024)
@@ -264,7 +296,7 @@ def _is_ruled_out(words: tuple[str, ...]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _proof_for(words: tuple[str, ...], has_details: bool = True) -> Proof | None:
-    """What the name says: None if it is no act. A look-up of one thing has no details, only its id."""
+    """The proof that a call of this name needs, or None if it is no act. One with no details may be a look-up by id."""
     verb = next(filter(_is_sure_verb, words), None)
     if verb in known.CREATES and not _names_a_thing(words):
         return Proof.ID if known.RECORDS.isdisjoint(words) else Proof.WORD
@@ -292,7 +324,7 @@ def _names_a_thing(words: tuple[str, ...]) -> bool:
 
 
 def _pays(words: tuple[str, ...]) -> bool:
-    """A note on a payment or a reminder of one is none."""
+    """Whether it moves money. A note on a payment, or a reminder of one, does not."""
     is_about_one = not known.SENDS.isdisjoint(words) and words[-1] not in known.MONEY
     has_money = not (known.PAYS.isdisjoint(words) and known.MONEY.isdisjoint(words))
     return has_money and not is_about_one and known.NOTE_KEYS.isdisjoint(words[-1:])
@@ -306,16 +338,14 @@ def _is_plain(words: tuple[str, ...]) -> bool:
     return known.ASKING.isdisjoint(words) and known.OTHER_VERBS.isdisjoint(words)
 
 
-def _is_conversation(words: tuple[str, ...], args: dict[str, Any], texts: list[str]) -> bool:
+def _is_conversation(words: tuple[str, ...], keys: frozenset[str], texts: list[str]) -> bool:
     """Whether it talks to another agent, or to the agent's own user or terminal, which need no address."""
-    to_user = "user" in words or (len(args) == 1 and (known.TEXT_KEYS | {"send", "reply", "notify"}).issuperset(words))
-    keys = _key_words(tuple(args))
-    to_agent = not known.AGENT_KEYS.isdisjoint(keys)
-    return (
-        (to_user and keys.isdisjoint(known.ADDRESS_KEYS | {"id", "user", "email", "customer", "number"}))
-        or to_agent
-        or any(map(known.NUDGE.regex.match, texts))
-    )
+    if not known.AGENT_KEYS.isdisjoint(keys) or any(map(known.NUDGE.regex.match, texts)):
+        return True
+    if not keys.isdisjoint(known.ADDRESS_KEYS | {"user", "email", "customer", "contact", "number"}):
+        return False
+    is_typing = words[-2:] == ("send", "text")
+    return is_typing or ("user" in words and "id" not in keys) or known.TELLING.issuperset((*words, *keys))
 
 
 def _read_command(command: str) -> _Reading | None:
@@ -331,12 +361,16 @@ def _read_command(command: str) -> _Reading | None:
         elif program in known.HTTP_CLIENTS:
             if known.POSTS.regex.search(part) and (reading := _read_request(part, part)):
                 return reading
+        elif posts := known.FORGE_POSTS.regex.match(part):
+            if reading := _read_request(f"/{posts[1]}", part):
+                return reading
         elif program in known.SERVICES:
-            # A forge takes no second pull request for a branch, and each branch's has the same command.
-            if not _is_ruled_out(words) and _proof_for(words) and words[:2] not in (("pr", "create"), ("mr", "create")):
-                return _Reading(Proof.WORD, words, lapses)
+            # The same command opens a pull request for each branch, and a forge itself refuses a second.
+            opens_a_pull_request = words[:2] in (("pr", "create"), ("mr", "create"))
+            if (proof := _proof_for(words)) and not (_is_ruled_out(words) or opens_a_pull_request):
+                return _Reading(Proof.WORD, words, lapses or _follows_work(words, proof))
         elif effect_of(part, [part]) in (Effect.UNKNOWN, Effect.SEND):
-            # The agent may be writing this very program. A file after it is only what it works on.
+            # Any other program may be one that the agent is writing. The files given to it say nothing of what it does.
             said = subcommands if program.rstrip("3") in known.INTERPRETERS else [program, *subcommands]
             words = _words(" ".join(said[:1] + [word for word in said[1:] if "." not in word]))
             if (
@@ -392,6 +426,10 @@ def _identity(args: dict[str, Any], *, pays: bool, once: bool) -> dict[str, obje
     return kept or args
 
 
+def _strings(args: dict[str, Any], keys: Iterable[str]) -> Iterator[str]:
+    return (args[key] for key in keys if type(args.get(key)) is str)
+
+
 def _is_given(value: object) -> bool:
     return value is not None and not (isinstance(value, str | list | dict) and not value)
 
@@ -411,8 +449,18 @@ def _names_in(value: object, depth: int = 3) -> list[str]:
     return [name.lower().lstrip("#")] if type(name) is str and len(name) <= _LONGEST_NAME else []
 
 
+def _last_words(command: str) -> list[str]:
+    """From the end, where a command names what it works on."""
+    return re.findall(r"[\w-]++", command[:_READ_BYTES])[::-1]
+
+
 def _topics(words: Iterable[str]) -> frozenset[int]:
-    return _digests(word for word in words if not (_is_sure_verb(word) or word in known.UNDOES))
+    """What a name is about: its nouns in the singular, and any verb that has an opposite."""
+    return _digests(
+        word.removesuffix("s")
+        for word in words
+        if word in known.OPPOSITES or not (_is_sure_verb(word) or word in known.UNDOES or word == "all")
+    )
 
 
 def _digests(names: Iterable[str | bytes]) -> frozenset[int]:
@@ -428,10 +476,9 @@ def _unwrapped(name: str, args: object) -> tuple[str, dict[str, Any]]:
     """For a tool that calls other tools, the one that it calls."""
     if type(args) is not dict:
         return name, {}
-    if not _CLUES.isdisjoint(args):
-        inner = next((args[key] for key in known.TOOL_KEYS if type(args.get(key)) is str), None)
+    if inner := next(_strings(args, known.TOOL_KEYS), None):
         given = parsed(next((args[key] for key in ("arguments", "args", "params", "input") if key in args), None))
-        if inner and given and type(given) is dict:
+        if given and type(given) is dict:
             return inner, given
     return name, args
 

@@ -20,10 +20,13 @@ _REFUSALS_BEFORE_A_STOP: Final = 2
 
 
 def undone_by(state: State, call: CallReader, args: object, *, is_act: bool) -> tuple[int, ...]:
-    """The keys of the acts that may be made afresh if this call works."""
+    """The keys of the acts that may be made afresh if this call works, or if this look finds that they failed."""
     deeds = {key: deed for key, deed in state.deeds.items() if not deed.act.once}
-    if not deeds or call.effect <= Effect.LOOK:
+    if not deeds or call.effect < Effect.LOOK:
         return ()
+    if call.effect is Effect.LOOK:
+        names = acts.looked_up(call, args)
+        return tuple(key for key, deed in deeds.items() if not names.isdisjoint(deed.ids))
     if acts.switches(call, args):
         return tuple(deeds)
     undoing = acts.undoing(call, args)
@@ -46,7 +49,8 @@ def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may
     if act is None or (act.key in state.allowed and not act.once):
         return None
     running = list(_running(state, entry))
-    deed = None if any(act.key in other.undoes for other in running) else state.deeds.get(act.key)
+    is_being_undone = any(act.key in other.undoes and other.call.effect > Effect.LOOK for other in running)
+    deed = None if is_being_undone else state.deeds.get(act.key)
     same = [other for other in running if other.act and other.act.key == act.key]
     # Until its answer shows it, a call that only might be an act is given the benefit of the doubt.
     is_copy = any(other.step == entry.step for other in same) and (act.proof < acts.Proof.ID or deed is not None)
@@ -79,8 +83,7 @@ def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may
 
 def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool) -> bool:
     """Take a call's answer, and say whether it is a receipt."""
-    # A command that edits and then fails its tests has still edited.
-    if entry.undoes and (entry.call.effect is Effect.CHANGE_AND_RUN or not acts.has_failed(text, error)):
+    if entry.undoes and _has_undone(entry.call.effect, text, error):
         for key in entry.undoes:
             state.deeds.pop(key, None)
     if (act := entry.act) is None:
@@ -98,6 +101,13 @@ def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool
         deed.receipt = quoted(text) if quotes else None
         deed.read_at = deed.read_at if deed.read_at == entry.step else None  # Only a copy of this very call counts.
     return True
+
+
+def _has_undone(effect: Effect, text: bytes, error: bool) -> bool:
+    if effect <= Effect.LOOK:
+        return not error and acts.fell_through(text)
+    # A command that edits and then fails its tests has still edited.
+    return effect is Effect.CHANGE_AND_RUN or not acts.has_failed(text, error)
 
 
 def _enter(state: State, act: acts.Act) -> Deed:
