@@ -91,7 +91,7 @@ SWITCHES: Final = words(
 )
 """After one of these, the same words may reach another account or project."""
 RESTARTS: Final = words(
-    "restart deploy redeploy rollout push up start kill pkill reload migrate reset seed apply sync",
+    "restart deploy redeploy rollout push up start kill pkill reload migrate reset seed apply sync patch",
     ["systemctl restart app"],
     ["gh issue list"],
 )

@@ -187,7 +187,7 @@ def undoing(call: CallReader, args: object) -> Undoing | None:
     names = _names_in(_identity(given, pays=False, once=True))
     if type(url := given.get("url")) is str:
         names += url.split("/")[-2:]
-    has_id = any(re.search(r"\d", each) and not re.match(r"\d{4}-\d\d-", each) for each in names)
+    has_id = any(re.search(r"\d", each) and not re.match(r"\d{4}-\d\d-", each) for each in names)  # A date is no id.
     return Undoing(_digests(names), _topics(words), "refund" in words and "cancel" not in words, has_id)
 
 
@@ -219,7 +219,7 @@ def changes_own_work(call: CallReader, args: object) -> bool:
         return True
     command = _command(call, args) if isinstance(args, dict) else None
     said = " ".join(word for part in parts_of(command) for word in part.split()[:4]) if command else call.tool.name
-    return not known.RESTARTS.isdisjoint(_words(said)) or "patch" in _words(call.tool.name)
+    return not known.RESTARTS.isdisjoint(_words(said))
 
 
 # Knowing an act.
@@ -284,14 +284,15 @@ def _is_ruled_out(words: tuple[str, ...]) -> bool:
     verb = next((word for word in words if _is_sure_verb(word) or word in known.OTHER_VERBS), None)
     if verb in known.OTHER_VERBS and words[:2] != ("post", "status"):
         return True
-    if not known.UNDOES.isdisjoint(set(words[:1] + words[-1:]) - {"refund"}) and not _is_sure_verb(words[0]):
+    if not known.UNDOES.isdisjoint(set(words[:1] + words[-1:]) - {"refund"}):
         return True
     # In `file_claim`, `send_file` and `create_payment_plan`, the word for the agent's own things is not the object.
     own = known.NOT_OUTSIDE.intersection(words)
     if verb in known.SENDS or words[:1] == ("file",):
         own -= {"file"}
-    is_business = _names_a_thing(words) or verb in known.BOOKS
-    return bool(own - {"plan", "session", "test", "job"} if is_business or "book" in words else own)
+    if _names_a_thing(words) or "book" in words:
+        own -= {"plan", "session", "test", "job"}
+    return bool(own)
 
 
 @lru_cache(maxsize=1024)
@@ -310,7 +311,7 @@ def _proof_for(words: tuple[str, ...], has_details: bool = True) -> Proof | None
     rest = () if makes is None else words[:makes] + words[makes + 1 :]
     if not known.MONEY.isdisjoint(rest) or (words[0] in known.VERBS_OR_NOUNS and words[1:]):
         return Proof.ASSENT
-    if _names_a_thing(rest) or (words[0] in known.VERBS_IF_FIRST and _names_a_thing(words[1:])):
+    if _names_a_thing(rest):
         return Proof.WORD
     if not known.VERBS_OR_NOUNS.isdisjoint(words) or (words[0] in known.VERBS_IF_FIRST and words[1:]):
         return Proof.WORD if has_details or words[-1] in known.MONEY else Proof.WORD_AND_ID

@@ -44,7 +44,7 @@ def has(state: State, entry: Entry) -> bool:
 
 
 def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may_stop: bool) -> Ruling | None:
-    """Against an act that has been made before. A refusal that is `held_back` never enters the model's history."""
+    """The ruling on an act that has been made before. The model never reads a refusal that is `held_back`."""
     act = entry.act
     if act is None or (act.key in state.allowed and not act.once):
         return None
@@ -99,7 +99,8 @@ def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool
     deed.made, deed.ids = deed.made + 1, ids | deed.ids if deed.made < _RECEIPTS_KEPT else deed.ids
     if deed.made == 1:
         deed.receipt = quoted(text) if quotes else None
-        deed.read_at = deed.read_at if deed.read_at == entry.step else None  # Only a copy of this very call counts.
+        if deed.read_at != entry.step:  # An earlier refusal was of a try that came to nothing, so it offers no second.
+            deed.read_at = None
     return True
 
 
