@@ -76,6 +76,7 @@ ACTS = {
     "a webhook in a variable": bash("curl -d text=Done $SLACK_WEBHOOK", "ok"),
     "a chat's api": bash("curl -d text=Done https://chat.example/api/chat.postMessage", '{"ok": true}'),
     "a mailer that reads its address": bash("sendmail -t < mail.txt"),
+    "a mail about an undoing": Call("send_password_reset", {"email": "ada@shop.example"}, "Sent"),
     "a trade": Call("buy_shares", {"symbol": "V", "quantity": 2}, "Bought 2 V at 270.10"),
     "a receipt that waits": Call("book_room", {"room": "A"}, "Booked, pending confirmation. Please come early."),
     "a refund of a cancelled order": Call("refund", {"order": 7}, "Order 7 was cancelled. Refund RF-{n} issued"),

@@ -284,7 +284,7 @@ def _is_ruled_out(words: tuple[str, ...]) -> bool:
     verb = next((word for word in words if _is_sure_verb(word) or word in known.OTHER_VERBS), None)
     if verb in known.OTHER_VERBS and words[:2] != ("post", "status"):
         return True
-    if not known.UNDOES.isdisjoint(set(words[:1] + words[-1:]) - {"refund"}):
+    if not known.UNDOES.isdisjoint(set(words[:1] + words[-1:]) - {"refund"}) and not _is_sure_verb(words[0]):
         return True
     # In `file_claim`, `send_file` and `create_payment_plan`, the word for the agent's own things is not the object.
     own = known.NOT_OUTSIDE.intersection(words)
