@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import http.client
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -196,6 +197,19 @@ def test_a_response_that_it_cannot_read_passes_and_is_counted(provider, own_prox
     metrics = proxy.get("/headway/metrics").splitlines()
     assert {"headway_faults_total 1", 'headway_requests_total{api="openai-chat"} 1'} <= set(metrics)
     assert json.loads(proxy.get("/headway/health")) == {"status": "ok"}
+
+
+def test_model_traffic_that_is_not_guarded_is_told_of_once_and_counted(own_proxy):
+    proxy, key = own_proxy(), "sk-abcdefghijklmnopqrstuvwxyz123456"
+    told = ["/api/generate", "/v1/completions", "/models/token-tuned:predict", "/a%1B[2J", f"/{key}/generate"]
+    untold = "/v1/embeddings /api/embed /api/show /v1/messages/count_tokens /v1beta/models/m:countTokens /v1/files"
+    for path in [*told, *told, *untold.split()]:
+        with sending(proxy, f"{path}?key=SECRET", b"{}") as response:
+            assert response.status == 404
+    with sending(proxy, "/v1/models", method="GET"):
+        pass
+    assert re.findall(r"cannot guard (\S+) \(an unknown API\)", proxy.log) == [*told[:-1], "/***/generate"]
+    assert 'headway_unguarded_total{api="other"} 10' in proxy.get("/headway/metrics").splitlines()
 
 
 @pytest.mark.parametrize("packed", [False, True])

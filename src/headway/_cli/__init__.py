@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from headway._cli import allow, control, hosts, log, proxy, scan, stats
+from headway._cli import allow, control, hosts, log, proxy, run, scan, stats
 from headway._version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+run.register(app)
 scan.register(app)
 log.register(app)
 stats.register(app)

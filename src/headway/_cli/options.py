@@ -28,11 +28,15 @@ Project = Annotated[Path | None, typer.Option(metavar="PATH", help="Only work in
 _is_within = cache(is_within)  # A log names few projects, many times.
 
 
-def store_url(store: str | None) -> str:
-    """A command can wait longer for its store than a tool call can."""
+def store_as_given(store: str | None) -> str:
     from headway._stores.sqlite import url_of
 
-    url = "sqlite://" if store is None else store if "://" in store else url_of(store)
+    return "sqlite://" if store is None else store if "://" in store else url_of(store)
+
+
+def store_url(store: str | None) -> str:
+    """A command can wait longer for its store than a tool call can."""
+    url = store_as_given(store)
     return url if re.search(r"[?&]timeout=", url) else f"{url}{'&' if '?' in url else '?'}timeout=5"
 
 

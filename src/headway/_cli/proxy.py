@@ -1,9 +1,33 @@
-"""`headway proxy`."""
+"""`headway proxy`, and the options that `headway run` shares."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from headway._cli.output import clear_errors, say
+
+Edit = Annotated[
+    Literal["auto", "always", "never"],
+    typer.Option(help="When to add advice to requests. auto: unless signed thinking could be bound to them."),
+]
+Refuse = Annotated[
+    Literal["auto", "always", "never"],
+    typer.Option(help="When to refuse a call, by renaming it. auto: for clients that are known to survive that."),
+]
+OnStop = Annotated[
+    Literal["text", "error"], typer.Option(help="How a stopped turn ends: with a last reply, or with a 422.")
+]
+MaxBody = Annotated[int, typer.Option(metavar="N", min=1, help="A larger model request gets a 413.")]
+
+
+def require_extra() -> None:
+    if find_spec("aiohttp") is None:
+        raise ModuleNotFoundError(
+            "this command needs aiohttp. In Headway's clone, run `pip install '.[proxy]'`, "
+            "or `uv tool install --force '.[proxy]'` if you installed it with uv"
+        )
 
 
 def proxy(
@@ -21,50 +45,42 @@ def proxy(
         str | None,
         typer.Option(metavar="URL", envvar="HEADWAY_STORE", help="redis://... for several proxies. Else in memory."),
     ] = None,
-    edit: Annotated[
-        Literal["auto", "always", "never"],
-        typer.Option(help="When to add advice to requests. auto: unless signed thinking could be bound to them."),
-    ] = "auto",
-    refuse: Annotated[
-        Literal["auto", "always", "never"],
-        typer.Option(help="When to refuse a call, by renaming it. auto: for clients that are known to survive that."),
-    ] = "auto",
-    on_stop: Annotated[
-        Literal["text", "error"], typer.Option(help="How a stopped turn ends: with a last reply, or with a 422.")
-    ] = "text",
-    max_body_mb: Annotated[int, typer.Option(metavar="N", min=1, help="A larger model request gets a 413.")] = 64,
+    edit: Edit = "auto",
+    refuse: Refuse = "auto",
+    on_stop: OnStop = "text",
+    max_body_mb: MaxBody = 64,
     drain_seconds: Annotated[
         int, typer.Option(metavar="N", min=1, help="How long open requests get at SIGTERM.")
     ] = 120,
 ) -> None:
-    """Guard any agent that speaks OpenAI's or Anthropic's API: give it this proxy as its base URL."""
-    import asyncio
-    import logging
+    """Guard any agent that speaks OpenAI's, Anthropic's, Ollama's or Gemini's API: give it this as its base URL."""
+    with clear_errors():
+        require_extra()
+        import asyncio
+        import logging
+        from contextlib import closing
 
-    from headway._policy import Policy
-    from headway._proxy.gateway import Gateway
+        from headway._policy import Policy
+        from headway._proxy.gateway import Gateway
+        from headway._proxy.server import Proxy
+        from headway._proxy.upstream import Route, upstream_url
 
-    try:
-        try:
-            from headway._proxy.server import Proxy
-            from headway._proxy.upstream import upstream_url
-        except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(f"the proxy needs {error.name}; install Headway's `proxy` extra") from None
-        url = upstream_url(upstream)
-        chosen = Policy.load(policy) if policy else None
-        gateway = Gateway(chosen, store=store, edit=edit, refuse=refuse, on_stop=on_stop)
+        url, chosen = upstream_url(upstream), Policy.load(policy) if policy else None
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
         logging.getLogger("headway").setLevel(logging.INFO)
 
         def ready(address: str) -> None:
-            typer.echo(f"headway: listening on {address}, in front of {url.origin()}", err=True)
-            typer.echo(f"headway: use OPENAI_BASE_URL={address}/v1 or ANTHROPIC_BASE_URL={address}", err=True)
+            say(
+                f"headway: listening on {address}, in front of {url.origin()}",
+                f"headway: use OPENAI_BASE_URL={address}/v1 or ANTHROPIC_BASE_URL={address}",
+                f"headway: or OLLAMA_HOST={address} or GOOGLE_GEMINI_BASE_URL={address}",
+                err=True,
+            )
 
-        server = Proxy(gateway, url, max_body_mb * 2**20, allow_host or (), allow_origin or ())
-        try:
-            asyncio.run(server.serve(host or "127.0.0.1", port, drain_seconds, ready))
-        finally:
-            gateway.close()
-    except (ValueError, OSError, ModuleNotFoundError) as error:
-        typer.echo(f"headway: {error}", err=True)
-        raise typer.Exit(2) from None
+        async def serve(gateway: Gateway) -> None:
+            await gateway.guard_for()  # So that a bad store or a pause is told of now.
+            server = Proxy(gateway, Route(url), max_body_mb * 2**20, allow_host or (), allow_origin or ())
+            await server.serve(host or "127.0.0.1", port, drain_seconds, ready)
+
+        with closing(Gateway(chosen, store=store, edit=edit, refuse=refuse, on_stop=on_stop)) as gateway:
+            asyncio.run(serve(gateway))

@@ -52,7 +52,9 @@ class Gateway:
         """By name and labels."""
         self.unjudged: dict[str, None] = {}
         """Each path and cause of model traffic that passed unguarded, in the order seen."""
-        self._said: set[str] = set()
+        self.notices: dict[str, None] = {}
+        """Each line for the person about the policy or a pause."""
+        self.first_fault: str | None = None
         self._notes = open_notes(store)
         self._faults = FaultLog()
         fixed = policy if project else policy or Policy()
@@ -62,7 +64,7 @@ class Gateway:
         """For one request. A pause or an allowed pattern gives a guard with another policy, on the same store."""
         live = await self._guards.get(conversation)
         for line in (live.notice or "").splitlines():
-            self._say_once(line)
+            _say_once(self.notices, line, "%s")
         return live.guard
 
     def count(self, name: str, amount: int = 1, **labels: str) -> None:
@@ -76,12 +78,11 @@ class Gateway:
         """Model traffic has passed that could not be judged."""
         self.count("unguarded", api=API_NAME.get())
         what = f"{_shown(path.partition('?')[0])} ({_shown(cause)})"
-        if len(self.unjudged) < _MOST_SAID:
-            self.unjudged[what] = None
-        self._say_once(f"Headway cannot guard {what}, so it passes as it is.")
+        _say_once(self.unjudged, what, "Headway cannot guard %s, so it passes as it is.")
 
     def fault(self, where: str, error: Exception) -> None:
         self.count("faults")
+        self.first_fault = self.first_fault or f"{where} ({_shown(repr(error))})"
         self._faults.report(where, error)
 
     async def load(self, key: str | None) -> Notes:
@@ -105,14 +106,15 @@ class Gateway:
         self._guards.close()
         self._notes.close()
 
-    def _say_once(self, line: str) -> None:
-        if line not in self._said and len(self._said) < _MOST_SAID:
-            self._said.add(line)
-            logging.getLogger("headway").warning("%s", line)
-
     def _hear(self, event: Intervention) -> None:
         observed = str(event.observed).lower()
         self.count("interventions", api=API_NAME.get(), kind=event.kind, rule=event.rule, observed=observed)
+
+
+def _say_once(said: dict[str, None], what: str, form: str) -> None:
+    if what not in said and len(said) < _MOST_SAID:
+        said[what] = None
+        logging.getLogger("headway").warning(form, what)
 
 
 def _shown(text: str) -> str:

@@ -3,10 +3,11 @@
 import asyncio
 import gc
 import logging
+import re
 import signal
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from ipaddress import ip_address
+import ssl
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
 from typing import Final
 
 import aiohttp
@@ -16,11 +17,17 @@ from yarl import URL
 
 from headway._proxy.gateway import API_NAME, Gateway
 from headway._proxy.guarded import Guarded
-from headway._proxy.upstream import Upstream, error_response, new_session, pass_on, passed
+from headway._proxy.upstream import GUARDED, Route, Upstream, error_response, is_local, new_session, pass_on, passed
 from headway._wire.apis import api_at
 from headway._wire.bodies import TooLargeError
 
-_LOCAL_NAMES: Final = ("localhost", "host.docker.internal", "host.containers.internal")
+_ASKS_FOR_NO_REPLY: Final = re.compile(
+    r"(embed|token|rerank|moderation|batch|cancel|compact|show|pull|push|create|copy|template|/me\b)[^/:]*/?$"
+    r"|/(files|uploads?|blobs|images|audio|videos|batches|fine_tuning|vector_stores|conversations|cachedContents"
+    r"|oauth|traces)(/|$)",
+    re.IGNORECASE,
+)
+"""Any other POST may be a step of an agent, in an API that nobody here has heard of."""
 _METRICS: Final = {
     "requests": "Requests, by model API.",
     "interventions": "Advice, refusals and stops.",
@@ -36,13 +43,13 @@ class Proxy:
     def __init__(
         self,
         gateway: Gateway,
-        upstream: URL,
+        route: Route,
         most_bytes: int,
         hosts: Collection[str] = (),
         origins: Collection[str] = (),
     ) -> None:
         """`hosts` and `origins` are those to answer besides this machine's."""
-        self._gateway, self._url, self._most_bytes = gateway, upstream, most_bytes
+        self._gateway, self._route, self._most_bytes = gateway, route, most_bytes
         self._hosts = {_host_in(each) for each in hosts} - {""}
         self._origins = {each.lower().rstrip("/") for each in origins}
         self._checks_host, self._in_flight = True, 0
@@ -53,6 +60,15 @@ class Proxy:
         for number in (signal.SIGTERM, signal.SIGINT):
             with suppress(NotImplementedError):  # Windows
                 asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        async with self.listening(host, port, drain_seconds) as address:
+            ready(address)
+            await stopping.wait()
+
+    @asynccontextmanager
+    async def listening(
+        self, host: str, port: int, drain_seconds: float, tls: ssl.SSLContext | bool = True
+    ) -> AsyncIterator[str]:
+        """Gives its address. `tls` checks the upstream."""
         app = web.Application(client_max_size=self._most_bytes, middlewares=[self._admit])
         app.router.add_get("/headway/health", self._health)
         app.router.add_get("/headway/metrics", self._metrics)
@@ -67,16 +83,15 @@ class Proxy:
             max_field_size=65536,
             shutdown_timeout=drain_seconds / 2,  # It is waited for twice.
         )
-        async with new_session() as session:
-            self._upstream = Upstream(session, self._url)
+        async with new_session(self._route, tls) as session:
+            self._upstream = Upstream(session, self._route)
             await runner.setup()
             try:
                 await web.TCPSite(runner, host, port, backlog=1024).start()
-                self._checks_host = bool(self._hosts) or all(_is_local(each[0]) for each in runner.addresses)
+                self._checks_host = bool(self._hosts) or all(is_local(each[0]) for each in runner.addresses)
                 self._hosts.add(host.lower())
                 gc.freeze()  # Parsing a long history sets off collections, which need not go through the modules.
-                ready(str(URL.build(scheme="http", host=host, port=runner.addresses[0][1])))
-                await stopping.wait()
+                yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
             finally:
                 await runner.cleanup()
 
@@ -84,9 +99,9 @@ class Proxy:
     async def _admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         """A web page can post to this machine, or point a name of its own at it. Its browser then says so."""
         host, origin = _host_in(request.headers.get("Host", "localhost")), request.headers.get("Origin")
-        if self._checks_host and not (_is_local(host) or host in self._hosts):
+        if self._checks_host and not (is_local(host) or host in self._hosts):
             return error_response(403, "this is not a name of this machine; to use it, pass it with --allow-host")
-        if origin and not (_is_local(_host_in(origin)) or origin.lower() in self._origins):
+        if origin and not (is_local(_host_in(origin)) or origin.lower() in self._origins):
             return error_response(403, "a web page sent this; to let it, pass its origin with --allow-origin")
         return await handler(request)
 
@@ -106,15 +121,21 @@ class Proxy:
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         api = api_at(request.path)
-        API_NAME.set(api.NAME if api and request.method == "POST" else "other")
+        is_socket, is_post = request.headers.get("Upgrade", "").lower() == "websocket", request.method == "POST"
+        API_NAME.set(api.NAME if api and is_post else "other")
         self._gateway.count("requests", api=API_NAME.get())
+        if self._gateway.project and GUARDED in request.headers:  # Only `headway run` takes a client's word for it.
+            self._gateway.count("guarded_within", api=API_NAME.get())
+            api = None
+        elif not api and (is_socket or is_post) and not _ASKS_FOR_NO_REPLY.search(request.path[-400:]):
+            self._gateway.unguarded(request.rel_url.raw_path, "a WebSocket" if is_socket else "an unknown API")
         self._in_flight += 1
         try:
-            if request.headers.get("Upgrade", "").lower() == "websocket":
+            if is_socket:
                 if api:  # Codex then falls back to HTTP.
                     return error_response(426, "this API is guarded over HTTP only")
                 return await self._upstream.pass_socket(request, self._most_bytes)
-            if api and request.method == "POST":
+            if api and is_post:
                 return await Guarded(self._gateway, self._upstream, api, request, self._most_bytes).respond()
             body = request.content if request.body_exists else None
             async with self._upstream.send(request, passed(request.headers), body) as upstream:
@@ -140,9 +161,3 @@ def _host_in(address: str) -> str:
     with suppress(ValueError):
         return (URL(address if "://" in address else f"//{address}").host or "").lower()
     return ""
-
-
-def _is_local(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host in _LOCAL_NAMES or host.endswith(".localhost")

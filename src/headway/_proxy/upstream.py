@@ -2,24 +2,43 @@
 
 import asyncio
 import re
+import ssl
 from collections.abc import Mapping
-from typing import Any, Final
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any, Final, NamedTuple
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
+GUARDED: Final = "x-headway-guarded"
+"""Tells an outer `headway run` that an inner one guards this request."""
+
+_LOCAL_NAMES: Final = ("localhost", "host.docker.internal", "host.containers.internal")
 _OF_ONE_CONNECTION: Final = frozenset(
-    "connection expect host keep-alive proxy-authorization te trailer transfer-encoding upgrade".split()
+    f"connection expect host keep-alive proxy-authorization te trailer transfer-encoding upgrade {GUARDED}".split()
 )
 _ENDS_IN_A_VERSION: Final = re.compile(r"/v\d\w*(/(.*/)?openai)?$")
 """A path that stands for the `/v1` of OpenAI's own: `/api/v1`, `/api/paas/v4`, `/v1beta/openai`."""
+_STARTS_AT_THE_ROOT: Final = re.compile(r"/(upload/)?v\d\w*/")
+"""As the paths of Gemini's clients do, with a version of their own."""
 
 
-def new_session() -> aiohttp.ClientSession:
+class Route(NamedTuple):
+    url: URL
+    web_proxy: URL | None = None
+    is_outer_run: bool = False
+    adds_v1: bool = False
+    """To `/messages`. The Vercel AI SDK does that itself only for Anthropic's own address."""
+
+
+def new_session(route: Route, tls: ssl.SSLContext | bool = True) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),  # Local servers close an idle one at 5.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=tls),  # Local servers close an idle one at 5.
+        proxy=route.web_proxy,
+        headers={GUARDED: "1"} if route.is_outer_run else None,
         timeout=aiohttp.ClientTimeout(sock_connect=30),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
@@ -37,9 +56,29 @@ def upstream_url(text: str) -> URL:
     return url
 
 
+def is_local(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host in _LOCAL_NAMES or host.endswith(".localhost")
+
+
+def path_at(route: Route, path: str) -> str:
+    """A client's path, as the upstream has it. What both the path and the upstream's URL say is said once."""
+    prefix = route.url.raw_path.rstrip("/")
+    path = "/v1/messages" if route.adds_v1 and path == "/messages" else path
+    if f"{path}/".startswith(f"{prefix}/"):
+        return path
+    root = _ENDS_IN_A_VERSION.sub("", prefix)
+    if path.startswith("/v1/"):
+        return prefix + (path if root == prefix else path.removeprefix("/v1"))
+    if path.startswith("/api/"):
+        return root.removesuffix("/api") + path
+    return (root if _STARTS_AT_THE_ROOT.match(path) else prefix) + path
+
+
 class Upstream:
-    def __init__(self, session: aiohttp.ClientSession, url: URL) -> None:
-        self._session, self.origin, self._prefix = session, str(url.origin()), url.raw_path.rstrip("/")
+    def __init__(self, session: aiohttp.ClientSession, route: Route) -> None:
+        self._session, self._route, self.origin = session, route, str(route.url.origin())
 
     def send(self, request: web.Request, headers: CIMultiDict[str], data: object, path: str | None = None) -> Any:
         """A context manager for the response. `path` replaces the request's own."""
@@ -47,10 +86,7 @@ class Upstream:
         return self._session.request(request.method, url, headers=headers, data=data, allow_redirects=False)
 
     def _url(self, request: web.Request, path: str | None = None) -> URL:
-        path, query = path or request.rel_url.raw_path, request.rel_url.raw_query_string
-        if not f"{path}/".startswith(f"{self._prefix}/"):
-            has_it_twice = path.startswith("/v1/") and _ENDS_IN_A_VERSION.search(self._prefix)
-            path = self._prefix + (path.removeprefix("/v1") if has_it_twice else path)
+        path, query = path_at(self._route, path or request.rel_url.raw_path), request.rel_url.raw_query_string
         return URL(self.origin + path + (query and f"?{query}"), encoded=True)
 
     async def pass_socket(self, request: web.Request, most_bytes: int) -> web.StreamResponse:
