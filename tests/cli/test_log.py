@@ -222,3 +222,8 @@ def test_on_redis(tmp_path):
         assert "No interventions" in log("--store", server.url).stderr
     result = log("--store", server.url.replace("//", "//:hunter2@"))
     assert (result.exit_code, "Redis at 127.0.0.1" in result.stderr, "hunter2" in result.output) == (2, True, False)
+
+
+def test_the_advice_of_a_budget_belongs_to_its_stop(database):
+    drive([Call("read", {"path": name}, name) for name in "abcdef"], chat=database.chat(budget={"calls": 3}))
+    assert "Advised once. Refused once. Stopped.\n\n1 incident" in log().stdout

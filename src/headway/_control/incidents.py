@@ -39,8 +39,10 @@ class Incident:
         return sum(entry.kind == kind for entry in self.entries)
 
     def goes_on_with(self, entry: Logged) -> bool:
-        """For entries with no id, as the first release logged them."""
+        """For entries with no id, as the first release logged them, and as the advice of a budget has none."""
         before = self.entries[-1]
+        if before.kind == "advice" and entry.kind != "advice" and before.rule == entry.rule == "budget":
+            return True
         if entry.incident or before.incident or entry.observed != before.observed:
             return False
         if before.kind == "stop":
