@@ -10,6 +10,7 @@ from tests.proxy.provider import Says
 READ = Says(calls=[("read", {"path": "a.txt"})])
 LOOP = [READ] * 30
 CHANT = "I need to open the berth class and see its id type. " * 400
+NO_ASKING = "[rescue]\nretries = 0\nsummary = false\n"
 _SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}}
 
 
@@ -22,6 +23,7 @@ def _client(sdk, url, strict):
 
 class Agent:
     sdk = "openai"
+    tools = ("read",)
 
     def __init__(
         self, url, *, stream=True, key=None, headers=None, strict=True, tool=lambda args: "no such file", **options
@@ -49,7 +51,7 @@ class Agent:
         return None
 
     def run(self, name, args):
-        if name != "read":
+        if name not in self.tools:
             return f"There is no tool {name}."
         self.ran.append(args)
         return self.tool(args)
@@ -57,7 +59,7 @@ class Agent:
 
 class ChatAgent(Agent):
     def ask(self):
-        tools = [{"type": "function", "function": {"name": "read", "parameters": _SCHEMA}}]
+        tools = [{"type": "function", "function": {"name": name, "parameters": _SCHEMA}} for name in self.tools]
         request = {"messages": self.history, "tools": tools, **self.options}
         if self.stream:
             with self.client.chat.completions.stream(**request) as stream:
@@ -81,7 +83,7 @@ class ResponsesAgent(Agent):
         return {"input": self.history, "store": False}
 
     def ask(self):
-        tools = [{"type": "function", "name": "read", "parameters": _SCHEMA, "strict": False}]
+        tools = [{"type": "function", "name": name, "parameters": _SCHEMA, "strict": False} for name in self.tools]
         request = {"tools": tools, **self.request(), **self.options}
         if self.stream:
             with self.client.responses.stream(**request) as stream:
@@ -120,7 +122,7 @@ class MessagesAgent(Agent):
     sdk = "anthropic"
 
     def ask(self):
-        tools = [{"name": "read", "input_schema": _SCHEMA}]
+        tools = [{"name": name, "input_schema": _SCHEMA} for name in self.tools]
         request = {"messages": self.history, "tools": tools, "max_tokens": 9000, **self.options}
         if self.stream:
             with self.client.messages.stream(**request) as stream:

@@ -10,7 +10,16 @@ from uuid import uuid4
 
 import pytest
 
-from tests.proxy.agents import LOOP, READ, WITH_HISTORY, ChainedAgent, ChatAgent, MessagesAgent, ResponsesAgent
+from tests.proxy.agents import (
+    LOOP,
+    NO_ASKING,
+    READ,
+    WITH_HISTORY,
+    ChainedAgent,
+    ChatAgent,
+    MessagesAgent,
+    ResponsesAgent,
+)
 from tests.proxy.provider import Says
 from tests.proxy.provider_apis import Chat
 from tests.proxy.test_loops import ENDED, advised
@@ -44,7 +53,7 @@ class TestIdsThatComeBackChanged:
     def test_a_loop_is_ended(self, provider, proxy, kept):
         provider.play(*LOOP)
         agent = self.agent(proxy.url, kept, headers={"x-headway-conversation": "c"})
-        assert (ENDED in agent.turn(), len(agent.ran)) == (True, 4)
+        assert (ENDED in agent.turn(), len(agent.ran)) == (True, 2)
 
     def test_paging_is_not(self, provider, proxy, kept):
         provider.play(*PAGES)
@@ -61,8 +70,8 @@ class TestNumberedIds:
         stuck, healthy = ChatAgent(proxy.url, key=key), ChatAgent(proxy.url, key=key, tool=lambda args: next(words))
         provider.play(*(replace(READ, id=f"functions.read:{step}") for step in range(6) for _ in range(2)))
         asked(stuck), asked(healthy)
-        ends = [(stuck.step(), healthy.step()) for _ in range(5)]
-        assert [(a is not None, b is not None) for a, b in ends] == [(False, False)] * 4 + [(True, False)]
+        ends = [(stuck.step(), healthy.step()) for _ in range(3)]
+        assert [(a is not None, b is not None) for a, b in ends] == [(False, False)] * 2 + [(True, False)]
         assert not any(advised(provider.asked[-1]))
 
     def test_a_later_run_is_not_given_an_earlier_ones_advice(self, provider, proxy):
@@ -79,7 +88,7 @@ class TestNumberedIds:
             agents = [ChatAgent(proxy.url, key="alike") for _ in range(6)]
             with ThreadPoolExecutor(6) as pool:
                 assert all(ENDED in answer for answer in pool.map(ChatAgent.turn, agents))
-        assert [len(agent.ran) for agent in agents] == [4] * 6
+        assert [len(agent.ran) for agent in agents] == [2] * 6
 
 
 def test_a_conversation_with_no_name_keeps_one_id_from_turn_to_turn(provider, own_proxy, tmp_path):
@@ -112,7 +121,7 @@ class TestWhoSpoke:
             asked(agent, prompt)
 
     def test_so_does_one_beside_the_results_after_a_stop(self, provider, proxy):
-        provider.play(*[READ] * 6)
+        provider.play(*[READ] * 5)
         agent = MessagesAgent(proxy.url)
         assert ENDED in agent.turn()
         agent.history.pop()
@@ -124,7 +133,7 @@ class TestWhoSpoke:
         agent = asked(ChatAgent(proxy.url))
         while agent.step() is None:
             asked(agent, f"Step {len(agent.ran)} of 50. Go on.")
-        assert len(agent.ran) == 5
+        assert len(agent.ran) == 3
 
     @pytest.mark.parametrize(("program", "is_ended"), [("opencode/1.0", True), ("other/1.0", False)])
     def test_a_hosts_phrase_is_that_hosts_alone(self, provider, proxy, program, is_ended):
@@ -133,9 +142,9 @@ class TestWhoSpoke:
         assert ENDED in agent.turn()
         assert (ENDED in agent.turn("What did we do so far?")) == is_ended
 
-    def test_compaction_resets_nothing(self, provider, proxy):
+    def test_compaction_resets_nothing(self, provider, proxies):
         provider.play(*LOOP)
-        agent = asked(MessagesAgent(proxy.url, headers={"x-claude-code-session-id": "s"}))
+        agent = asked(MessagesAgent(proxies(policy=NO_ASKING).url, headers={"x-claude-code-session-id": "s"}))
         for _ in range(3):
             agent.step()
         agent.history = []

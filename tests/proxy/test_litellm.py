@@ -82,10 +82,10 @@ class TestEveryApi:
     def test_a_loop_is_ended_and_healthy_work_follows(self, provider, litellm, kind, stream):
         provider.play(*[replace(READ, text="Let me look.")] * 30)
         agent = agent_of(kind, litellm, stream=stream)
-        assert (ENDED in agent.turn(), len(agent.ran)) == (True, 4)
+        assert (ENDED in agent.turn(), len(agent.ran)) == (True, 2)
         assert "[headway]" in provider.asked[-1].results[1]
         provider.play(Says(calls=[("read", {"path": "b"}), ("read", {"path": "c"})]))
-        assert (agent.turn(), len(agent.ran)) == ("Done.", 6)
+        assert (agent.turn(), len(agent.ran)) == ("Done.", 4)
 
     def test_a_client_that_survives_it_is_refused(self, provider, litellm, kind, stream):
         provider.play(*LOOP)
@@ -119,7 +119,7 @@ def test_a_stop_holds_against_a_nudge(provider, litellm):
     provider.play(*LOOP, toolless=Says("Stopped.", thinking="One word."))
     agent = agent_of(MessagesAgent, litellm, thinking={"type": "adaptive"})
     agent.turn()
-    assert (agent.turn("Stop hook feedback:\nGo on.").startswith(ENDED), len(agent.ran)) == (True, 4)
+    assert (agent.turn("Stop hook feedback:\nGo on.").startswith(ENDED), len(agent.ran)) == (True, 2)
     provider.play()
     assert agent.turn() == "Done."
 

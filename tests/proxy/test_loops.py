@@ -1,4 +1,4 @@
-"""Loops and healthy work, through a real proxy, on the real SDKs."""
+"""Loops and healthy work, through a real proxy, on the real SDKs. It never asks again here: see test_rescue.py."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ from tests.proxy.agents import (
     AGENTS,
     CHANT,
     LOOP,
+    NO_ASKING,
     READ,
     WITH_HISTORY,
     ChainedAgent,
@@ -27,6 +28,11 @@ ADAPTIVE = {"type": "adaptive"}
 each_agent = pytest.mark.parametrize("kind", AGENTS)
 each_with_history = pytest.mark.parametrize("kind", WITH_HISTORY)
 streamed_or_not = pytest.mark.parametrize("stream", [True, False])
+
+
+@pytest.fixture
+def proxies(proxies):
+    return lambda *options, policy="": proxies(*options, policy=f"{policy}\n{NO_ASKING}")
 
 
 def history(seen):
@@ -184,7 +190,7 @@ def test_observing_changes_nothing(provider, proxies):
     provider.play(*[READ] * 7, CHANT)
     agent = ChatAgent(proxy.url)
     assert (agent.turn(), len(agent.ran), any(advised(provider.asked[-1]))) == (CHANT, 7, False)
-    assert 'kind="stop",rule="generic_repeat",observed="true"} 1' in proxy.get("/headway/metrics")
+    assert 'kind="stop",observed="true",rule="generic_repeat"} 1' in proxy.get("/headway/metrics")
 
 
 class TestText:
@@ -357,7 +363,7 @@ class TestConversations:
 
 def test_replicas_share_redis_and_outlive_it(provider, own_proxy, tmp_path):
     with RedisServer(tmp_path) as redis:
-        replicas, turns = [own_proxy("--store", redis.url) for _ in range(2)], count()
+        replicas, turns = [own_proxy("--store", redis.url, policy=NO_ASKING) for _ in range(2)], count()
         for kind in AGENTS:
             provider.play(*LOOP)
             agent = kind(replicas[0].url)

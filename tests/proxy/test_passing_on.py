@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.proxy.agents import CHANT, LOOP, READ, WITH_HISTORY, ChatAgent
+from tests.proxy.agents import CHANT, LOOP, NO_ASKING, READ, WITH_HISTORY, ChatAgent
 from tests.proxy.provider import Says
 from tests.proxy.provider_apis import Chat, Messages, Responses
 from tests.proxy.test_server import CHAT, read_until, sending
@@ -88,7 +88,7 @@ UNREADABLE = [b'data: {"UNREADABLE\n\n', b'data: {"UNREADABLE": ' + b"[" * 5000 
 
 @each_path
 def test_every_call_that_arrives_has_the_arguments_that_the_model_wrote(provider, own_proxy, path):
-    proxy, random, refusals = own_proxy("--refuse", "always"), Random(path), 0
+    proxy, random, refusals = own_proxy("--refuse", "always", policy=NO_ASKING), Random(path), 0
     for _ in range(40):
         calls = [REMOVE, ("write", {"text": "\ud83d " + "x" * random.randrange(60), "n": 10**30})]
         random.shuffle(calls)
@@ -120,7 +120,7 @@ def test_a_whole_response_keeps_its_odd_values_beside_a_refusal(provider, proxie
     provider.play(
         Says(raw=(200, {"Content-Type": "application/json"}, json.dumps(whole).encode().replace(b'"ODD"', odd)))
     )
-    got = post(proxies("--refuse", "always"), MESSAGES, looping(MESSAGES, 2) | {"stream": False})
+    got = post(proxies("--refuse", "always", policy=NO_ASKING), MESSAGES, looping(MESSAGES, 2) | {"stream": False})
     assert b"headway_refused" in got and odd in got
 
 
@@ -128,7 +128,7 @@ def test_a_whole_response_keeps_its_odd_values_beside_a_refusal(provider, proxie
 def test_fields_that_it_does_not_know_outlast_a_refusal_and_a_stop(provider, proxies, runs, sign):
     events = events_for(CHAT, READ)
     events[2]["choices"][0]["delta"]["reasoning_details"] = details = [{"type": "reasoning.encrypted", "data": "x"}]
-    got = relayed(provider, proxies("--refuse", "always"), CHAT, runs, events)
+    got = relayed(provider, proxies("--refuse", "always", policy=NO_ASKING), CHAT, runs, events)
     deltas = [choice["delta"] for event in events_in(got) for choice in event["choices"]]
     assert sign in got and [each["reasoning_details"] for each in deltas if "reasoning_details" in each] == [details]
 
@@ -206,15 +206,12 @@ def test_a_client_hears_real_events_while_a_call_is_held(provider, proxy):
         assert [each.result() for each in turns] == ["Done."] * 3  # The SDKs have had the same, and took it well.
 
 
-SUMMARY = "[rescue]\nsummary = true\n"
-
-
-def test_a_summary_from_a_provider_that_needs_the_tools(provider, proxies):
+def test_a_summary_from_a_provider_that_needs_the_tools(provider, proxy):
     provider.play(*LOOP, toolless="There is no a.txt.")
-    assert ChatAgent(proxies(policy=SUMMARY).url, model="mistral").turn().startswith("There is no a.txt.")
+    assert ChatAgent(proxy.url, model="mistral").turn().startswith("There is no a.txt.")
 
 
-def test_a_server_that_ignores_tool_choice_is_asked_again_with_no_tools(provider, proxies):
+def test_a_server_that_ignores_tool_choice_is_asked_again_with_no_tools(provider, proxy):
     provider.play(*LOOP, toolless=replace(READ, text="Once more."))
-    ChatAgent(proxies(policy=SUMMARY).url).turn()
-    assert ["tools" in seen.body for seen in provider.seen[5:]] == [True, False]
+    ChatAgent(proxy.url).turn()
+    assert ["tools" in seen.body for seen in provider.seen[4:]] == [True, False]

@@ -42,7 +42,7 @@ def test_a_loop_is_ended_then_text_is_cut_then_healthy_work_is_done(provider, pr
     assert ENDED in turn(program)
     assert (program.project / "count").read_text().count("ran") == 2
     assert len(provider.asked) == 5
-    assert provider.asked[-1].data.count(b"This call did not run") == 2
+    assert [seen.data.count(b"This call did not run") for seen in provider.asked[-2:]] == [1, 0]
 
     provider.play(Says(CHANT, pause_after=300))
     assert ENDED in turn(program, resume=True)
@@ -63,7 +63,7 @@ def test_the_other_programs_that_are_refused_survive_it(provider, program):
     provider.play(*[runs(program, f"sh {program.project}/job.sh")] * 30)
     assert ENDED in turn(program)
     assert count.read_text().count("ran") == 2
-    assert provider.asked[-1].results[-1].startswith("[headway] This call did not run")
+    assert provider.asked[3].results[-1].startswith("[headway] This call did not run")
 
 
 @pytest.mark.parametrize("program", ["codex"], indirect=True)
@@ -101,7 +101,7 @@ def test_a_stop_hook_cannot_keep_a_model_with_nothing_to_say_going(provider, pro
 def test_the_vercel_ai_sdk(provider, proxy, api, mode):
     folder = installed("vercel/node_modules").parent
     others = [Says(calls=[("read", {"path": name}), ("read", {"path": name * 2})]) for name in "bcd"]
-    provider.play(*[replace(READ, text="Let me look.", thinking="Again.")] * 5, *others)
+    provider.play(*[replace(READ, text="Let me look.", thinking="Again.")] * (5 if api == "responses" else 4), *others)
     command = [BIN / "node", Path(__file__).with_name("vercel.mjs"), folder, proxy.url, api, mode]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr

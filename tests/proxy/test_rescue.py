@@ -1,30 +1,121 @@
+"""Asking again, through a real proxy at its defaults, on the real SDKs. The provider rejects an invalid history."""
+
+import json
+from dataclasses import replace
+
 import pytest
 
-from tests.proxy.agents import AGENTS, CHANT, LOOP, READ, ChainedAgent, ChatAgent, MessagesAgent
+from tests.proxy.agents import AGENTS, CHANT, LOOP, READ, WITH_HISTORY, ChainedAgent, ChatAgent, MessagesAgent
 from tests.proxy.provider import Says
 
 ENDED = "[headway] The turn was ended: "
-SUMMARY, STRONGER = "[rescue]\nsummary = true\n", '[rescue]\nmodel = "big"\n'
+STRONGER = '[rescue]\nmodel = "big"\n'
 FOUND = "The read tool says that a.txt does not exist."
+LOOK = replace(READ, text="Let me look.")
+SEARCH = Says(calls=[("search", {"path": "src"})])
 each_agent = pytest.mark.parametrize("kind", AGENTS)
+each_with_history = pytest.mark.parametrize("kind", WITH_HISTORY)
+streamed_or_not = pytest.mark.parametrize("stream", [True, False])
 
 
-def test_nothing_is_spent_unless_asked_for(provider, proxy):
-    provider.play(*LOOP)
-    ChatAgent(proxy.url).turn()
-    assert [seen.body["model"] for seen in provider.seen] == ["m"] * 5
+def with_two_tools(kind, url, **more):
+    agent = kind(url, **more)
+    agent.tools = ("read", "search")
+    return agent
 
 
-@each_agent
-@pytest.mark.parametrize("stream", [True, False])
-def test_the_person_gets_what_was_found(provider, proxies, kind, stream):
-    provider.play(*LOOP, toolless=Says(FOUND, thinking="To sum up."))
-    agent = kind(proxies(policy=SUMMARY).url, stream=stream)
-    assert agent.turn().startswith(f"{FOUND}\n\n{ENDED}")
-    assert [seen.has_tools for seen in provider.seen] == [True] * 5 + [False]
+def offered(seen):
+    return [tool.get("function", tool)["name"] for tool in seen.body.get("tools", ())]
+
+
+def history(seen):
+    return seen.body.get("messages") or seen.body["input"]
+
+
+def resumes_without_the_proxy(provider, agent):
     provider.play()
     agent.url = provider.url
-    assert agent.turn() == "Done."
+    return agent.turn() == "Done." and "did not run" not in json.dumps(agent.history)
+
+
+@each_with_history
+@streamed_or_not
+class TestTheLadder:
+    def test_a_model_that_heeds_a_refusal(self, provider, proxy, kind, stream):
+        provider.play(READ, READ, LOOK, replace(SEARCH, text="Then elsewhere."))
+        agent = with_two_tools(kind, proxy.url, stream=stream)
+        assert (agent.turn(), [args["path"] for args in agent.ran]) == ("Done.", ["a.txt", "a.txt", "src"])
+        held, again, after = provider.seen[2:]
+        assert history(again)[: len(history(held))] == history(held)
+        assert "Let me look." in json.dumps(history(again)) and "did not run" in again.results[-1]
+        assert offered(again) == ["read", "search"]
+        assert b"did not run" not in after.data
+        assert resumes_without_the_proxy(provider, agent)
+
+    def test_a_model_that_does_without_the_tool(self, provider, proxy, kind, stream):
+        provider.play(READ, READ, READ, READ, SEARCH)
+        agent = with_two_tools(kind, proxy.url, stream=stream)
+        assert (agent.turn(), len(agent.ran)) == ("Done.", 3)
+        assert [offered(seen) == ["search"] for seen in provider.seen] == [False] * 4 + [True, False]
+        assert history(provider.seen[4]) == history(provider.seen[2])
+        assert resumes_without_the_proxy(provider, agent)
+
+    def test_a_model_that_heeds_nothing_gives_its_account(self, provider, proxy, kind, stream):
+        provider.play(*[LOOK] * 30, toolless=Says(FOUND, thinking="To sum up."))
+        agent = with_two_tools(kind, proxy.url, stream=stream)
+        assert (agent.turn().startswith(f"Let me look.\n\n{FOUND}\n\n{ENDED}"), len(agent.ran)) == (True, 2)
+        assert [seen.has_tools for seen in provider.seen] == [True] * 5 + [False]
+        assert offered(provider.seen[-1]) == ["read", "search"]
+        assert resumes_without_the_proxy(provider, agent)
+
+    def test_text_that_was_streamed_stays_and_the_usage_is_of_one_response(self, provider, proxy, kind, stream):
+        provider.play(READ, READ, LOOK, replace(LOOK, text="Once more."), FOUND)
+        agent = with_two_tools(kind, proxy.url, stream=stream)
+        assert agent.turn() == (f"Let me look.\n\n{FOUND}" if stream else FOUND)
+        counts = agent.last.usage.model_dump()
+        assert counts.get("input_tokens", counts.get("prompt_tokens")) == 100
+
+    def test_reasoning_does_not_keep_it_from_climbing(self, provider, proxy, kind, stream):
+        provider.play(*(replace(says, thinking=f"Try {at}.") for at, says in enumerate([READ] * 4 + [SEARCH])))
+        options = {"thinking": {"type": "adaptive"}} if kind is MessagesAgent else {}
+        agent = with_two_tools(kind, proxy.url, stream=stream, **options)
+        assert (agent.turn(), [args["path"] for args in agent.ran]) == ("Done.", ["a.txt", "a.txt", "src"])
+        assert "Try 2." in json.dumps(history(provider.seen[3]))
+        assert resumes_without_the_proxy(provider, agent)
+
+    def test_the_other_calls_of_a_response_that_is_held_back_get_a_result(self, provider, proxy, kind, stream):
+        provider.play(READ, READ, Says(calls=[*READ.calls, *SEARCH.calls]), SEARCH)
+        agent = with_two_tools(kind, proxy.url, stream=stream, tool=str)
+        assert (agent.turn(), len(agent.ran)) == ("Done.", 3)
+        assert ["another call" in result for result in provider.seen[3].results[2:]] == [False, True]
+
+    def test_surplus_copies_are_left_out(self, provider, proxy, kind, stream):
+        provider.play(Says(calls=[*READ.calls * 6, *SEARCH.calls]))
+        agent = with_two_tools(kind, proxy.url, stream=stream)
+        assert (agent.turn(), [args["path"] for args in agent.ran]) == ("Done.", ["a.txt"] * 4 + ["src"])
+        assert len(provider.seen) == 2
+
+    def test_healthy_work_costs_no_request(self, provider, proxy, kind, stream):
+        provider.play(*(Says("Next.", [("read", {"path": name})]) for name in "abcdef"))
+        agent = kind(proxy.url, stream=stream, tool=str)
+        assert (agent.turn(), len(provider.seen)) == ("Done.", 7)
+
+
+@each_with_history
+def test_a_stream_that_goes_round_in_calls_is_hung_up_on(provider, proxy, kind):
+    provider.play(Says(calls=READ.calls * 200, pause_after=100))
+    agent = kind(proxy.url)
+    assert (agent.turn(), len(agent.ran)) == ("Done.", 4)
+    assert provider.seen[0].hung_up.wait(30)
+
+
+@streamed_or_not
+@pytest.mark.parametrize("options", [(), ("--refuse", "always")])
+def test_a_history_that_the_provider_holds_is_not_asked_again_but_ends_well(provider, proxies, stream, options):
+    provider.play(*LOOP, toolless=FOUND)
+    agent = ChainedAgent(proxies(*options).url, stream=stream)
+    assert (agent.turn().startswith(f"{FOUND}\n\n{ENDED}"), len(agent.ran)) == (True, 2 if options else 4)
+    assert resumes_without_the_proxy(provider, agent)
 
 
 @pytest.mark.parametrize("kind", [ChatAgent, ChainedAgent])
@@ -37,30 +128,37 @@ def test_the_person_gets_what_was_found(provider, proxies, kind, stream):
         " ",
     ],
 )
-def test_a_call_written_out_as_text_gives_the_plain_ending(provider, proxies, kind, reply):
+def test_a_call_written_out_as_text_gives_the_plain_ending(provider, proxy, kind, reply):
     provider.play(*LOOP, toolless=reply)
-    assert kind(proxies(policy=SUMMARY).url).turn().startswith(ENDED)
+    assert kind(proxy.url).turn().startswith(ENDED)
 
 
 @pytest.mark.parametrize("reply", [READ, Says(CHANT), Says(raw=(429, {}, b"{}"))], ids=["call", "chant", "error"])
-def test_so_does_any_other_failure(provider, proxies, reply):
+def test_so_does_any_other_failure(provider, proxy, reply):
     provider.play(*LOOP, toolless=reply)
-    assert ChatAgent(proxies(policy=SUMMARY).url).turn().startswith(ENDED)
+    assert ChatAgent(proxy.url).turn().startswith(ENDED)
 
 
-def test_one_summary_in_a_turn(provider, proxies):
+def test_one_account_in_a_turn(provider, proxy):
     provider.play(*LOOP, toolless=FOUND)
-    agent = MessagesAgent(proxies(policy=SUMMARY).url)
+    agent = MessagesAgent(proxy.url)
     assert FOUND in agent.turn()
     assert agent.turn("Stop hook feedback:\nGo on.").startswith(ENDED)
     assert agent.turn("<task-notification>It ended.").startswith(ENDED)
     assert FOUND in agent.turn()
 
 
-@each_agent
+@each_with_history
 def test_a_stronger_model_has_the_rest_of_the_turn(provider, proxies, kind):
+    provider.play(*[READ] * 4, Says(calls=[("read", {"path": "b.txt"})]))
+    agent = kind(proxies(policy=STRONGER).url)
+    assert (agent.turn(), agent.turn(), len(agent.ran)) == ("Done.", "Done.", 3)
+    assert [seen.body["model"] for seen in provider.seen] == ["m"] * 4 + ["big"] * 2 + ["m"]
+
+
+def test_it_takes_over_a_history_that_the_provider_holds_at_the_next_request(provider, proxies):
     provider.play(*[READ] * 5, Says(calls=[("read", {"path": "b.txt"})]))
-    agent = kind(proxies("--refuse", "always", policy=STRONGER).url)
+    agent = ChainedAgent(proxies("--refuse", "always", policy=STRONGER).url)
     assert (agent.turn(), agent.turn(), len(agent.ran)) == ("Done.", "Done.", 3)
     assert [seen.body["model"] for seen in provider.seen] == ["m"] * 5 + ["big"] * 2 + ["m"]
     assert "turn is ended" not in provider.seen[5].results[-1]
@@ -68,12 +166,12 @@ def test_a_stronger_model_has_the_rest_of_the_turn(provider, proxies, kind):
 
 def test_a_stronger_model_that_loops_too_sums_up(provider, proxies):
     provider.play(*LOOP, toolless=FOUND)
-    assert ChatAgent(proxies(policy=STRONGER + "summary = true").url).turn().startswith(FOUND)
-    assert [seen.body["model"] for seen in provider.seen] == ["m"] * 5 + ["big"] * 6
+    assert ChatAgent(proxies(policy=STRONGER).url).turn().startswith(FOUND)
+    assert [seen.body["model"] for seen in provider.seen] == ["m"] * 4 + ["big"] * 5
 
 
 def test_a_spent_budget_buys_no_stronger_model(provider, proxies):
     provider.play(*(Says(calls=[("read", {"path": name})]) for name in "abcdefghijkl"))
-    agent = ChatAgent(proxies("--refuse", "always", policy=STRONGER + "[budget]\ncalls = 5").url, tool=str)
+    agent = ChatAgent(proxies(policy=STRONGER + "[budget]\ncalls = 5").url, tool=str)
     assert ("budget" in agent.turn(), len(agent.ran)) == (True, 5)
     assert {seen.body["model"] for seen in provider.seen} == {"m"}

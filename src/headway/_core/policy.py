@@ -60,7 +60,7 @@ class Budget(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class Rescue(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     retries: Annotated[int, Meta(ge=0, le=2)] = 2
-    summary: bool = False
+    summary: bool = True
     advisor: Annotated[str, Meta(min_length=1)] | None = None
     model: Annotated[str, Meta(min_length=1)] | None = None
 

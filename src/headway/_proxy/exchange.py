@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from headway._core.verdict import Verdict
-from headway._proxy import edits, rescue
+from headway._proxy import asking, edits
 from headway._proxy.clients import client_of
 from headway._proxy.edits import Notes, plain_id
 from headway._proxy.gateway import NOTES_VERSION, Gateway
 from headway._proxy.turn import Turn
+from headway._rescue import RUNGS, Ask, End, Ladder
 from headway._wire.apis import Api
 from headway._wire.fields import Row
 from headway._wire.history import History, digest
@@ -28,17 +29,21 @@ async def begin(
 
     `is_direct`: whether the caller can answer in the model's place, and its client gets the model's own ids.
     """
-    exchange = None
     try:
         request = api.Request(path, body)
-        if request.unguardable or gateway.policy.mode == "off":
-            return None
-        exchange = Exchange(gateway, api, request, headers, key, is_direct)
-        await exchange.prepare()
-        return exchange
+        if not request.unguardable:
+            exchange = Exchange(gateway, api, request, headers, key, is_direct)
+            return exchange if await exchange.prepare() else None
+        await say_unguarded(gateway, path, request.unguardable)
     except Exception as error:
-        (exchange.turn.chat.faulted if exchange else gateway.fault)("reading a request", error)
-        return None
+        gateway.fault("reading a request", error)
+        await say_unguarded(gateway, path, "its history cannot be read")
+    return None
+
+
+async def say_unguarded(gateway: Gateway, path: str, cause: str) -> None:
+    if (await gateway.guard_for()).policy.mode != "off":
+        gateway.unguarded(path, cause)
 
 
 class Exchange:
@@ -48,6 +53,8 @@ class Exchange:
         self.gateway, self.api, self.is_direct = gateway, api, is_direct
         self.request = self._given = request
         """As it is to be sent."""
+        self.unchanged = request
+        """With the lasting edits, but with none that is made for one request."""
         client = self.client = client_of(headers, key)
         request.read(history := History(client.host))
         steps = history.steps()
@@ -59,17 +66,16 @@ class Exchange:
         self._is_chained = bool(request.previous or request.conversation)
         self._will_refer = client.refers_to_items and request.may_be_stored
         is_partial = self._is_chained or (request.leans_on_provider and request.may_be_stored)
-        self.turn = Turn(gateway.guard, client, steps, is_partial=is_partial)
+        self.turn = Turn(client, steps, is_partial=is_partial)
         self._may_chain = is_partial or self._will_refer or (request.may_be_stored and not steps[-1].calls)
         self._is_partial = is_partial
-        self.rescue = rescue.Rescue(gateway, self.turn)
         self.edited = False
         """Whether the messages differ from the client's."""
         self.stop: Verdict | None = None
-        """The stop that this request, now without tools, is to deliver."""
-        self.answer: str | None = None
-        """The words to answer with, without asking the model."""
-        self.wants_summary = False
+        self.move: Ask | End | None = None
+        """Set if the request finds its turn stopped, and no other model takes over."""
+        self.hides_usage = False
+        """Whether the response will have an event with its usage that the client did not ask for."""
         self.signed = gateway.edit != "always" and request.signed
         """None where the model may or may not sign its thinking."""
         self.leans_on_provider = self._will_refer or request.leans_on_provider
@@ -83,27 +89,53 @@ class Exchange:
         """If not, the client's own bytes are to be sent."""
         return self.edited or self.request is not self._given
 
-    async def prepare(self) -> None:
-        turn, gateway, link = self.turn, self.gateway, await self._load_link()
+    @property
+    def is_answered_here(self) -> bool:
+        """Whether the response is to be of the proxy's own making, and the request is not to be sent."""
+        return self.move is not None and self.is_direct and not self.leans_on_provider
+
+    async def prepare(self) -> bool:
+        """False if the guard is off."""
+        link = await self._load_link()
+        guard = await self.gateway.guard_for(self.client.conversation or link.conversation or "")
+        self.policy = guard.policy
+        if self.policy.mode == "off":
+            return False
+        self.turn.open(guard, self.gateway.project, link.conversation)
+        try:
+            await self._report_and_edit(link)
+            await self._start_the_ladder()
+        except Exception:
+            self.turn.chat.missed()
+            raise
+        return True
+
+    async def _report_and_edit(self, link: Notes) -> None:
+        turn, gateway = self.turn, self.gateway
         self._notes = link if self._is_chained else await gateway.load(self._notes_key)
         previous = self.request.previous if self.is_direct else None
-        stop = None if self.client.is_aside else await turn.report(link.conversation, previous)
+        self.stop = None if self.client.is_aside else await turn.report(previous)
         if gateway.edit != "never" and not self.signed:
             self._notes.advice |= turn.advice
             if turn.advice:
                 await self._save_notes()
             self.edited = edits.apply(self._notes, turn.steps, self.request)
-        # A stop that still has results before it was put off, and so was its summary.
-        owes_summary = self.rescue.may_sum_up and bool(turn.steps[-1].results)
-        if stop and self.rescue.may_switch_model(stop):
-            await self.rescue.switch_model()
-        elif stop and self.is_direct and not self.leans_on_provider and not owes_summary:
-            self.answer = rescue.ending(stop)
-        elif stop:
-            self.stop, self.wants_summary = stop, await self.rescue.claim_summary()
-            self.request, self.edited = self.request.without_tools(rescue.note(stop, self.wants_summary))[0], True
-        if model := self.rescue.model:
-            self.request = self.request.with_model(model)
+
+    async def _start_the_ladder(self) -> None:
+        turn = self.turn
+        if self.policy._settings.budget.tokens:
+            self.request = self.unchanged = self._given.with_usage()
+            self.hides_usage = self.request is not self._given
+        task = next((step.prompt for step in reversed(turn.steps) if step.prompt), "")
+        can = RUNGS - {"advisor"}  # The history no longer ends with the call that it would advise on.
+        self.ladder = Ladder(turn.chat, tools=self.request.tools, task=task, step=turn.step, can=can)
+        move = await self.ladder.start(self.stop)
+        if isinstance(move, End) or (move and not move.is_judged):
+            self.move = move
+        if self.move and not self.is_answered_here:
+            self.request, self.edited = asking.to_end(self.request, self.move), True
+        if self.ladder.model:
+            self.request = self.request.with_model(self.ladder.model)
 
     async def finish(
         self, calls: list[tuple[Call, str | None]], text: str, response: str, refusals: dict[str, str]

@@ -1,7 +1,7 @@
 """One request to a model API, over HTTP: its bytes go to the exchange, and the model's to the relay."""
 
 import gzip
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from io import BytesIO
@@ -10,21 +10,23 @@ from typing import Any, Final
 import aiohttp
 import zstandard
 from aiohttp import web
+from multidict import CIMultiDict
 
-from headway._proxy.exchange import Exchange, begin
+from headway._proxy.asking import TurnedDownError
+from headway._proxy.exchange import Exchange, begin, say_unguarded
 from headway._proxy.gateway import Gateway
 from headway._proxy.relay import Relay
-from headway._proxy.upstream import Upstream, pass_on, passed
+from headway._proxy.upstream import Upstream, error_response, pass_on, passed
 from headway._wire.apis import Api
 from headway._wire.bodies import TooLargeError, dump, parse
 from headway._wire.fields import Row
-from headway._wire.reply import Reply
 from headway._wire.request import Request
 
 _DECODERS: Final[dict[str, Callable[[BytesIO], Any]]] = {
     "gzip": gzip.open,
     "zstd": partial(zstandard.open, mode="rb"),
 }
+_TOO_LARGE: Final = "its response is too large"
 
 
 class Guarded:
@@ -39,31 +41,53 @@ class Guarded:
             raise web.HTTPRequestEntityTooLarge(self._most_bytes, given.content_length or 0)
         data = await given.read()
         if (body := _object_in(self._unpacked(data))) is not None:
-            headers, path = {name.lower(): value for name, value in given.headers.items()}, given.rel_url.raw_path
-            exchange = await begin(self._gateway, self._api, path, headers, body, key=given.query.get("key", ""))
+            named, path = {name.lower(): value for name, value in given.headers.items()}, given.rel_url.raw_path
+            exchange = await begin(self._gateway, self._api, path, named, body, key=given.query.get("key", ""))
+        else:
+            await say_unguarded(self._gateway, given.path, "its body is no JSON object")
         if exchange is None:
             async with self._upstream.send(given, self._headers, data) as answer:
                 return await pass_on(given, answer)
-        relay = Relay(exchange, framing.encode, framing.decode, partial(self._ask, exchange))
-        if exchange.answer:
-            own = await relay.without_model(exchange.answer)
-            if isinstance(own, list):
-                return web.Response(body=b"".join(own), content_type=framing.CONTENT_TYPE)
-            return web.Response(body=dump(own), content_type="application/json")
+        relay = Relay(exchange, framing.encode, framing.decode, self._ask)
         self._headers["Accept-Encoding"] = "identity"
+        if exchange.is_answered_here:
+            return await self._answer(exchange, relay)
         sending = None
         with suppress(RecursionError):  # What is too deep to be written again goes as it came.
             sending = self._send(exchange.request) if exchange.is_changed else None
         async with sending or self._upstream.send(given, self._headers, data) as answer:
-            if answer.status != 200 or answer.headers.get("Content-Encoding", "identity") != "identity":
+            if answer.status != 200:
+                return await pass_on(given, answer)
+            if answer.headers.get("Content-Encoding", "identity") != "identity":
+                self._gateway.unguarded(given.path, "its response is compressed, though it was asked not to be")
                 return await pass_on(given, answer)
             if self._is_stream(answer, exchange.request):
-                return await self._relay_stream(answer, relay)
-            data = await self._read_some(answer)
-            with suppress(TooLargeError, RecursionError):
-                if answer.content.at_eof() and (whole := _object_in(data)) and (changed := await relay.whole(whole)):
-                    return web.Response(body=dump(changed), headers=passed(answer.headers, "content-length", "etag"))
-            return await pass_on(given, answer, data)
+                headers = passed(answer.headers, "content-length")
+                return await self._relay_stream(relay, self._batches(answer, relay.give_up), headers)
+            return await self._relay_whole(relay, answer)
+
+    async def _relay_whole(self, relay: Relay[bytes], answer: aiohttp.ClientResponse) -> web.StreamResponse:
+        data = await self._read_some(answer)
+        try:
+            if not answer.content.at_eof():
+                raise TooLargeError
+            if (whole := _object_in(data)) is None:
+                self._gateway.unguarded(self._given.path, "its response is no JSON object")
+            elif changed := await relay.whole(whole):
+                return _response(relay, changed, passed(answer.headers, "content-length", "etag"))
+        except (TooLargeError, RecursionError):
+            self._gateway.unguarded(self._given.path, _TOO_LARGE)
+        return await pass_on(self._given, answer, data)
+
+    async def _answer(self, exchange: Exchange, relay: Relay[bytes]) -> web.StreamResponse:
+        """For a request that finds its turn stopped."""
+        opening = relay.open_without_model()
+        if exchange.request.is_streamed and not relay.rescue.can_only_fail:
+            headers = CIMultiDict({"Content-Type": self._api.FRAMING.CONTENT_TYPE})
+            return await self._relay_stream(relay, _nothing(), headers, opening)
+        if (whole := await relay.whole(None)) is None:
+            return error_response(500, "a fault kept it from ending the turn")
+        return _response(relay, whole, CIMultiDict({"Content-Type": "application/json"}))
 
     def _unpacked(self, data: bytes) -> bytes:
         with suppress(Exception):  # It is for the upstream to say what is wrong with it.
@@ -99,6 +123,7 @@ class Guarded:
                 if batch := splitter.split(chunk):
                     yield batch
                 if (size := size + len(chunk)) > self._most_bytes:
+                    self._gateway.unguarded(self._given.path, _TOO_LARGE)
                     yield [*give_up(), bytes(splitter.unfinished)]
                     splitter.unfinished.clear()
                     async for rest in chunks:
@@ -106,38 +131,47 @@ class Guarded:
         except aiohttp.ClientPayloadError:
             yield [*give_up(), bytes(splitter.unfinished)]
             raise
+        except GeneratorExit:
+            answer.close()  # The model is hung up on.
+            raise
         if splitter.unfinished:  # A server may leave out the last blank line.
             yield [bytes(splitter.unfinished)]
 
-    async def _relay_stream(self, answer: aiohttp.ClientResponse, relay: Relay[bytes]) -> web.StreamResponse:
-        response = web.StreamResponse(headers=passed(answer.headers, "content-length"))
+    async def _relay_stream(
+        self,
+        relay: Relay[bytes],
+        batches: AsyncGenerator[list[bytes], None],
+        headers: CIMultiDict[str],
+        opening: Sequence[bytes] = (),
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(headers=headers)
         await response.prepare(self._given)
-        async with (
-            aclosing(self._batches(answer, relay.give_up)) as batches,
-            aclosing(relay.stream(batches)) as relayed,
-        ):
+        if opening:
+            await response.write(b"".join(opening))
+        async with aclosing(batches), aclosing(relay.stream(batches)) as relayed:
             async for events in relayed:
                 await response.write(b"".join(events))
-        if relay.was_cut:
-            answer.close()
         return response
 
-    async def _ask(self, exchange: Exchange, request: Request) -> Reply:
-        """The reply is empty if the upstream turns the request down, or the model repeats itself."""
-        reply, watch = self._api.Reply(), exchange.turn.chat.quietly().response()
+    async def _ask(self, request: Request) -> AsyncGenerator[Row | list[bytes], None]:
         async with self._send(request, "idempotency-key") as answer:
             if answer.status != 200:
-                return reply
+                raise TurnedDownError(answer.status)
             if not self._is_stream(answer, request):
-                reply.load(parse(await self._read_some(answer)))
-                return reply
+                yield dict(parse(await self._read_some(answer)))
+                return
             async with aclosing(self._batches(answer, list)) as batches:
                 async for batch in batches:
-                    for event in filter(None, map(self._api.FRAMING.decode, batch)):
-                        for block, text in reply.add(event):
-                            if block.kind and (await watch.afeed(text, block.kind)).action == "stop":
-                                return self._api.Reply()
-        return reply if reply.finishing and not reply.failed else self._api.Reply()
+                    yield batch
+
+
+def _response(relay: Relay[bytes], body: Row, headers: CIMultiDict[str]) -> web.Response:
+    headers.update(relay.rescue.headers)
+    return web.Response(status=422 if relay.rescue.error else 200, body=dump(body), headers=headers)
+
+
+async def _nothing() -> AsyncGenerator[list[bytes], None]:
+    yield []
 
 
 def _object_in(data: bytes) -> Row | None:

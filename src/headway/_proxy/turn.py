@@ -5,10 +5,12 @@ conversation, which says what the next request must look like. One that does tak
 just its last step. Any other has its turn replayed. Nothing rests on call ids but where the provider holds the history.
 """
 
+from functools import partial
 from typing import Final
 
 from msgspec import Struct
 
+from headway._core.rescue import Climb
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation, Guard
 from headway._proxy.clients import Client
@@ -43,15 +45,15 @@ class Head(Struct, frozen=True):
 
 
 class Turn:
-    def __init__(self, guard: Guard, client: Client, steps: list[Step], *, is_partial: bool) -> None:
+    def __init__(self, client: Client, steps: list[Step], *, is_partial: bool) -> None:
         """With `is_partial` the provider holds some of the history, so it cannot be replayed in full."""
-        self._guard, self._client, self.steps, self._is_partial = guard, client, steps, is_partial
+        self._client, self.steps, self._is_partial = client, steps, is_partial
         self._start = next((at for at in reversed(range(len(steps))) if steps[at].prompt is not None), 0)
         self._is_named = client.conversation is not None
         self._declared = client.turn if self._is_named else None
         prompt = steps[self._start].prompt
         self._name = self._declared or ("" if prompt is None else digest(prompt))
-        self._claim, self._is_begun = Head(new_id("")), False
+        self._claim, self.is_begun = Head(new_id("")), False
         self._is_new = steps[-1].prompt is not None and not self._declared
         self.step = self._claim.holder
         """Names the response that is asked for."""
@@ -59,7 +61,11 @@ class Turn:
         """As the request found the turn."""
         self.advice: dict[str, str] = {}
         """For the last step's results, by their places."""
-        self._open(client.conversation)
+
+    def open(self, guard: Guard, project: str | None, linked: str | None) -> None:
+        """Before anything is reported. `linked` is the conversation of the response that the request answers."""
+        self._guard, self._project, self._is_linked = guard, project, bool(linked)
+        self._open(self._client.conversation or linked)
 
     @property
     def link(self) -> str | None:
@@ -68,11 +74,14 @@ class Turn:
             return None
         return digest(self.steps[-2].place, list(map(_digest_of, self.steps[-1].calls)) or _tail(self.steps[-1].text))
 
-    async def report(self, linked: str | None, previous: str | None) -> Verdict | None:
+    @property
+    def is_in_a_loop(self) -> bool:
+        """Whether the next response may well be held back."""
+        return bool(self.advice) or self.status.noted(Climb) is not None
+
+    async def report(self, previous: str | None) -> Verdict | None:
         """Tell the guard what has happened since the last response, and give any stop."""
-        if linked and not self._is_named:
-            self._open(linked)
-        status = await self.chat.astatus() if self._is_named or linked else Status()
+        status = await self.chat.astatus() if self._is_named or self._is_linked else Status()
         head, last = status.noted(Head), len(self.steps) - 1
         follows = head is not None and self._follows(head, previous)
         is_compacted = head is not None and not status.stopped and self._was_compacted(head)
@@ -80,7 +89,7 @@ class Turn:
             if self._is_new:  # In the same conversation, so that what a person has allowed in it holds.
                 await self.start_afresh()
                 return None
-            self.status, self._is_begun = status, True
+            self.status, self.is_begun = status, True
             return await self._report(last, self.chat, head, status.stopped) if follows else None
         self._open(self._client.conversation)
         if head and self._declared and head.turn != self._name and not head.holder and self.steps[-1].then:
@@ -91,7 +100,7 @@ class Turn:
 
     async def hold(self) -> None:
         """Before the response's calls are checked. Another request under the same name may have come meanwhile."""
-        if not self._is_begun:
+        if not self.is_begun:
             await self.start_afresh()
         elif self._is_named and (await self.chat.astatus()).noted(Head) != self._claim:
             self._open(None)
@@ -101,11 +110,11 @@ class Turn:
     async def start_afresh(self) -> None:
         await self.chat.astart_turn()
         await self.chat.anote(self._claim)
-        self._is_begun = True
+        self.is_begun = True
 
     async def release(self, calls: list[tuple[Call, str | None]], text: str, response: str) -> str | None:
         """Note the response as the client gets it, and give the next request's `link`. None if nothing is stored."""
-        if not self._is_begun:
+        if not self.is_begun:
             return None
         made = tuple(Made(plain_id(call.id), _digest_of(call), checked_as) for call, checked_as in calls)
         length, said = len(self.steps), "" if made else _tail(text)
@@ -114,8 +123,9 @@ class Turn:
 
     def _open(self, id: str | None) -> None:
         client, self.id = self._client, id or new_id("run-")
-        parent = self._guard.conversation(client.parent, scope=client.scope) if client.parent else None
-        self.chat = self._guard.conversation(self.id, agent=client.agent, scope=client.scope, parent=parent)
+        conversation = partial(self._guard.conversation, scope=client.scope, project=self._project)
+        parent = conversation(client.parent) if client.parent else None
+        self.chat = conversation(self.id, agent=client.agent, parent=parent)
 
     def _place(self, at: int) -> str:
         """A host that names its conversation may clear old results, or add to them, and it is still the same one."""
@@ -156,7 +166,9 @@ class Turn:
                 stop = None
             self.advice.clear()
             is_last = at == len(self.steps) - 1
-            stop = await self._report(at, chat if is_last else chat.quietly(), None, stop, -room * (at == first))
+            stop = await self._report(
+                at, chat.retold() if is_last else chat.quietly(), None, stop, -room * (at == first)
+            )
         return stop
 
     async def _report(

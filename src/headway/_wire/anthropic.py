@@ -1,6 +1,6 @@
 """Anthropic's Messages API: a recorded history, a live request, and a live reply."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Final, Self
 
 from headway._wire import reply, request, sse
@@ -33,6 +33,8 @@ _KINDS: Final[dict[str, reply.Kind]] = {
     **dict.fromkeys(_THINKING, "reasoning"),
 }
 _END_OF_TURN: Final = {"stop_reason": "end_turn", "stop_sequence": None}
+_ASIDE_TOKENS: Final = 4096
+"""The API needs a limit, and the client's own may be over another model's."""
 
 
 def recognises(message: Mapping[str, Any]) -> bool:
@@ -102,7 +104,19 @@ def serves(path: str) -> bool:
     return path == "/messages" or path.endswith("/v1/messages")
 
 
+def _name_of(tool: Row) -> str:
+    return str(tool.get("name") or "")
+
+
+def _less_thinking(message: Row) -> Row:
+    content = message["content"]
+    kept = [block for block in content if block["type"] not in _THINKING] if isinstance(content, list) else None
+    return message | {"content": kept} if kept else message
+
+
 class Request(request.Request):
+    can_ask_again = True
+
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
         replies = (message["content"] for message in body["messages"] if message.get("role") == "assistant")
@@ -115,14 +129,33 @@ class Request(request.Request):
         else:
             self.signed = thinking.get("type") != "disabled" if thinking else None
         self.leans_on_provider = bool(said) and _awaits_server(said[-1])
+        choice = object_at(body, "tool_choice").get("type")
+        self.requires_a_call, self.forces_a_tool = choice == "any", choice == "tool"
+        self.wants_json = bool(object_at(body, "output_config").get("format") or body.get("output_format"))
+
+    @property
+    def tools(self) -> list[str]:
+        return [name for tool in self.body.get("tools") or () if (name := _name_of(tool))]
 
     def read(self, timeline: Timeline) -> None:
         events_of(self.body["messages"], timeline)
 
+    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
+        answers = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in results]
+        return self._with(messages=[*self.body["messages"], *said, {"role": "user", "content": answers}])
+
+    def without(self, tools: Collection[str]) -> Self:
+        """A signature may cover the tools too. The cache is lost anyway, so the thinking is left out."""
+        messages = [*map(_less_thinking, self.body["messages"])] if self.signed else self.body["messages"]
+        return self._with(tools=[tool for tool in self.body["tools"] if _name_of(tool) not in tools], messages=messages)
+
+    def aside(self, note: str) -> Self:
+        return super().aside(note)._with(max_tokens=_ASIDE_TOKENS)
+
     def without_tools(self, note: str) -> list[Self]:
         """The tools stay defined, as they are part of the cached prefix."""
         choice = {"tool_choice": {"type": "none"}} if self.has_tools else {}
-        return [self._with(messages=[*self.body["messages"], {"role": "user", "content": note}], **choice)]
+        return [self.with_note(note)._with(**choice)]
 
 
 class Reply(reply.Reply):
@@ -130,9 +163,10 @@ class Reply(reply.Reply):
         super().__init__()
         self._by_index: dict[int, Block] = {}
         self._last: Row | None = None
+        self._signatures: dict[Block, str] = {}
 
     def load(self, whole: Row) -> None:
-        self.head = whole
+        self.head, self.usage = whole, object_at(whole, "usage")
         for index, item in enumerate(whole["content"]):
             self._begin(item, index).done = True
 
@@ -141,15 +175,19 @@ class Reply(reply.Reply):
             return []
         match event.get("type"):
             case "content_block_delta":
-                return self._grow(self._by_index[event["index"]], first_of(event["delta"], *_STREAMED))
+                block, delta = self._by_index[event["index"]], event["delta"]
+                if delta.get("signature"):
+                    self._signatures[block] = delta["signature"]
+                return self._grow(block, first_of(delta, *_STREAMED))
             case "content_block_start":
                 self.holding |= self._begin(event["content_block"], event["index"]).kind == "arguments"
             case "content_block_stop":
                 self._by_index[event["index"]].done = True
             case "message_start":
-                self.head = event["message"]
+                self.head, self.usage = event["message"], object_at(event["message"], "usage")
             case "message_delta":
                 self._last, self.holding, self.finishing = event, True, True
+                self.usage = self.usage | {key: count for key, count in object_at(event, "usage").items() if count}
             case "message_stop":
                 self.finished = True
             case "error":
@@ -168,6 +206,24 @@ class Reply(reply.Reply):
     def needs_its_calls(self) -> bool:
         return _awaits_server([block.item for block in self.blocks])
 
+    def as_history(self) -> list[Row]:
+        blocks = (block for block in self.blocks if not block.dropped and (block.kind != "text" or block.text.strip()))
+        return [{"role": "assistant", "content": list(map(self._assembled, blocks))}]
+
+    def _assembled(self, block: Block) -> Row:
+        item = block.item | ({"signature": self._signatures[block]} if block in self._signatures else {})
+        if block.parts and "input" in item:
+            return item | {"input": args if isinstance(args := decoded(block.text), dict) else {}}
+        return item | {key: block.text for key in ("text", "thinking") if key in item}
+
+    def follow(self, first: Self, held: list[Row]) -> list[reply.Event]:
+        super().follow(first, held)
+        events = [each for event in held if "index" in event for each in first.rewritten(event)]
+        return [*events, *first._stops()]
+
+    def error(self, message: str, code: str) -> Row:
+        return {"type": "error", "error": {"type": "invalid_request_error", "message": message, "code": code}}
+
     def whole(self) -> Row:
         content = [_renamed(block) if block.renamed else block.item for block in self.blocks if not block.dropped]
         if self.words is None:
@@ -179,6 +235,8 @@ class Reply(reply.Reply):
         if kind == "message_delta" and self.words is not None:
             words = self._words() if event is self._last else ()
             return [*words, event | {"delta": object_at(event, "delta") | _END_OF_TURN}]
+        if kind == "message_start" and self.first:
+            return []
         block = self._by_index.get(event.get("index", -1)) if kind.startswith("content_block") else None
         if block is None:
             return [event]
@@ -188,6 +246,9 @@ class Reply(reply.Reply):
         if block.renamed and kind == "content_block_start":
             args = {"type": "input_json_delta", "partial_json": dump(block.renamed[1]).decode()}
             return [event | {"index": index, "content_block": _renamed(block) | {"input": {}}}, _delta(index, args)]
+        if self.gap and kind == "content_block_start" and block is self.of_kind("text")[0]:
+            opening = event | {"index": index, "content_block": block.item | {"text": ""}}
+            return [opening, _delta(index, {"type": "text_delta", "text": self.gap + block.item["text"]})]
         return [event if index == block.index else event | {"index": index}]
 
     def closing(self) -> Iterator[reply.Event]:
@@ -197,13 +258,16 @@ class Reply(reply.Reply):
             joins = last is not None and last.kind == "text" and not (last.done or last.dropped)
             if joins and self.words:
                 yield _delta(self._place(last), {"type": "text_delta", "text": self.words})
-            yield from ({"type": "content_block_stop", "index": self._place(block)} for block in self._unfinished())
+            yield from self._stops()
             yield from self._words() if self.words and not joins else ()
             usage = {"output_tokens": object_at(self.head, "usage").get("output_tokens", 0)}  # The real count is lost.
             why = _END_OF_TURN | ({} if self.words else {"stop_reason": "tool_use"})
             yield {"type": "message_delta", "delta": why, "usage": usage}
         if not self.finished:
             yield {"type": "message_stop"}
+
+    def _stops(self) -> list[Row]:
+        return [{"type": "content_block_stop", "index": self._place(block)} for block in self._unfinished()]
 
     def _words(self) -> Iterator[Row]:
         index = self._place()

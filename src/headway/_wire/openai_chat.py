@@ -1,13 +1,26 @@
 """OpenAI Chat Completions: a recorded history, a live request, and a live reply."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from time import time
 from typing import Any, Final, Self
 
 from headway._wire import reply, request, sse
 from headway._wire.bodies import dump
 from headway._wire.events import Event
-from headway._wire.fields import Row, first_of, is_set, keyword, label, new_id, object_at, text_of, tokens_in, words_in
+from headway._wire.fields import (
+    Row,
+    decoded,
+    first_of,
+    is_set,
+    keyword,
+    label,
+    new_id,
+    object_at,
+    text_of,
+    tokens_in,
+    words_in,
+)
 from headway._wire.reply import Block, Piece
 from headway._wire.request import Call
 from headway._wire.timeline import Timeline
@@ -21,6 +34,7 @@ ROLES: Final = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _STOP: Final[Row] = {"delta": {}, "finish_reason": "stop"}
+_REASONING: Final = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
 
 def recognises(message: Mapping[str, Any]) -> bool:
@@ -92,7 +106,13 @@ def serves(path: str) -> bool:
     return path.endswith("/chat/completions")
 
 
+def _name_of(tool: Row) -> str:
+    return str(object_at(tool, _form(tool)).get("name") or "")
+
+
 class Request(request.Request):
+    can_ask_again = True
+
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
         if body.get("n") not in (None, 1) or body.get("functions"):
@@ -100,15 +120,34 @@ class Request(request.Request):
         if "claude" in self.model.lower():  # Gateways carry its signed thinking over this API, in fields of their own.
             has_some = any(each.get("thinking_blocks") or each.get("reasoning_details") for each in body["messages"])
             self.signed = has_some or any(map(body.get, ("thinking", "reasoning", "reasoning_effort")))
+        choice = body.get("tool_choice")
+        self.requires_a_call, self.forces_a_tool = choice in ("required", "any"), isinstance(choice, dict)
+        self.wants_json = keyword(object_at(body, "response_format").get("type")).startswith("json")
+
+    @property
+    def tools(self) -> list[str]:
+        return [name for tool in self.body.get("tools") or () if (name := _name_of(tool))]
 
     def read(self, timeline: Timeline) -> None:
         events_of(self.body["messages"], timeline)
 
+    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
+        answers = [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in results]
+        return self._with(messages=[*self.body["messages"], *said, *answers])
+
+    def without(self, tools: Collection[str]) -> Self:
+        return self._with(tools=[tool for tool in self.body["tools"] if _name_of(tool) not in tools])
+
+    def with_usage(self) -> Self:
+        options = object_at(self.body, "stream_options")
+        has_it = not self.is_streamed or options.get("include_usage")
+        return self if has_it else self._with(stream_options=options | {"include_usage": True})
+
     def without_tools(self, note: str) -> list[Self]:
         """Some providers need `tools` beside a history of calls, and some local servers ignore `tool_choice`."""
-        messages = [*self.body["messages"], {"role": "user", "content": note}]
-        bare = self._with("tools", "tool_choice", "parallel_tool_calls", messages=messages)
-        return [self._with(tool_choice="none", messages=messages), bare] if self.has_tools else [bare]
+        noted = self.with_note(note)
+        bare = noted._with("tools", "tool_choice", "parallel_tool_calls")
+        return [noted._with(tool_choice="none"), bare] if self.has_tools else [bare]
 
 
 class Reply(reply.Reply):
@@ -119,9 +158,11 @@ class Reply(reply.Reply):
         self._first_pieces: set[int] = set()
         self._last: Row | None = None
         """The latest chunk that gave a reason to finish. Some servers send several."""
+        self._deltas: list[Row] = []
+        self._told_role = False
 
     def load(self, whole: Row) -> None:
-        self.head = whole
+        self.head, self.usage = whole, object_at(whole, "usage")
         self._read(whole["choices"][0]["message"], streamed=False)
 
     def add(self, event: reply.Event) -> list[Piece]:
@@ -129,13 +170,19 @@ class Reply(reply.Reply):
             self.finished = True
             return []
         self.failed |= bool(event.get("error"))
+        self.usage = object_at(event, "usage") or self.usage
         if not event.get("choices"):
             return []
         self.head, choice = event, event["choices"][0]
         if why := choice.get("finish_reason"):
             self._last, self.holding, self.finishing = event, True, True
             self.failed |= why == "error"
-        return self._read(choice.get("delta") or {}, streamed=True)
+        self._deltas.append(choice.get("delta") or {})
+        return self._read(self._deltas[-1], streamed=True)
+
+    def release(self) -> None:
+        super().release()
+        self._told_role |= any(delta.get("role") for delta in self._deltas[-1:])
 
     def _read(self, message: Row, *, streamed: bool) -> list[Piece]:
         pieces = self._say("reasoning", reasoning_in(message)) + self._say("text", words_in(message.get("content")))
@@ -169,6 +216,34 @@ class Reply(reply.Reply):
             item["id"], item["name"], block.text, {"name": item["name"], item["key"] or "arguments": block.text}
         )
 
+    def is_complete(self, block: Block) -> bool:
+        """Nothing marks a call's end, and some servers stream several side by side."""
+        return isinstance(decoded(block.text), dict)
+
+    def is_only_usage(self, event: Row) -> bool:
+        return bool(event.get("usage")) and not (event.get("choices") or event.get("error"))
+
+    def as_history(self) -> list[Row]:
+        """Some providers want their reasoning back, or a signature that they have put beside a call."""
+        if not self._deltas:
+            return [self.head["choices"][0]["message"]]
+        message: Row = {"role": "assistant", "content": self.text}
+        calls: dict[Block, Row] = {block: {"type": "function"} for block in self.of_kind("arguments")}
+        for delta in self._deltas:
+            for key in filter(delta.get, _REASONING[:3]):
+                message[key] = message[key] + delta[key] if key in message else delta[key]
+            for piece in delta.get("tool_calls") or ():
+                extras = {key: value for key, value in piece.items() if value and key not in ("index", "custom")}
+                calls.get(self._owners[id(piece)], {}).update(extras)
+        for block, call in calls.items():
+            call |= {"id": block.item["id"], "custom" if block.item["key"] else "function": self.call_in(block).source}
+        return [message | {"tool_calls": list(calls.values())}]
+
+    def follow(self, first: Self, held: list[Row]) -> list[reply.Event]:
+        super().follow(first, held)
+        opening = ({} if first._told_role else {"role": "assistant"}) | ({"content": self.gap} if self.gap else {})
+        return [self._chunk(opening)] if opening else []
+
     def whole(self) -> Row:
         choice = self.head["choices"][0]
         message = self._changed(choice["message"])
@@ -179,6 +254,8 @@ class Reply(reply.Reply):
         return self.head | {"choices": [choice | {"message": message}]}
 
     def rewritten(self, event: Row) -> list[Row]:
+        if self.first and "id" in event:
+            event = event | {"id": self.first.id}
         if not event.get("choices"):
             return [event]
         choice = event["choices"][0]
@@ -190,21 +267,29 @@ class Reply(reply.Reply):
 
     def _changed(self, message: Row) -> Row:
         """A message or a delta, less what was dropped, and with the new name of what was renamed."""
-        text = self._streaming.get("text")
-        unwanted = ("tool_calls", "content") if text and text.dropped else ("tool_calls",)
+        unwanted = ["tool_calls", "role"] if self.first else ["tool_calls"]  # The SDK would add the two roles up.
+        for kind, keys in (("text", ("content",)), ("reasoning", _REASONING)):
+            unwanted += keys if kind in self._streaming and self._streaming[kind].dropped else ()
         calls = [self._piece(each) for each in message.get("tool_calls") or () if not self._owners[id(each)].dropped]
         kept = {key: value for key, value in message.items() if not (key in unwanted and value)}
         return kept | ({"tool_calls": calls} if calls else {})
 
+    @cached_property
+    def _call_places(self) -> dict[Block, int]:
+        """Empty unless some call was dropped. Clients take a call's index for its place in a list."""
+        has_gaps = any(block.dropped for block in self.blocks if block.kind == "arguments")
+        return {block: at for at, block in enumerate(self.of_kind("arguments"))} if has_gaps else {}
+
     def _piece(self, piece: Row) -> Row:
         block = self._owners[id(piece)]
+        is_first = id(piece) in self._first_pieces
+        if self._call_places and "index" in piece:
+            piece = piece | {"index": self._call_places[block]}
         if block.renamed is None:
             return piece
         form, key = ("custom", "input") if block.item["key"] else ("function", "arguments")
         name, args = block.renamed
-        return piece | {
-            form: {"name": name, key: dump(args).decode()} if id(piece) in self._first_pieces else {key: ""}
-        }
+        return piece | {form: {"name": name, key: dump(args).decode()} if is_first else {key: ""}}
 
     def closing(self) -> Iterator[reply.Event]:
         if not self.finishing:
@@ -220,10 +305,12 @@ class Reply(reply.Reply):
         self.head = {"id": new_id("chatcmpl-"), "object": "chat.completion", "created": int(time()), "model": model}
         self.head["usage"] = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
         self.head["choices"] = [{"index": 0, "message": {"role": "assistant"}}]
+        self._told_role = True
         return [self._chunk({"role": "assistant"})]
 
     def _chunk(self, delta: Row, why: str | None = None) -> Row:
-        head = {key: self.head[key] for key in ("id", "created", "model") if key in self.head}
+        given = (self.first or self).head
+        head = {key: given[key] for key in ("id", "created", "model") if key in given}
         return head | {
             "object": "chat.completion.chunk",
             "choices": [{"index": 0, "delta": delta, "finish_reason": why}],

@@ -1,6 +1,7 @@
 """OpenAI's Responses API: a recorded history (the Agents SDK keeps the same items), a live request, a live reply."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import compress
 from time import time
 from typing import Any, Final, Self
 
@@ -148,7 +149,20 @@ def serves(path: str) -> bool:
     return path.endswith("/responses")
 
 
+def _names_of(tool: Row) -> list[str]:
+    """A built-in tool is known by its type."""
+    if tool.get("type") == "namespace":
+        return [f"{tool['name']}.{each['name']}" for each in tool["tools"]]
+    return [str(tool.get("name") or tool.get("type"))]
+
+
+def _outputs(results: Iterable[tuple[Call, str]]) -> list[Row]:
+    return [{"type": f"{call.source['type']}_output", "call_id": call.id, "output": text} for call, text in results]
+
+
 class Request(request.Request):
+    can_ask_again = True
+
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
         given, stored = body.get("input") or [], body.get("conversation")
@@ -160,6 +174,13 @@ class Request(request.Request):
         self.conversation = label(stored.get("id") if isinstance(stored, dict) else stored)
         self.may_be_stored = body.get("store") is not False
         self.leans_on_provider = bool(self.previous or self.conversation) or any(map(_is_reference, self._items))
+        choice = body.get("tool_choice")
+        self.requires_a_call, self.forces_a_tool = choice == "required", isinstance(choice, dict)
+        self.wants_json = keyword(object_at(object_at(body, "text"), "format").get("type")).startswith("json")
+
+    @property
+    def tools(self) -> list[str]:
+        return [name for tool in self.body.get("tools") or () for name in _names_of(tool)]
 
     def read(self, timeline: Timeline) -> None:
         """A reference shows only that the model said something."""
@@ -171,19 +192,45 @@ class Request(request.Request):
     def replace_result(self, result: Row, text: str) -> None:
         result["output"] = text
 
+    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
+        if any(call.source["type"] not in _NAMED for call, _ in results):  # A screenshot, say, has no room for words.
+            return self.with_note("\n\n".join(text for _, text in results))
+        if not self.may_be_stored and any(map(_is_kept_nowhere, said)):
+            # The provider could not find that reasoning, and would miss it if it knew the calls by their ids.
+            calls = (item for item in said if item.get("type") != "reasoning")
+            said = [{key: value for key, value in item.items() if key != "id"} for item in calls]
+        return self._with(input=[*self._items, *said, *_outputs(results)])
+
+    def without(self, tools: Collection[str]) -> Self:
+        kept = []
+        for tool in self.body["tools"]:
+            stay = [name not in tools for name in _names_of(tool)]
+            if any(stay):
+                kept.append(tool if all(stay) else tool | {"tools": list(compress(tool["tools"], stay))})
+        return self._with(tools=kept)
+
+    def with_note(self, note: str) -> Self:
+        return self._with(input=[*self._items, {"role": "user", "content": note}])
+
+    def aside(self, note: str) -> Self:
+        return self._only("model", "stream", store=False, input=[{"role": "user", "content": note}])
+
     def without_tools(self, note: str) -> list[Self]:
-        return [self._with(tool_choice="none", input=[*self._items, {"role": "user", "content": note}])]
+        return [self.with_note(note)._with(tool_choice="none")]
 
     def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
         if not (self.previous or self.conversation) or any(call.source["type"] not in _NAMED for call in calls):
             return None
-        results = [{"type": f"{call.source['type']}_output", "call_id": call.id, "output": text} for call in calls]
         after = {"previous_response_id": response} if self.previous else {}
-        return self._with(input=results, tool_choice="none", **after)
+        return self._with(input=_outputs((call, text) for call in calls), tool_choice="none", **after)
 
 
 def _is_reference(item: Row) -> bool:
     return item.get("type") == "item_reference"
+
+
+def _is_kept_nowhere(item: Row) -> bool:
+    return item.get("type") == "reasoning" and not (item.get("encrypted_content") or item.get("content"))
 
 
 class Reply(reply.Reply):
@@ -191,14 +238,16 @@ class Reply(reply.Reply):
         super().__init__()
         self._by_index: dict[object, Block] = {}
         self._by_id: dict[object, Block] = {}
-        self._locked = self._reasoning_waits = False
+        self._locked = self._reasoning_waits = self._holds_reasoning = False
         self._sequence = self._sequence_sent = -1
         self._told: set[Block] = set()
         """The renamed calls whose new arguments have been streamed."""
+        self._gapped: set[Block] = set()
         self._message_id = new_id("msg_")
 
     def load(self, whole: Row) -> None:
         self.head, output, streamed = whole, whole.get("output") or [], list(self.blocks)
+        self.usage = object_at(whole, "usage")
         for index, item in enumerate(output):
             known = streamed[index] if len(streamed) == len(output) else self._by_id.get(_id_of(item))
             block = known or self._begin(item, len(self.blocks))
@@ -232,6 +281,7 @@ class Reply(reply.Reply):
             block = self._owners[id(event)] = self._by_index.get(event.get("output_index"), self.blocks[-1])
             if name in DELTAS:
                 block.sealed = "summary_index" in event  # Local servers stream the reasoning itself, and check none.
+                self._reasoning_waits |= block.sealed and self._holds_reasoning
                 self.holding = self._locked or self._reasoning_waits
                 return self._grow(block, event.get("delta"))
         return []
@@ -256,6 +306,30 @@ class Reply(reply.Reply):
 
     def call_in(self, block: Block) -> Call | None:
         return call_of(block.item)
+
+    def hold_reasoning(self) -> None:
+        self._holds_reasoning = True
+
+    def as_history(self) -> list[Row]:
+        return [self._item(block) for block in self.blocks if not block.dropped]
+
+    def follow(self, first: Self, held: list[Row]) -> list[reply.Event]:
+        super().follow(first, held)
+        self.new_id, self._sequence_sent = first.id, first._sequence_sent
+        events = [each for event in held if id(event) in first._owners for each in first.rewritten(event)]
+        for block in first._unfinished():
+            events += _finishing(first._item(block), first._place(block), "" if block.kind == "text" else None)
+        return list(self._numbered(events))
+
+    def _numbered(self, events: list[Row]) -> list[Row]:
+        """A second attempt counts on from the first."""
+        start, self._sequence_sent = self._sequence_sent + 1, self._sequence_sent + len(events)
+        return [event | {"sequence_number": number} for number, event in enumerate(events, start)]
+
+    def error_event(self, message: str, code: str) -> Row:
+        """OpenAI's SDK raises only at `error`, and others read the fields beside it."""
+        event = {"type": "error", "code": code, "message": message, "param": None}
+        return event | self.error(message, code) | {"sequence_number": self._sequence_sent + 1}
 
     def is_kept(self) -> bool:
         return self.head.get("store") is True
@@ -283,7 +357,7 @@ class Reply(reply.Reply):
                 yield block
 
     def whole(self) -> Row:
-        output = [self._item(block) for block in self.blocks if not block.dropped]
+        output = (self.first.as_history() if self.first else []) + self.as_history()
         if self.words is not None and not self._open_text():
             output.append(_message(self._message_id, self.words))
         whole = self.head | {"output": output} | ({"id": self.new_id} if self.new_id else {})
@@ -299,16 +373,25 @@ class Reply(reply.Reply):
             named = {"name": block.renamed[0], _NAMED[item["type"]]: dump(block.renamed[1]).decode()}
             return {key: value for key, value in item.items() if key != "namespace"} | named | {"status": "completed"}
         if block.done:
-            return item
+            return _after_gap(item, self.gap) if self._is_after_gap(block) else item
         if block.kind == "text":
             return item | _message(item.get("id"), block.text + (self.words or "") * (block is self._open_text()))
         return item | {"content": [{"type": "reasoning_text", "text": block.text}]} if block.parts else item
+
+    def _is_after_gap(self, block: Block) -> bool:
+        return bool(self.gap) and block.kind == "text" and block is self.of_kind("text")[0]
 
     def _open_text(self) -> Block | None:
         """A text that was cut, so that the last words go at its end."""
         return next((block for block in self.blocks[-1:] if block.kind == "text" and not block.done), None)
 
     def rewritten(self, event: Row) -> list[Row]:
+        if self.first is None:
+            return self._rewritten(event)
+        is_opening = "response" in event and event.get("type") not in _ENDINGS
+        return [] if is_opening else self._numbered(self._rewritten(event))
+
+    def _rewritten(self, event: Row) -> list[Row]:
         name, block = str(event.get("type")), self._owners.get(id(event))
         if name in _ENDINGS:
             return self._ending(event | ({} if self.words is None else {"type": _ENDINGS[0]}), self._sequence)
@@ -326,11 +409,17 @@ class Reply(reply.Reply):
             new = {"delta": item[key], key: item[key], "name": item["name"]}
             new["item"] = item | {key: "", "status": "in_progress"} if name.endswith("added") else item
             changes |= {field: value for field, value in new.items() if field in event}
+        elif self._is_after_gap(block) and not event.get("content_index"):
+            if name in DELTAS and block not in self._gapped:
+                self._gapped.add(block)
+                changes["delta"] = self.gap + event["delta"]
+            elif name.endswith(".done"):
+                changes |= _after_gap(event, self.gap) | changes
         return [event | changes if changes else event]
 
     def closing(self) -> Iterator[reply.Event]:
         if not self.finished:
-            yield from self._ending({"type": _ENDINGS[0]}, self._sequence + 1)
+            yield from self._ending({"type": _ENDINGS[0]}, (self._sequence_sent if self.first else self._sequence) + 1)
 
     def _ending(self, last: Row, sequence: int) -> list[Row]:
         events = []
@@ -354,12 +443,21 @@ class Reply(reply.Reply):
     def start_without_model(self, model: str) -> list[reply.Event]:
         self.head = {"id": new_id("resp_"), "object": "response", "created_at": int(time()), "model": model}
         self.head |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "output": []}
-        self._sequence = 0
+        self._sequence = self._sequence_sent = 0
         return [{"type": "response.created", "response": self.head | {"status": "in_progress"}, "sequence_number": 0}]
 
 
 def _id_of(item: Row) -> object:
     return item.get("call_id") or item.get("id")
+
+
+def _after_gap(holder: Row, gap: str) -> Row:
+    """A message, a part of one, or an event that finishes either, with the gap before its text."""
+    if isinstance(holder.get("text"), str):
+        return holder | {"text": gap + holder["text"]}
+    if parts := holder.get("content"):
+        return holder | {"content": [_after_gap(parts[0], gap), *parts[1:]]}
+    return holder | {key: _after_gap(holder[key], gap) for key in ("item", "part") if key in holder}
 
 
 def _message(id: object, text: str) -> Row:

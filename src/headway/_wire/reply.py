@@ -1,11 +1,11 @@
 """A live response, whole or streamed, as blocks that can be changed until the client has been sent them."""
 
 from collections.abc import Iterator
-from typing import Final, Literal, Protocol
+from typing import Final, Literal, Protocol, Self
 
 from msgspec import Struct
 
-from headway._wire.fields import Row
+from headway._wire.fields import Row, tokens_in
 from headway._wire.request import Call
 
 Kind = Literal["text", "reasoning", "arguments"]
@@ -67,6 +67,7 @@ class Reply:
     For a stream, `add` each event, and `release` whenever all so far have gone to the client. To change it, set a
     block's `dropped` or `renamed`, or call `end`. Then send each held event `rewritten`, and after them `closing`.
     A response that is not streamed takes `load`, the same changes, and `whole`.
+    A second attempt is read to its end, and then joined to the stream of the first by `follow`.
     """
 
     def __init__(self) -> None:
@@ -84,6 +85,11 @@ class Reply:
         """What `end` has put in place of the model's own ending."""
         self.new_id: str | None = None
         """The id that the client is to get in place of the response's own, where requests name responses."""
+        self.usage: Row = {}
+        self.first: Self | None = None
+        """The attempt whose stream this one goes on with."""
+        self.gap = ""
+        """What is to stand between that one's text and this one's."""
         self._opened = 0
         self._owners: dict[int, Block] = {}
         """The block that each held event, or part of one, belongs to. By the object's identity."""
@@ -119,6 +125,37 @@ class Reply:
         """Make this an empty response, and give the events that open its stream."""
         raise NotImplementedError
 
+    def as_history(self) -> list[Row]:
+        """The response as a client would send it back."""
+        raise NotImplementedError
+
+    def follow(self, first: Self, held: list[Row]) -> list[Event]:
+        """Go on from what the client has of another attempt. Gives the events to send in place of its `held` ones."""
+        for block in first.blocks:
+            block.dropped |= not block.opened
+        self.gap = "\n\n" if first.text and self.text else ""
+        self.first = first
+        return []
+
+    def error(self, message: str, code: str) -> Row:
+        """The body of a 422."""
+        return {"error": {"message": message, "type": "invalid_request_error", "param": None, "code": code}}
+
+    def error_event(self, message: str, code: str) -> Row:
+        """The same, as the last event of a stream that has begun."""
+        return self.error(message, code)
+
+    def is_complete(self, block: Block) -> bool:
+        """Whether a call can be judged already, now that a later block has begun."""
+        return block.done
+
+    def is_only_usage(self, event: Row) -> bool:
+        """Whether the event came only because of `Request.with_usage`."""
+        return False
+
+    def hold_reasoning(self) -> None:
+        """Keep back any reasoning that would tie the response to its calls, until it is known what follows it."""
+
     def is_kept(self) -> bool:
         """Whether the provider stores this response as it made it."""
         return False
@@ -132,9 +169,15 @@ class Reply:
         return self.new_id or str(self.head.get("id") or "")
 
     @property
+    def tokens(self) -> int | None:
+        """In and out, by the provider's own figures."""
+        return tokens_in(self.usage)
+
+    @property
     def text(self) -> str:
         """As the client gets it."""
-        return "".join(block.text for block in self.of_kind("text")) + (self.words or "")
+        before = self.first.text + self.gap if self.first else ""
+        return before + "".join(block.text for block in self.of_kind("text")) + (self.words or "")
 
     def of_kind(self, kind: Kind) -> list[Block]:
         return [block for block in self.blocks if block.kind == kind and not block.dropped]
@@ -153,12 +196,13 @@ class Reply:
 
     def _place(self, block: Block | None = None) -> int:
         """A block's index once those that were dropped are closed up. With no block, the index after the last."""
+        start = self.first._place() if self.first else 0
         if not self._places:
             gone = 0
             for each in self.blocks:
-                gone += each.dropped
+                gone += each.dropped and not each.opened
                 self._places[each] = each.index - gone
-        return self._places[block] if block else max(self._places.values(), default=-1) + 1
+        return start + (self._places[block] if block else max(self._places.values(), default=-1) + 1)
 
     def _unfinished(self) -> list[Block]:
         return [block for block in self.blocks if not (block.done or block.dropped)]

@@ -1,5 +1,6 @@
 """A live request: what each API must be able to say of one, and the changes that it must be able to make."""
 
+from collections.abc import Collection
 from typing import Final, Self
 
 from msgspec import Struct
@@ -43,12 +44,29 @@ class Request:
     """The response, or the conversation, that the provider is to go on from. The history is then only the last step."""
     unguardable: str | None = None
     """Why the request cannot be judged, if it cannot."""
+    can_ask_again = False
+    """Whether `with_results`, `without` and the reply's `as_history` and `follow` are filled in."""
+    requires_a_call = False
+    forces_a_tool = False
+    """Whether it also says which."""
+    wants_json = False
+    """Whether the client will parse the model's text."""
 
     def __init__(self, path: str, body: Row) -> None:
         self.path, self.body = path, body
         self.model = label(body.get("model")) or ""
         self.is_streamed = bool(body.get("stream"))
         self.has_tools = bool(body.get("tools"))
+
+    @property
+    def tools(self) -> list[str]:
+        """The names of those offered, as a `Call` has them."""
+        return []
+
+    @property
+    def output_tools(self) -> list[str]:
+        """Those by which the model must give its answer, as it may not write one. This is Pydantic AI's name."""
+        return [name for name in self.tools if name.startswith("final_result")] if self.requires_a_call else []
 
     def read(self, timeline: Timeline) -> None:
         """Give the timeline the history, with the `source` of each call and result that is the client's."""
@@ -63,6 +81,25 @@ class Request:
     def replace_result(self, result: Row, text: str) -> None:
         result["content"] = text
 
+    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
+        """With one more response, as `Reply.as_history` gives it, and a result for each of its calls."""
+        raise NotImplementedError
+
+    def without(self, tools: Collection[str]) -> Self:
+        raise NotImplementedError
+
+    def with_note(self, note: str) -> Self:
+        """With a last user message."""
+        return self._with(messages=[*self.body["messages"], {"role": "user", "content": note}])
+
+    def aside(self, note: str) -> Self:
+        """The note alone, with no history, instructions, tools or output format."""
+        return self._only("model", "stream", messages=[{"role": "user", "content": note}])
+
+    def with_usage(self) -> Self:
+        """One whose response says how many tokens it used. If that is not this one, see `Reply.is_only_usage`."""
+        return self
+
     def without_tools(self, note: str) -> list[Self]:
         """With a last user message, and no way to make a call. A second form is for servers that ignore the first."""
         raise NotImplementedError
@@ -73,6 +110,9 @@ class Request:
     def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
         """The request that gives a stored response's calls this result, and allows no more. None if there is none."""
         return None
+
+    def _only(self, *kept: str, **changed: object) -> Self:
+        return self._with(*self.body.keys() - kept, **changed)
 
     def _with(self, *dropped: str, **changed: object) -> Self:
         return type(self)(self.path, {key: each for key, each in self.body.items() if key not in dropped} | changed)

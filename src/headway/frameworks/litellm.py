@@ -12,13 +12,14 @@ from urllib.parse import urlsplit
 
 from headway._core.verdict import Intervention
 from headway._policy import Policy
+from headway._proxy.asking import TurnedDownError
 from headway._proxy.exchange import Exchange, begin
 from headway._proxy.gateway import Gateway
 from headway._proxy.relay import Relay
-from headway._wire import openai_chat, openai_responses, sse
+from headway._wire import anthropic, openai_chat, openai_responses, sse
 from headway._wire.apis import api_at
 from headway._wire.fields import Row
-from headway._wire.reply import Event, Reply
+from headway._wire.reply import Event
 from headway._wire.request import Request
 from headway.frameworks._adapter import needs_extra
 
@@ -26,11 +27,18 @@ with needs_extra("litellm"):
     from litellm import ModelResponseStream
     from litellm.integrations.custom_logger import CustomLogger
     from litellm.types.llms.openai import GenericEvent, ResponsesAPIResponse
+    from openai import APIStatusError
 
 __all__ = ["HeadwayCallback"]
 
 _MOST_IN_FLIGHT: Final = 2000
 """A request whose client leaves may reach no later hook."""
+_OF_ONE_CALL: Final = ("litellm_call_id", "litellm_logging_obj", "num_retries")
+_ROUTES: Final[dict[object, str]] = {
+    openai_chat: "acompletion",
+    openai_responses: "aresponses",
+    anthropic: "aanthropic_messages",
+}
 
 
 class HeadwayCallback(CustomLogger):
@@ -119,16 +127,23 @@ async def _batches(response: Any) -> AsyncGenerator[list[Any], None]:
             await response.aclose()
 
 
-async def _ask(exchange: Exchange, request: Request) -> Reply:
-    """Only to settle a stored response. A summary is put off, so that it passes through LiteLLM's own checks."""
+async def _ask(exchange: Exchange, request: Request) -> AsyncGenerator[Row | list[Any], None]:
+    """Through LiteLLM's router, with the client's own metadata, so that its key is charged."""
     from litellm.proxy.proxy_server import llm_router
 
-    wanted = ("model", "input", "previous_response_id", "conversation", "tools", "tool_choice", "litellm_metadata")
-    reply = exchange.api.Reply()
-    reply.load(
-        _as_row(await llm_router.aresponses(**{key: request.body[key] for key in wanted if key in request.body}))
-    )
-    return reply
+    given = exchange.unchanged.body
+    body = {key: value for key, value in request.body.items() if key not in _OF_ONE_CALL}
+    body |= {key: dict(given[key]) for key in ("metadata", "litellm_metadata") if given.get(key)}
+    try:
+        response = await getattr(llm_router, _ROUTES[exchange.api])(**body, num_retries=0)
+    except APIStatusError as error:
+        raise TurnedDownError(error.status_code) from None
+    if not request.is_streamed:
+        yield _as_row(response)
+        return
+    async with aclosing(_batches(response)) as batches:
+        async for batch in batches:
+            yield batch
 
 
 def _event_in(chunk: Any) -> Event | None:
