@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from datetime import date, timedelta
+from math import ceil
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
@@ -112,8 +113,9 @@ def _summary(found: "Stats") -> Iterator[str]:
 
 
 def _spent(after: "Aftermath") -> str:
-    tokens = f" and {'at least ' * (after.turns_with_tokens < after.turns)}{counted(after.tokens, 'token')}"
-    return f", with {counted(after.calls, 'call')}{tokens if after.tokens else ''} after that point" * bool(after.turns)
+    at_least = "at least " if after.turns_with_tokens < after.turns else ""
+    tokens = f" and {at_least}{counted(after.tokens, 'token')}" if after.tokens else ""
+    return f", with {counted(after.calls, 'call')}{tokens} after that point" if after.turns else ""
 
 
 def _table(heading: str, rows: "dict[str, Figures]", total: "Figures") -> "Table":
@@ -145,7 +147,7 @@ def _chart(found: "Stats", block: str) -> "Table":
     table = _blank_table("day", "calls", "loops")
     table.add_column()
     for day, calls, loops in rows:
-        table.add_row(day, f"{calls:,}", f"{loops:,}", block * -(-loops * _BAR // most))
+        table.add_row(day, f"{calls:,}", f"{loops:,}", block * ceil(loops * _BAR / most))
     return table
 
 

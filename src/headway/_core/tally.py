@@ -117,7 +117,7 @@ def counted(state: State, teller: Teller, change: Callable[..., _Result], args: 
         if cancelled and turn.find(state, cancelled.id) is not cancelled:
             tally.set_aside(_mark(cancelled.id, cancelled.call.key))
         seen = _Seen(change, args, decision, calls, state.tokens_in_turn - tokens, was_stopped)
-        calls, loops = _take(state, teller, tally, seen)
+        calls, loops = _update(state, teller, tally, seen)
         turn.note(state, Tally.__name__, msgpack.encode(tally))
     if teller.is_heard:
         vars(state)["counts"] = Counts(teller.time, teller.project, 0 if teller.is_replay else calls, loops)
@@ -129,7 +129,7 @@ def take(state: State) -> Counts | None:
     return counts
 
 
-def _take(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[int, list[Loop]]:
+def _update(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[int, list[Loop]]:
     """The number of new calls, and the loops that have changed."""
     referee = teller.referee
     blank = Loop("", teller.time, teller.project, observed=referee.observing, replayed=teller.is_replay)
@@ -140,7 +140,8 @@ def _take(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[int,
     calls = _new_calls(state, referee, tally, seen, is_past_stop=is_past_stop)
     if not is_past_stop:
         tally.sequel, tally.counts_tokens = None, False
-    if seen.decision and (calls or not (is_past_stop and seen.calls)):  # Not the second firing of a check.
+    is_second_firing = is_past_stop and calls < seen.calls
+    if seen.decision and not is_second_firing:
         _take_decision(state, tally, seen, blank)
     if seen.change is rescue.climb and not state.stopped and (loop := tally.loops.get(seen.args[-1])):
         loop.refusals += seen.was_stopped  # That stop gave way to another try.
@@ -152,9 +153,10 @@ def _take(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[int,
         calls = _follow(referee, tally, loop, seen._replace(calls=calls))
         loop.calls_after += calls
     tally.loops = dict(list(tally.loops.items())[-_MOST_LOOPS:])
-    for incident, loop in tally.loops.items() if teller.is_replay else ():
-        earlier = before.get(incident, blank)
-        loop.refusals, loop.calls_after = earlier.refusals, earlier.calls_after
+    if teller.is_replay:  # It shows where a loop stands, and adds to no figure.
+        for incident, loop in tally.loops.items():
+            earlier = before.get(incident, blank)
+            loop.refusals, loop.calls_after = earlier.refusals, earlier.calls_after
     return calls, [loop for incident, loop in tally.loops.items() if loop != before.get(incident)]
 
 

@@ -139,7 +139,8 @@ class SharedStore(Store):
 
     def _overwrite(self, key: str, new: bytes | None, ttl: float, deadline: float) -> None:
         for _ in _contest(deadline):
-            if (old := self.fetch(key, deadline)).data is new is None or self.swap(key, old, new, ttl, None, deadline):
+            old = self.fetch(key, deadline)
+            if (old.data is None and new is None) or self.swap(key, old, new, ttl, None, deadline):
                 self._hasty_until = None
                 return
 

@@ -117,6 +117,7 @@ def read_log(url: str, most: int) -> list[Logged]:
 
 
 def read_counts(url: str, since: float) -> tuple[Calls, list[tuple[str, str]]]:
+    """The `+` keeps SQLite from the index of expiries, which nearly every row passes."""
     calls = Calls()
     if not _selected(url, "SELECT ? FROM sqlite_master WHERE name = 'calls'"):
         return calls, []
