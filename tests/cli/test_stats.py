@@ -106,6 +106,15 @@ def test_work_in_the_next_turn_is_no_recovery(store):
     assert endings(stats(store)) == (5, 1, 1, 0, 0)
 
 
+def test_a_loop_that_comes_back_after_an_event_has_lifted_its_stop(store):
+    actions = repeat(chat := store.chat(), 5)
+    chat.start_turn(by="event")
+    actions += repeat(chat, 6)
+    found = stats(store)
+    assert (found["calls"], found["loops"], found["stopped"]) == (11, 2, 2)
+    assert found["refused"] + found["stopped"] == 11 - actions.count("allow")
+
+
 def test_a_second_firing_and_a_replay_are_not_counted(store):
     chat = store.chat()
     for _ in range(2):

@@ -191,12 +191,14 @@ def _take_decision(state: State, tally: Tally, seen: _Seen, blank: Loop) -> None
     verdict, notice = seen.decision
     entry = turn.find(state, verdict.call_id)
     if notice and notice.incident:
-        loop = tally.loops.setdefault(notice.incident, replace(blank, incident=notice.incident))
+        loop = tally.loops.get(notice.incident)
+        if loop is None or (loop.stopped and verdict.action != "stop"):  # Its stop was lifted, and it came back.
+            loop = tally.loops[notice.incident] = replace(blank, incident=notice.incident)
         if not loop.objected:
             loop.rule, loop.tool = verdict.rule or "", notice.tool[:_LONGEST_NAME]
         if verdict.action != "allow" or (entry and entry.objected):  # A host that cannot refuse runs it anyway.
             loop.objected, loop.went_on, loop.step = True, False, state.step
-            loop.refusals += verdict.action == "refuse" or seen.was_stopped
+            loop.refusals += verdict.action == "refuse" or seen.was_stopped or loop.stopped
         if entry and entry.act and entry.refused and verdict.rule == DUPLICATE_ACT:
             loop.duplicates |= {entry.act.key}
     if entry and entry.reported and not entry.refused:
