@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+from datetime import datetime
 
 import pytest
 from typer.testing import CliRunner
@@ -258,6 +259,14 @@ def test_since(store, monkeypatch):
         ["0", "0"],
         ["3", "1", "█"],
     ]
+
+
+def test_since_within_one_minute(store, monkeypatch):
+    minute = time.time() // 60 * 60 - 120
+    for second, call in zip((5, 20, 21, 59, 60), reads(5), strict=True):
+        monkeypatch.setattr("headway._updates.time", lambda second=second: minute + second)
+        play(store.chat(), [call])
+    assert stats(store, "--since", datetime.fromtimestamp(minute + 21).isoformat())["calls"] == 3
 
 
 def test_the_counts_outlast_the_logs_pruning(store, monkeypatch):

@@ -37,7 +37,7 @@ def read_uncounted(url: str) -> list[Logged]:
 
 
 def read_counts(url: str, since: float = 0) -> tuple[Calls, list[Loop]]:
-    """The calls from the start of that minute on, and the loops, oldest first. It writes nothing."""
+    """The calls, and the loops, oldest first. It writes nothing."""
     calls, records = _shared(url).read_counts(url, since)
     return calls, [loop for loop in loops_in(records) if loop.began >= since]
 

@@ -121,8 +121,12 @@ def read_counts(url: str, since: float) -> tuple[Calls, list[tuple[str, str]]]:
     calls = Calls()
     if not _selected(url, "SELECT ? FROM sqlite_master WHERE name = 'calls'"):
         return calls, []
-    select = "SELECT minute / 15, project, sum(calls) FROM calls WHERE +expires > ? AND minute >= ? GROUP BY 1, 2"
-    for quarter, project, number in _selected(url, select, since // 60):
+    minute, rows = int(since // 60), "FROM calls WHERE +expires > ? AND minute"
+    for project, seconds in _selected(url, f"SELECT project, seconds {rows} = ?", minute):
+        if number := sum(second >= _second_of(since) for second in seconds):
+            calls[day_of(minute // 15), project] += number
+    later = f"SELECT minute / 15, project, sum(length(seconds)) {rows} > ? GROUP BY 1, 2"
+    for quarter, project, number in _selected(url, later, minute):
         calls[day_of(quarter), project] += number
     return calls, _selected(url, "SELECT name, loop FROM loops WHERE +expires > ? AND began >= ?", since)
 
@@ -145,11 +149,17 @@ def mark_allowed(url: str, entry: Logged, counts: Counts) -> None:
 
 def _counting(key: str, counts: Counts, ttl: float) -> Iterator[Statement]:
     if counts.calls:
-        add = "INSERT INTO calls VALUES (?, ?, ?, ?) ON CONFLICT (minute, project) DO UPDATE SET calls = calls + ?4"
-        yield add, (int(counts.time // 60), counts.project or "", counts.time + ttl, counts.calls)
+        add = "INSERT INTO calls VALUES (?, ?, ?, ?) ON CONFLICT(minute, project) DO UPDATE SET seconds = seconds || ?4"
+        seconds = _second_of(counts.time) * counts.calls
+        yield add, (int(counts.time // 60), counts.project or "", counts.time + ttl, seconds)
     for loop in counts.loops:
         row = loop.began, name_of(key, loop), loop.began + ttl, json.encode(loop).decode()
         yield "INSERT OR REPLACE INTO loops VALUES (?, ?, ?, ?)", row
+
+
+def _second_of(moment: float) -> str:
+    """A minute's row has one such character for each call. A row for each second would be too slow to sum."""
+    return chr(ord("0") + int(moment % 60))
 
 
 def _selected(url: str, select: str, *values: object) -> list[Any]:

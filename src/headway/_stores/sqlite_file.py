@@ -49,7 +49,7 @@ _UPGRADES: Final = (
         UNION SELECT CAST(expires / 86400 AS INTEGER) - 1 FROM conversations;
     ALTER TABLE conversations ADD COLUMN project TEXT;
     CREATE TABLE calls (
-        minute INTEGER NOT NULL, project TEXT NOT NULL, expires REAL NOT NULL, calls INTEGER NOT NULL,
+        minute INTEGER NOT NULL, project TEXT NOT NULL, expires REAL NOT NULL, seconds TEXT NOT NULL,
         PRIMARY KEY (minute, project)
     );
     CREATE INDEX calls_by_expiry ON calls (expires);
