@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUNS = {
     "One call, the same outcome": lambda n: read("a"),
-    "The same, but for clocks and request ids": lambda n: shell("./a", f"429 Too Many Requests, request id {token(n)}"),
+    "The same, but for clocks and request ids": lambda n: shell("./a", f"403 Forbidden, request id {token(n)}"),
     "Outcomes that differ with no advance, as from `date +%S`": lambda n: shell("date +%S", f"{n % 60:02}"),
     "One call, a real advance each time": lambda n: Call("dequeue", {}, word(n)),
     "A poll that advances": lambda n: Call("process", {"action": "poll"}, word(n)),
