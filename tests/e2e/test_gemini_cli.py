@@ -1,5 +1,6 @@
 from tests.e2e.programs.gemini_cli import FINISH
 from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
+from tests.hosts.homes import USERS_POLICY
 from tests.scripted import Call, Reply
 
 pytestmark = only("gemini-cli")
@@ -26,6 +27,8 @@ def test_a_sub_agent_has_its_own_history_and_its_stop_spares_the_parent(program,
 
 def test_sub_agents_side_by_side_are_kept_apart(program, model):
     program.install()
+    # A script may change something, and would then excuse a sibling's repeat or not, as their calls happen to fall.
+    program.write(USERS_POLICY, '[[match]]\ncommand = "sh shared.sh"\nkind = "read"\n')
     shared, own = Job(program, name="shared"), Job(program, name="own")
     children = [model.script(shared.call, shared.call, FINISH) for _ in range(3)]
     looping = model.script(*[own.call] * 3, FINISH)
