@@ -125,7 +125,7 @@ class Ladder:
         """Of the responses that the client does not get."""
         self.incident: str | None = None
         self._settings = chat._guard.policy._settings
-        self._tools, self._task, self._step, self._blocking = tuple(tools), task, step, blocking
+        self._tools, self._task, self._step, self.blocking = tuple(tools), task, step, blocking
         self._drops = drops
         self._checked: list[_Checked] = []
         self._held: tuple[Held, ...] = ()
@@ -137,7 +137,7 @@ class Ladder:
     async def start(self, stop: Verdict | None = None) -> Ask | End | None:
         """Before the first request. Pass the turn's stop, if it has one, or that of a response which was cut."""
         if self._settings.rescue.model:
-            place = (self.chat.status() if self._blocking else await self.chat.astatus()).noted(Climb)
+            place = (self.chat.status() if self.blocking else await self.chat.astatus()).noted(Climb)
             self.model = self._settings.rescue.model if place and "takeover" in place.used else None
         if stop is None:
             return None
@@ -165,7 +165,7 @@ class Ladder:
     async def decide(self, text: str = "", *, called: bool = False, tokens: int | None = None) -> Ask | Deliver | End:
         """When a response is over. `tokens` is what the provider says that it used, in and out."""
         if tokens:
-            self.chat.spent(tokens) if self._blocking else await self.chat.aspent(tokens)
+            self.chat.spent(tokens) if self.blocking else await self.chat.aspent(tokens)
         if self._asked is None or self._asked.is_judged:
             move = await self._after_calls()
         elif self._asked.is_aside:
@@ -297,10 +297,10 @@ class Ladder:
     async def _announce(self, verdict: Verdict, notice: Notice | None, *, held_back: bool = True) -> None:
         if notice is not None:
             decision = verdict, replace(notice, held_back=held_back)
-            self.chat._deliver(decision, None) if self._blocking else await self.chat._adeliver(decision, None)
+            self.chat._deliver(decision, None) if self.blocking else await self.chat._adeliver(decision, None)
 
     async def _apply(self, where: str, make_change: Callable[..., Any], *given: Any) -> Any:
-        if self._blocking:
+        if self.blocking:
             return self.chat._apply(where, make_change, *given)
         return await self.chat._aapply(where, make_change, *given)
 
