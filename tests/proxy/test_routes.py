@@ -13,9 +13,10 @@ from headway._proxy.upstream import Route, path_at
 def routing(tmp_path, monkeypatch):
     def route(upstream=None, **environ):
         monkeypatch.setattr(os, "environ", environ := {"HOME": str(tmp_path)} | environ)
-        return Routing(environ, upstream and URL(upstream), [tmp_path / "project"])
+        return Routing(environ, upstream and URL(upstream), ["python", "src/agent.py"])
 
     (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
     return route
 
 
@@ -82,11 +83,18 @@ def test_a_variable_that_would_override_the_users_own_stays_unset(routing, tmp_p
         ("project/.env.local", "\ufeffANTHROPIC_BASE_URL=https://own.example", True),
         (".config/anthropic/configs/work.json", '{"base_url": "https://own.example"}', True),
         ("project/.env", "# ANTHROPIC_BASE_URL=https://own.example\nANTHROPIC_API_KEY=k", False),
+        ("project/src/agent.py", 'os.environ["ANTHROPIC_BASE_URL"] = url', True),
+        ("project/src/agent.py", "Anthropic(base_url=os.getenv('ANTHROPIC_BASE_URL', url))", True),
+        ("project/src/agent.py", "baseURL: process.env.ANTHROPIC_BASE_URL ?? url", True),
+        ("project/src/agent.py", 'Anthropic(base_url=os.environ["ANTHROPIC_BASE_URL"], timeout=9)', False),
+        ("project/src/agent.py", 'Anthropic(base_url=os.getenv("ANTHROPIC_BASE_URL"), timeout=9)', False),
+        ("project/src/agent.py", 'for name in ("ANTHROPIC_BASE_URL", "HOME"):', False),
+        ("project/src/agent.py", 'print(os.environ.get("ANTHROPIC_BASE_URL", ""))', False),
         ("project/.env.example", "ANTHROPIC_BASE_URL=https://own.example", False),
         ("project/.env/pyvenv.cfg", "ANTHROPIC_BASE_URL=", False),
     ],
 )
-def test_so_does_one_that_the_command_may_read_from_a_file(routing, tmp_path, file, text, is_left):
+def test_so_does_one_that_the_command_may_set_itself(routing, tmp_path, file, text, is_left):
     (path := tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     assert routing().left == ({"ANTHROPIC_BASE_URL": f"{path} may set it"} if is_left else {})

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests import needs
-from tests.proxy.agents import LOOP
+from tests.proxy.agents import LOOP, READ
 from tests.proxy.provider import Provider
 from tests.stores.servers import until
 
@@ -63,6 +63,24 @@ def headway(start):
 
 def python(code, *args):
     return ["--", sys.executable, "-c", code, *args]
+
+
+def test_a_loop_is_ended_and_logged_with_no_setting(provider, headway, tmp_path):
+    provider.play(*LOOP)
+    out, err, status = headway("run", *python(AGENT), OPENAI_BASE_URL=f"{provider.url}/v1")
+    assert status == 0 and "[headway]" in out and int(out.split()[-1]) <= 4
+    assert err.count("\n") == 1 and "1 stop" in err and "fault" not in err
+    assert "generic_repeat" in headway("log", "--project", str(tmp_path))[0]
+
+
+def test_the_users_policy_applies(provider, headway, tmp_path):
+    (tmp_path / ".config/headway").mkdir(parents=True)
+    (tmp_path / ".config/headway/headway.toml").write_text('mode = "observe"')
+    provider.play(*[READ] * 7)
+    out, err, _ = headway("run", "--upstream", provider.url, *python(AGENT))
+    assert out == "Done. 7\n" and "only observed: " in err
+    assert "the guard is off" in headway("run", "--upstream", provider.url, "true", HEADWAY_MODE="off")[1]
+    assert "its policy is bad" in headway("run", "true", HEADWAY_MODE="of")[1]
 
 
 def test_a_key_reaches_only_its_own_server(provider, headway):

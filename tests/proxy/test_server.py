@@ -16,7 +16,7 @@ import aiohttp
 import pytest
 import zstandard
 
-from tests.proxy.agents import READ
+from tests.proxy.agents import LOOP, READ, ChatAgent
 from tests.proxy.provider import Says
 from tests.stores.servers import free_port
 
@@ -210,6 +210,27 @@ def test_model_traffic_that_is_not_guarded_is_told_of_once_and_counted(own_proxy
         pass
     assert re.findall(r"cannot guard (\S+) \(an unknown API\)", proxy.log) == [*told[:-1], "/***/generate"]
     assert 'headway_unguarded_total{api="other"} 10' in proxy.get("/headway/metrics").splitlines()
+
+
+def test_so_is_a_request_of_a_known_api(provider, own_proxy):
+    proxy = own_proxy()
+    for body in (body_for(n=2), body_for(n=3), b'{"messages": 7}'):
+        with sending(proxy, CHAT, body) as response:
+            response.read()
+    provider.rejected.clear()
+    assert proxy.log.count(f"cannot guard {CHAT} (") == 2 and "several choices" in proxy.log
+    assert 'headway_unguarded_total{api="openai-chat"} 3' in proxy.get("/headway/metrics").splitlines()
+
+
+def test_the_metrics_of_a_loop_and_a_stop_as_an_error(provider, own_proxy):
+    provider.play(*LOOP)
+    proxy = own_proxy("--on-stop", "error")
+    with pytest.raises(Exception, match="422"):
+        ChatAgent(proxy.url, stream=False).turn()
+    metrics, api, rule = proxy.get("/headway/metrics"), 'api="openai-chat"', 'rule="generic_repeat"'
+    assert f'headway_interventions_total{{{api},kind="stop",observed="false",{rule}}} 1\n' in metrics
+    assert f'headway_rescues_total{{{api},outcome="refused",{rule},rung="refusal"}} ' in metrics
+    assert re.search(f"headway_extra_tokens_total{{{api}}} [1-9]", metrics)
 
 
 @pytest.mark.parametrize("packed", [False, True])

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import AsyncExitStack, closing, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
@@ -53,8 +52,7 @@ def run(
 
         logging.disable()  # The screen is the command's.
         folder, url = os.getcwd(), store_as_given(store)
-        folders = [Path(folder), *(Path(each).resolve().parent for each in command[1:] if os.path.isfile(each))]
-        routing = Routing(os.environ, None if upstream is None else upstream_url(upstream), folders)
+        routing = Routing(os.environ, None if upstream is None else upstream_url(upstream), command)
         with closing(Gateway(store=url, edit=edit, refuse=refuse, on_stop=on_stop, project=folder)) as gateway:
             try:
                 status = asyncio.run(_guarded(command, gateway, routing, max_body_mb * 2**20))

@@ -44,9 +44,6 @@ class Gateway:
         for name, value, kind in (("edit", edit, When), ("refuse", refuse, When), ("on_stop", on_stop, OnStop)):
             if value not in (choices := get_args(kind)):
                 raise ValueError(f"{name}: must be {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}")
-        listeners = tuple(listeners)
-        self.policy = policy or Policy()
-        self.guard = Guard(self.policy, store=store, listeners=[self._hear, *listeners], on_fault=self.fault)
         self.edit, self.refuse, self.on_stop, self.project = edit, refuse, on_stop, project
         self.counts: Counter[tuple[str, tuple[tuple[str, str], ...]]] = Counter()
         """By name and labels."""
@@ -102,7 +99,6 @@ class Gateway:
             self.fault("the proxy's notes", error)
 
     def close(self) -> None:
-        self.guard.close()
         self._guards.close()
         self._notes.close()
 

@@ -4,8 +4,9 @@ Each server gets a port of its own, and only the origin of a base URL changes. S
 Where it is not certain which server that would have been, the variable is left as it is.
 """
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -43,8 +44,14 @@ VARIABLES: Final = (
     Variable("GEMINI_API_BASE", "https://generativelanguage.googleapis.com", "/v1beta"),
     Variable("GOOGLE_VERTEX_BASE_URL", None),
 )
-_ASSIGNED: Final = re.compile(r"""^[ \t]*(?:export[ \t]+)?['"]?(\w+)['"]?[ \t]*[=:]""", re.MULTILINE)
-_SAMPLES: Final = (".example", ".sample", ".template")
+_GIVEN_A_VALUE: Final = r"""(?mx)
+    ( (^[ \t]*|export[ ]|env[ .]) %(name)s [ ]*=       # NAME=...
+    | %(name)s ["']\] [ ]*=                            # environ["NAME"] = ...
+    | (env|get|setdefault)\(\s*["'] %(name)s ["'],     # getenv("NAME", ...)
+    | %(name)s ["')\]]* [ ]*(or[ ]|\|\||\?\?|:-)       # env.NAME ?? ..., ${NAME:-...}
+    ) (?!=|\s*(None|''|"{2}))
+"""
+_NOT_LOADED: Final = (".example", ".sample", ".template", ".envrc")
 
 
 class Redirect(NamedTuple):
@@ -55,8 +62,7 @@ class Redirect(NamedTuple):
 
 
 class Routing:
-    def __init__(self, environ: Environment, upstream: URL | None = None, folders: Iterable[Path] = ()) -> None:
-        """`folders` are where the command may look for a `.env` file."""
+    def __init__(self, environ: Environment, upstream: URL | None = None, command: Sequence[str] = ()) -> None:
         self._environ = environ
         self.redirects: dict[str, Redirect] = {}
         self.left: dict[str, str] = {}
@@ -67,7 +73,7 @@ class Routing:
             route = self._route(upstream, adds_v1=True)
             self.redirects = {each.name: Redirect(route, each.path) for each in VARIABLES}
             return
-        self._filed = dict(_set_in_files(environ, folders))
+        self._later = dict(_set_later(environ, command))
         for variable in VARIABLES:
             try:
                 if redirect := self._redirect(variable):
@@ -98,9 +104,9 @@ class Routing:
             if variable.name == "GOOGLE_VERTEX_BASE_URL" and value.endswith(".googleapis.com"):
                 raise ValueError("the SDK would sign in differently at another address")
             return self._in_place_of(_ollama_url(value) if variable.name == "OLLAMA_HOST" else value)
-        if variable.name in self._filed:  # A file does not override the environment, and may not be read at all.
-            raise ValueError(f"{self._filed[variable.name]} may set it")
-        if hidden := [name for name in variable.hides if self._environ.get(name) or name in self._filed]:
+        if variable.name in self._later:  # Ours would win over that, and the key would go to the SDK's default.
+            raise ValueError(f"{self._later[variable.name]} may set it")
+        if hidden := [name for name in variable.hides if self._environ.get(name) or name in self._later]:
             self.unset[variable.name] = hidden[0]
         if hidden or variable.server is None:
             return None
@@ -143,18 +149,25 @@ def _web_proxy_for(url: URL) -> URL | None:
     raise ValueError(f"{host} is behind a web proxy that is not HTTP, such as SOCKS")
 
 
-def _set_in_files(environ: Environment, folders: Iterable[Path]) -> Iterator[tuple[str, Path]]:
-    """The variables that a program may get from a file, once it has started."""
-    for folder in dict.fromkeys(each for start in folders for each in (start, *start.parents)):
-        for path in folder.glob(".env*"):
-            if path.suffix not in _SAMPLES and path.name != ".envrc":  # That one is the shell's to read.
-                yield from ((name, path) for name in _ASSIGNED.findall(_text_of(path)))
+def _set_later(environ: Environment, command: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The variables that the command may give a value of its own once it has started, and what would do so."""
+    named = [Path(each).resolve() for each in command if os.path.isfile(each)]
+    folders = dict.fromkeys([Path.cwd(), *Path.cwd().parents, *(each for path in named for each in path.parents)])
+    dotenvs = [path for folder in folders for path in folder.glob(".env*") if not path.name.endswith(_NOT_LOADED)]
+    texts = {"the command": "\n".join(command)} | {str(path): _text_of(path) for path in named + dotenvs}
+    for source, text in texts.items():
+        for name in (name for each in VARIABLES for name in (each.name, *each.hides) if name in text):
+            if re.search(_GIVEN_A_VALUE % {"name": name}, text):
+                yield name, source
     profiles = Path(environ.get("ANTHROPIC_CONFIG_DIR") or Path(home_folder(environ), ".config", "anthropic"))
-    yield from (("ANTHROPIC_BASE_URL", each) for each in profiles.glob("configs/*") if '"base_url"' in _text_of(each))
+    for path in profiles.glob("configs/*"):
+        if '"base_url"' in _text_of(path):
+            yield "ANTHROPIC_BASE_URL", str(path)
 
 
 def _text_of(path: Path) -> str:
+    """Empty for what is too large to be a script, or is a pipe that must be left for the command."""
     with suppress(OSError):
-        if path.is_file():
+        if path.is_file() and path.stat().st_size < 2**20:
             return path.read_text("utf-8-sig", "replace")
     return ""

@@ -15,6 +15,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from yarl import URL
 
+from headway._proxy.exchange import say_unguarded
 from headway._proxy.gateway import API_NAME, Gateway
 from headway._proxy.guarded import Guarded
 from headway._proxy.upstream import GUARDED, Route, Upstream, error_response, is_local, new_session, pass_on, passed
@@ -128,7 +129,9 @@ class Proxy:
             self._gateway.count("guarded_within", api=API_NAME.get())
             api = None
         elif not api and (is_socket or is_post) and not _ASKS_FOR_NO_REPLY.search(request.path[-400:]):
-            self._gateway.unguarded(request.rel_url.raw_path, "a WebSocket" if is_socket else "an unknown API")
+            await say_unguarded(
+                self._gateway, request.rel_url.raw_path, "a WebSocket" if is_socket else "an unknown API"
+            )
         self._in_flight += 1
         try:
             if is_socket:

@@ -1,0 +1,69 @@
+"""`allow`, `pause`, `log` and `stats`, on a real proxy that shares their store, and on `headway run`."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.hosts.homes import Home
+from tests.proxy.agents import READ, ChatAgent, MessagesAgent
+from tests.proxy.provider import Says
+from tests.stores.servers import RedisServer
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    path, home = os.environ["PATH"], Home(tmp_path, monkeypatch)
+    monkeypatch.setenv("PATH", path)
+    return home
+
+
+@pytest.fixture(params=["sqlite", "redis", "run"])
+def url(request, home, provider, own_proxy, tmp_path, monkeypatch):
+    if request.param == "sqlite":
+        monkeypatch.setenv("HEADWAY_STORE", f"sqlite:///{tmp_path}/fleet.db?timeout=5")
+        yield own_proxy().url
+    elif request.param == "redis":
+        with RedisServer(tmp_path) as redis:
+            monkeypatch.setenv("HEADWAY_STORE", f"{redis.url}?timeout=5")
+            yield own_proxy().url
+    else:
+        command = [sys.executable, "-m", "headway", "run", "--upstream", provider.url]
+        command += ["sh", "-c", "echo $ANTHROPIC_BASE_URL; cat"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+            yield process.stdout.readline().strip()
+
+
+def runs(provider, agent, steps=(READ,) * 8):
+    """In one more turn."""
+    provider.play(*steps)
+    agent.ran.clear()
+    agent.turn()
+    return len(agent.ran)
+
+
+@pytest.mark.parametrize("kind", [ChatAgent, MessagesAgent])
+def test_an_allowance_outlasts_the_next_messages_of_a_conversation_with_no_name(home, provider, url, kind):
+    agent = kind(url)
+    assert runs(provider, agent) <= 4
+    assert home.headway("allow").stdout.startswith("Allowed read")
+    assert (runs(provider, agent), runs(provider, agent)) == (8, 8)
+    assert runs(provider, kind(url, key=agent.key)) <= 4
+    assert ": 1 allowed by you, 1 stopped." in home.headway("log").stdout
+    stats = json.loads(home.headway("stats", "--json").stdout)
+    assert stats["loops"] == 2 and stats["calls"] >= 22
+
+
+def test_pauses_and_a_pattern(home, provider, url):
+    one, other = ChatAgent(url), ChatAgent(url)
+    home.headway("pause")
+    assert runs(provider, one) == 8
+    home.headway("resume")
+    assert runs(provider, other) <= 4
+    its_id = json.loads(home.headway("log", "--json").stdout.splitlines()[0])["conversation"]
+    home.headway("pause", "--conversation", its_id)
+    assert runs(provider, one) == 8 and runs(provider, other) <= 4
+    assert home.headway("allow", "make*").exit_code == 0
+    assert runs(provider, other, [Says(calls=[("read", {"command": "make test"})])] * 8) == 8
