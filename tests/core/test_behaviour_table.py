@@ -51,7 +51,7 @@ def test_b_text_and_continue_messages_between_reset_nothing(preset):
 @each_preset
 def test_c_outcomes_that_differ_only_in_noise(preset):
     calls = [
-        shell("./upload", f'429 {{"error": "slow down", "request_id": "req_{token(n)}"}}', True) for n in range(40)
+        shell("./upload", f'403 {{"error": "forbidden", "request_id": "req_{token(n)}"}}', True) for n in range(40)
     ]
     story = drive(calls, preset)
     assert story.firsts == (LEFT_ALONE if preset == "redcode" else AS_A[preset])

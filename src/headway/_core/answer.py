@@ -81,6 +81,8 @@ class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
     """It says that the work goes on, or that a wait ran out."""
     dead_end: bool = False
     """It is a failure and nothing else, such as "no such session"."""
+    passing: bool = False
+    """It is a failure that says that it will pass, such as a 503."""
     no_such_tool: bool = False
     opaque: bool = False
     """It holds an object whose content cannot be seen, so it matches nothing."""
@@ -176,6 +178,14 @@ class AnswerReader:
         if not self.failed or not (self.error or self.size <= 2 * _SHORT_BYTES):
             return False
         return not (self.unfinished or lexicon.TIMED_OUT.regex.search(self._ends))
+
+    @lazy
+    def passing(self) -> bool:
+        ends = self._ends
+        flagged = self.error or lexicon.BAD_EXIT.regex.search(ends)
+        if not flagged and (self._call.shows_text or not (self.failed or self.size <= 2 * _SHORT_BYTES)):
+            return False
+        return bool(lexicon.PASSING.regex.search(ends)) and not lexicon.LASTING.regex.search(ends)
 
     @lazy
     def no_such_tool(self) -> bool:

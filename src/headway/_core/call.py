@@ -68,6 +68,8 @@ class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """It swaps an old text for a new one, so it can only work again once it has been undone."""
     points: bool = False
     """It clicks on something."""
+    shows_text: bool = False
+    """It shows a file or a log, so an error in its answer may be only quoted."""
     size: int = 0
     """Of its arguments, in bytes."""
     shape: int = 0
@@ -105,6 +107,7 @@ class Tool(Struct, frozen=True):
     polls: bool
     idles: bool
     is_shell: bool
+    asks_a_person: bool
 
 
 def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skips_remarks: bool) -> Tool:
@@ -119,6 +122,7 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
         polls=role.waits >= Waits.YES,
         idles=role.effect <= Effect.NOTE,
         is_shell=not lexicon.SHELLS.isdisjoint(words_of(own_name(name))),
+        asks_a_person=kind is None and _asks_a_person(name),
     )
 
 
@@ -217,7 +221,7 @@ class CallReader:
     @lazy
     def _role(self) -> Role:
         named, args = self.tool.role, self._args
-        if self.tool.declared:
+        if self.tool.declared or self.tool.asks_a_person:
             return named
         if self.edits:
             return Role(Effect.CHANGE)
@@ -325,6 +329,11 @@ class CallReader:
         return not lexicon.POINTING.isdisjoint(words_of(" ".join([own_name(self.tool.name), *self._actions])))
 
     @lazy
+    def shows_text(self) -> bool:
+        is_local = bool(self._parts) or not lexicon.PATH_KEYS.isdisjoint(self._args)
+        return (is_local and self.effect <= Effect.LOOK) or not lexicon.RECORDS.isdisjoint(self._verbs)
+
+    @lazy
     def shape(self) -> int:
         text = self.text
         if self.effect is Effect.SEND:
@@ -386,6 +395,8 @@ def role_of(name: str) -> Role:
     phrase, ends = " ".join(words), {*words[:1], *words[-1:]}
     if phrase in lexicon.KNOWN_POLLS:
         return DECLARED["poll"]
+    if _asks_a_person(name):  # The person may do anything before they answer.
+        return DECLARED["wait"]
     if lexicon.READS_A_TERMINAL.regex.match(phrase):
         return Role(Effect.LOOK, Waits.YES)
     if lexicon.NOTES.regex.match(phrase):
@@ -417,6 +428,10 @@ def own_name(name: str) -> str:
     """Without the prefix of its server, whose name says nothing about this tool."""
     name = re.split(r"__|[./:]", name)[-1]
     return name.rpartition("-")[2] if "_" in name.rpartition("-")[2] else name
+
+
+def _asks_a_person(name: str) -> bool:
+    return lexicon.ASKS_A_PERSON.regex.search(" ".join(words_of(own_name(name)))) is not None
 
 
 def _runs(tool: Tool, command: str) -> bool:

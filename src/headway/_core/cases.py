@@ -72,6 +72,11 @@ def same_in_a_cycle(state: State, entry: Entry) -> Case | None:
     return _tries(state, entry, Signal.SAME, reason) if (entry.track or FIRST).in_a_row.tries == 1 else None
 
 
+def passing_failures(state: State, entry: Entry) -> Case | None:
+    reason = "{tool} ran {times} with {same_arguments}, and the failure has not passed"
+    return _tries(state, entry, Signal.SAME, reason, passing=True)
+
+
 def same_after_glances(state: State, entry: Entry) -> Case | None:
     reason = "{tool} ran {times} in the same way, and nothing but small details changed"
     if entry.call.edits or entry.call.writes:
@@ -181,14 +186,18 @@ def _last_answer_denies(state: State, tool: str) -> bool:
     return next(denials, False)
 
 
-def _tries(state: State, entry: Entry, signal: Signal, reason: str) -> Case | None:
-    """This call's tries in a row that brought no more than `signal`. A poll has a count of its own."""
+def _tries(state: State, entry: Entry, signal: Signal, reason: str, *, passing: bool = False) -> Case | None:
+    """This call's tries in a row that brought no more than `signal`. Polls and passing failures are counted apart."""
     track = entry.track or FIRST
     count = track.counts.get(signal)
     if count is None or track.polls or (track.after_redone_edit and signal < Signal.NO_ADVANCE):
         return None
+    last = last_try(state, entry)
+    answer = entry.answer or (last and last.answer)
+    if signal < Signal.NO_ADVANCE and passing != bool(answer and answer.passing):
+        return None
     # It may have had this answer before the count began, as in the first pass of a cycle.
-    return Case(reason, Count(count.tries, max(count.ran, track.identical.ran)), last_try(state, entry))
+    return Case(reason, Count(count.tries, max(count.ran, track.identical.ran)), last)
 
 
 def _is_idle(state: State, entry: Entry) -> bool:

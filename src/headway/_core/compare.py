@@ -10,7 +10,7 @@ from headway._core.advance import Advance, Trend
 from headway._core.answer import Answer, AnswerReader, Substance
 from headway._core.call import Waits
 from headway._core.command import Effect
-from headway._core.evidence import brought, came_to_nothing, is_same, looks_alike, was_seen
+from headway._core.evidence import brought, came_to_nothing, fell_short, is_same, looks_alike, was_seen
 from headway._core.lazy import lazy
 from headway._core.state import Entry, Signal, State, Track
 from headway._core.turn import REACH, before
@@ -109,6 +109,13 @@ class Pair:
             track.trend = track.trend or Trend()
             self.advance = track.trend.take(answer, moved=self.moved, measures=self.call.counts or bool(track.polls))
 
+    @lazy
+    def recovered(self) -> bool:
+        """Whether it worked after a failure. The failures are then not held against the call."""
+        if self.same or self.call.edits or self.call.writes:
+            return False
+        return fell_short(self.last) and not fell_short(self.answer.facts)
+
     def is_unreadable(self) -> bool:
         return self.answer.opaque
 
@@ -125,6 +132,9 @@ class Pair:
 
     def is_same_but_for_asides(self) -> bool:
         return is_same(self.answer.facts, self.last, but_for_asides=True) and self.was_seen_before()
+
+    def works_again(self) -> bool:
+        return self.recovered and self.was_seen_before()
 
     def was_seen_before(self) -> bool:
         return was_seen(self.state, self.entry) and not (self.call.times or self.call.moves_on)

@@ -9,7 +9,7 @@ from headway._core.call import Tool, Waits
 from headway._core.command import Effect
 from headway._core.compare import Gap, Pair, signal_of
 from headway._core.echoes import Neighbours, lookalikes
-from headway._core.evidence import brought_nothing, earlier_tries, has_waited, looks_alike, waits
+from headway._core.evidence import brought_nothing, earlier_tries, fell_short, has_waited, looks_alike, waits
 from headway._core.state import FIRST, Count, Entry, Signal, State, Track
 from headway._core.turn import known_to, last_try
 
@@ -46,8 +46,8 @@ def _is_poll(gap: Gap, tool: Tool) -> bool:
     call, answer = gap.entry.call, gap.previous.answer
     if gap.previous.then_waited is not None or any(map(has_waited, gap.between)) or gap.state.resumed == call.key:
         return True
-    if call.waits >= Waits.YES:
-        return waits(gap.entry, answer)
+    if call.waits >= Waits.YES:  # To ask a person the same thing straight after their answer is no wait.
+        return waits(gap.entry, answer) and not (tool.asks_a_person and not gap.between)
     return not tool.declared and call.effect < Effect.SEND and answer is not None and answer.unfinished
 
 
@@ -130,7 +130,11 @@ def _compare_with_last(state: State, entry: Entry, track: Track, answer: AnswerR
     if last and track.after_change:  # This follows most edits, so it goes by looks. The rule reads before it speaks.
         entry.failures = (tries[0].failures or 1) + 1 if looks_alike(answer.facts, last) else 0
         return
-    entry.signal = signal_of(judge.COMPARISONS, Pair(state, entry, track, answer, last)) if last else Signal.UNKNOWN
+    pair = last and Pair(state, entry, track, answer, last)
+    entry.signal = signal_of(judge.COMPARISONS, pair) if pair else Signal.UNKNOWN
+    if pair and pair.recovered and (count := track.counts.get(Signal.UNKNOWN)):
+        failures = {other.step for other in takewhile(lambda other: fell_short(other.answer), tries)}
+        track.counts[Signal.UNKNOWN] = Count(max(1, count.tries - len(failures)), count.ran)
     # Copies, and tries made before a late result, took over the same counts.
     for each in (entry, *takewhile(lambda later: later is not entry, reversed(state.entries))):
         if each.track and each.call.key == entry.call.key:

@@ -47,6 +47,10 @@ def came_to_nothing(entry: Entry) -> bool:
     return answer is not None and (answer.not_run if entry.call.effect is Effect.CHANGE_AND_RUN else answer.failed)
 
 
+def fell_short(answer: Answer | None) -> bool:
+    return answer is not None and (answer.failed or answer.passing)
+
+
 def is_same(one: Answer | None, other: Answer | None, *, but_for_asides: bool = False) -> bool:
     """Whether two answers agree but for noise. An unknown answer matches nothing."""
     if one is None or other is None or abs(one.size - other.size) > most_noise_in(one):

@@ -48,6 +48,7 @@ COMPARISONS: Final = (
     Comparison(Pair.is_flaky, NO_ADVANCE, "A call that works and fails by turns may do either twice by chance."),
     Comparison(Pair.is_same_but_for_noise, SAME, "Only clocks and ids differ."),
     Comparison(Pair.is_same_but_for_asides, SAME_AFTER_GLANCE, "What differs is only supposed to be the host's frame."),
+    Comparison(Pair.works_again, UNKNOWN, "The answer is an old one, but the failures before it have passed."),
     Comparison(Pair.was_seen_before, NO_ADVANCE, "It has had this answer earlier in the turn."),
     Comparison(Pair.piles_up, SAME_AFTER_GLANCE, "Making one edit again only piles it up, whatever the screen shows."),
     Comparison(Pair.shows_new_state, NEWS, "A line is new, changed or gone, or the picture is another."),
@@ -71,6 +72,9 @@ RULES: Final = (
     Rule("unknown_tool_repeat", cases.tool_was_missing, cases.calls_to_missing_tool, 2, 4, 6),
     Rule("generic_repeat", cases.repeats_unchanged, cases.same_in_a_row, 2, 3, 5, Scale.MAIN, on_purpose=WAIT_FIRST),
     Rule("ping_pong", cases.repeats_unchanged, cases.same_in_a_cycle, 2, 3, 5, Scale.MAIN, on_purpose=WAIT_FIRST),
+    Rule(
+        "passing_failure", cases.repeats_unchanged, cases.passing_failures, 3, 6, 8, Scale.MAIN, on_purpose=WAIT_FIRST
+    ),
     Rule("consecutive_repeat", cases.repeats_unchanged, cases.tries_in_a_row, 50, 101, 103, on_purpose=WAIT_FIRST),
     Rule("duplicate_in_step", cases.repeats_unchanged, cases.copies, None, 5, None),
     Rule("known_poll_no_progress", cases.repeats_unchanged, cases.stuck_polls, 11, 21, 23, Scale.POLL, guess=True),

@@ -83,8 +83,17 @@ MOVING_ON: Final = words(
 )
 TIMING: Final = words("time hyperfine bench benchmark ping latency", ["time make"], ["timeout 5 make"])
 COUNTING: Final = words("count len llen length size total wc du", ["count_rows", "redis-cli llen jobs"], ["./tick"])
+RECORDS: Final = words("log logs journalctl dmesg", ["kubectl logs api", "get_logs"], ["login"])
 TYPING: Final = words("stdin", ["write_stdin"], ["write_file"])
 READS_A_TERMINAL: Final = Pattern(r"^read (?:\w++ )*(?:bash|shell|terminal)$", ["read bash"], ["read bash history"])
+ASKS_A_PERSON: Final = Pattern(
+    r"\b(?:ask|prompt|consult|handoff to) (?:the |a |for )?(?:user|human|person|operator|customer)\b"
+    r"|\bask (?:for )?(?:follow ?up |clarifying )?(?:questions?|clarification|confirmation|approval|permission)$"
+    r"|^(?:(?:request|get|collect|await) )?(?:user|human) (?:input|confirmation|approval|assistance|clarification)$"
+    r"|^request (?:input|confirmation|clarification)$|^(?:ask|askuser|questions?|questionnaire|clarify|elicit|human)$",
+    ["ask user question", "request user input", "ask followup question", "questionnaire", "message ask user"],
+    ["get user", "create question", "update user input"],
+)
 
 # OpenClaw's own tools, which its preset must know as OpenClaw does.
 
@@ -377,6 +386,26 @@ UNFINISHED_IF_SHORT: Final = byte_pattern(
     ["3 pending reviews"],
 )
 TIMED_OUT: Final = byte_pattern(r"time[d_ ]{0,2}out", ["timed out waiting", '"timed_out": true'], ["no such session"])
+PASSING: Final = byte_pattern(
+    r"(?:^\W{0,4}|(?:http(?:/[\d.]{1,3})?|status|code|error|returned|responded|response)(?: with)?\W{1,5}[e]?)"
+    r"(?:429|50[234]|529)\b(?![.,]\d)|\b(?:429|50[234]) (?:client|server) error"
+    r"|too many requests|rate.?limit(?:ed|error|.{0,12}(?:exceed|reach|hit|error))|throttl(?:ed|ing)|slow ?down"
+    r"|bad gateway|gateway time|(?:service|temporarily|currently) ?unavailable|overloaded|(?:server|service) is busy"
+    r"|temporary (?:failure|error)|etimedout|econnreset|eai_again|socket hang up|connection.?(?:was )?reset"
+    r"|(?:connect|connection|read|request|socket|handshake|network|i/o|upstream|err)[ _]?time[d_ ]{0,2}out"
+    r"|curl: \(28\)|(?<!and )(?<!then )(?:try again|please retry)(?! with| using)|retry.?(?:after|later|in \d)"
+    r"|später erneut|réessayer plus tard|de nuevo más tarde|稍后[再重]试|繁忙|しばらくして|овторите (?:попытку )?позже",
+    ["503 service unavailable", "http 429", "npm error code e502", "read timed out", "busy, try again in a minute"],
+    ["line 503: bad name", "connection refused", "fix the path and try again", "test_rate_limit failed"],
+)
+"""A failure says that it will pass."""
+LASTING: Final = byte_pattern(
+    r"(?:command|process|execution|script|tests?) (?:\S{1,40} )?(?:timed out|was killed|exceeded)|assert|\d failed"
+    r"|invalid|not a valid|not found|incorrect|is required|syntax ?error|insufficient.quota",
+    ["command timed out after 120s", "assert 503 == 200", "invalid date, try again"],
+    ["request timed out"],
+)
+"""Whatever else it says, the command ran out of its own time, or the fault is the caller's."""
 NO_SUCH_TOOL: Final = byte_pattern(
     r"(?:unknown|no such|unavailable|unrecognized) (?:tool|function)|is not a valid tool"
     r"|no tool (?:with that name|named)"
