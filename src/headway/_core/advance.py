@@ -22,6 +22,8 @@ _LARGEST_CLOCK_READING: Final = 60
 _OTHER_PICTURE: Final = 0.1  # A change in size of this share is more than a cursor or a clock can make.
 _FILTER_BITS: Final = 8192
 _SCREEN_LINES: Final = 8
+_PAGE_LINES: Final = 4
+_MOST_LINES: Final = 400
 _DIGITS: Final = b"0123456789"
 
 
@@ -41,6 +43,8 @@ class Advance(NamedTuple):
     """A figure in it keeps going one way."""
     labelled_figure: bool
     """So does one that has a word beside it."""
+    rotates: bool
+    """Only one line changed, and that line has gone back to an earlier text before."""
 
 
 class Trend(Struct, omit_defaults=True, gc=False):
@@ -51,15 +55,32 @@ class Trend(Struct, omit_defaults=True, gc=False):
     lines: bytes = b""
     """A Bloom filter of the lines seen."""
     line_count: int = 0
+    last_lines: list[int] = field(default_factory=list)
+    """Digests of the last answer's lines, if it is a click's."""
+    pages: list[int] = field(default_factory=list)
+    """Digests of a click's latest answers."""
+    rotating: int | None = None
+    """The line that is known to rotate, while the others stay."""
 
-    def take(self, answer: AnswerReader, *, moved: bool, measures: bool) -> Advance | None:
+    def take(self, answer: AnswerReader, *, moved: bool, measures: bool, points: bool) -> Advance | None:
         """None for the first answer. If the call `measures` something, even a small bare number is no clock."""
         is_first = not self.states
         new, slight = self._take_state(answer.without_doubts if moved else answer.wording, with_figures=moved)
         size_before, self.picture_size = self.picture_size, answer.picture_size
         new_picture = abs(answer.picture_size - size_before) > 256 + size_before * _OTHER_PICTURE
+        rotates = points and self._take_lines(answer.wording)
         labels = self._take_figures(answer.wording, bare=measures)
-        return None if is_first else Advance(new or new_picture, slight, bool(labels), any(labels))
+        return None if is_first else Advance(new or new_picture, slight, bool(labels), any(labels), rotates)
+
+    def _take_lines(self, text: bytes) -> bool:
+        """Whether they differ from the last in the rotating line alone."""
+        last, lines = self.last_lines, [crc32(line) & 0xFFFF for line in text.split(b"\n")]
+        self.last_lines = lines if _PAGE_LINES <= len(lines) <= _MOST_LINES else []
+        changed = [at for at, line in enumerate(last) if lines[at] != line] if len(lines) == len(last) else None
+        came_round, self.pages = crc32(text) in self.pages, [*self.pages, crc32(text)][-_STATES_KEPT:]
+        if changed != [] and changed != [self.rotating]:
+            self.rotating = changed[0] if changed and len(changed) == 1 and came_round else None
+        return changed == [self.rotating]
 
     def _take_state(self, text: bytes, *, with_figures: bool) -> tuple[bool, bool]:
         if not (with_figures or _is_table_of_numbers(text)):

@@ -15,6 +15,7 @@ from msgspec import Struct
 from xxhash import xxh3_64_intdigest
 
 from headway._core import frame, lexicon
+from headway._core.aim import term_of
 from headway._core.call import Call, word_digest, word_list, words_of
 from headway._core.canonical import OPAQUE, letters_of, text_bytes
 from headway._core.command import Effect
@@ -33,6 +34,8 @@ _SHORT_BYTES: Final = 100
 _PAGE_BYTES: Final = 300
 _QUOTED_BYTES: Final = 300
 _MARK_BYTES: Final = 24
+_MOST_PARTS: Final = 160
+_SCREEN_LINES: Final = 4
 _SUMS: Final = 65_521
 _DIGITS: Final = b"0123456789"
 _HEX_DIGITS: Final = _DIGITS + b"abcdef"
@@ -69,6 +72,8 @@ class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
     """A digest without what may be noise, or may follow from the arguments. Agreeing in it is ground for a guess."""
     marks: frozenset[int] = frozenset()
     """Cheap digests of some parts. Answers of different calls are compared only if they share one."""
+    parts: bytes = b""
+    """Two bytes of digest for each line, item or sentence. Empty if there are too many, or the call has no aim."""
     may_say_much: bool = True
     lines: int = 0
     substance: Substance = Substance.EMPTY
@@ -267,6 +272,8 @@ class AnswerReader:
         # One beside a whole page counts the agent's steps. Alone, or line after line, it is a job's progress.
         if len(quiet) > _PAGE_BYTES and len(set(lexicon.STEP_COUNTER.regex.findall(quiet))) == 1:
             quiet = lexicon.STEP_COUNTER.regex.sub(b"", quiet)
+        if quiet.count(b"\n") + 1 >= _SCREEN_LINES:
+            quiet = lexicon.INCIDENTAL.regex.sub(b"", quiet)
         return _quiet_aside(opening), quiet, _quiet_aside(closing)
 
     @property
@@ -291,7 +298,32 @@ class AnswerReader:
     @lazy
     def wording(self) -> bytes:
         """As that, and without random ids or pictures."""
-        return lexicon.IDS.regex.sub(b" ", re.sub(rb"picture_[q-z]++", b"", self.without_doubts))
+        return _without_ids(re.sub(rb"picture_[q-z]++", b"", self.without_doubts))
+
+    @lazy
+    def parts(self) -> bytes:
+        aim = self._call.aim
+        if aim is None or self.size > HELD_BYTES or self.opaque:
+            return b""
+        text = self.without_doubts if self._call.effect is Effect.LOOK else _without_ids(self.without_doubts)
+        text = lexicon.STEP_COUNTER.regex.sub(b"", lexicon.HANDLES.regex.sub(b"", text))
+        if aim.terms:
+            text = lexicon.ITEM_NUMBERS.regex.sub(b"\n", b"\n" + lexicon.SCORES.regex.sub(b"", text))
+        parts = [
+            words for part in lexicon.PART_BORDERS.regex.split(text) if (words := lexicon.TERM.regex.findall(part))
+        ]
+        if len(parts) > _MOST_PARTS:
+            return b""
+        # The call may be quoted back: in a heading, or anywhere in a short answer.
+        given = {*aim.terms, *(term_of(b"%d" % amount) for amount in aim.amounts)}
+        for words in parts[: None if self.size < _PAGE_BYTES else 1] if given else ():
+            if set(map(term_of, words)).issuperset(aim.terms):
+                words[:] = (
+                    word
+                    for word in words
+                    if not (word in lexicon.FILLERS or term_of(word.removesuffix(b"px")) in given)
+                )
+        return b"".join({word_digest(b" ".join(words)): None for words in parts or [[]]})
 
     @lazy
     def gist(self) -> int:
@@ -314,6 +346,10 @@ class AnswerReader:
             # In a short answer, a time may be just what each call asked for.
             return digest_of_lines(lexicon.ELEMENT_IDS.regex.sub(b"", _spaced(rest)))
         return digest_of_lines(self.without_doubts)
+
+
+def parts_in(answer: Answer) -> list[bytes]:
+    return [answer.parts[at : at + 2] for at in range(0, len(answer.parts), 2)]
 
 
 def quoted(value: object) -> str:
@@ -374,6 +410,10 @@ def lowered(text: bytes) -> bytes:
 def _spaced(text: bytes) -> bytes:
     """With a space before each line, as the patterns for noise begin with a separator."""
     return b" " + lowered(text).replace(b"\n", b"\n ")
+
+
+def _without_ids(text: bytes) -> bytes:
+    return lexicon.IDS.regex.sub(b" ", lexicon.HANDLES.regex.sub(b"", text))
 
 
 def _quiet_aside(text: bytes) -> bytes:

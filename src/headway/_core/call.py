@@ -16,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from headway._core import command as shell
 from headway._core import lexicon
+from headway._core.aim import LONGEST_BYTES, Aim, of_arguments, of_command
 from headway._core.canonical import OPAQUE, canonical, text_bytes
 from headway._core.command import Effect
 from headway._core.lazy import lazy
@@ -73,7 +74,9 @@ class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     size: int = 0
     """Of its arguments, in bytes."""
     shape: int = 0
-    """A digest of the call without what may move and mean nothing, such as a page number or an element's id."""
+    """A digest of the call without what may move and mean nothing, such as a page number."""
+    aim: Aim | None = None
+    """None for a call that cannot be a variation of another, such as an edit."""
     family: int = 0
     """A digest of the tool and the program that it runs."""
     words: bytes = b""
@@ -336,14 +339,27 @@ class CallReader:
     @lazy
     def shape(self) -> int:
         text = self.text
-        if self.effect is Effect.SEND:
-            values = [value for value in _strings(self._args) if not lexicon.PROSE.regex.match(value)]
-            text = canonical([values, re.findall(rb"\d+", text)])
-        elif self.points or (self.effect is Effect.NOTE and b" " in text):
+        if self.effect is Effect.NOTE and b" " in text:
             text = text.translate(None, _DIGITS)
         elif len(text) <= _PAGING_BYTES:
             text = lexicon.PAGE_NUMBER.regex.sub(rb"\1", text.lower())
         return crc32(text, self.tool.seed & 0xFFFFFFFF)
+
+    @lazy
+    def aim(self) -> Aim | None:
+        args, seed = self._args, self.family
+        if len(self.text) > LONGEST_BYTES or not args or self.opaque:
+            return None
+        if self._command and self.runs_command:
+            others = {key: value for key, value in args.items() if key not in lexicon.COMMAND_KEYS}
+            can_vary = Effect.LOOK <= self.effect <= Effect.UNKNOWN
+            return of_command(self._command, others, seed, looks=self.effect is Effect.LOOK) if can_vary else None
+        gestures = self.points or not lexicon.SCROLLING.isdisjoint(self._verbs)
+        if not gestures and (self._code or self.edits or self.effect < Effect.LOOK):
+            return None
+        aim = of_arguments(args, seed, gestures=gestures)
+        # To a call that makes or changes something, another amount is another change.
+        return aim if gestures or self.effect <= Effect.UNKNOWN or (aim.terms and not aim.amounts) else None
 
     @lazy
     def words(self) -> bytes:

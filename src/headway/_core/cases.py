@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import Final
 
+from msgspec.structs import astuple
+
+from headway._core import near
 from headway._core.answer import Substance
 from headway._core.call import Waits, word_list
 from headway._core.command import Effect
@@ -27,6 +30,7 @@ _PATIENCE_SECONDS: Final = 3600
 _PATIENCE_STEPS: Final = 120
 _COPIES_ASKED_FOR: Final = 20
 _MORE_TRIES_IF_UNKNOWN: Final = 11
+_MORE_TRIES_IF_BLIND: Final = 5
 _FEWEST_FAILURES: Final = 6
 _STEPS_TO_RECOVER: Final = 8
 
@@ -52,6 +56,10 @@ def tool_was_missing(state: State, entry: Entry) -> bool:
 
 def follows_an_echo(state: State, entry: Entry) -> bool:
     return state.has_echo and any(other.echo for other in state.entries[-REACH - 1 :])
+
+
+def follows_variations(state: State, entry: Entry) -> bool:
+    return state.has_variation and any(other.varied for other in state.entries[-REACH - 1 :])
 
 
 def repeats_or_looks_idle(state: State, entry: Entry) -> bool:
@@ -152,6 +160,18 @@ def fruitless_steps(state: State, entry: Entry) -> Case | None:
     if (echoes[0].answer and echoes[0].answer.unfinished) or (entry.answer is None and _changes_course(entry, echoes)):
         return None
     return Case(VARIED, _steps(tries), tries[0])
+
+
+def variations(state: State, entry: Entry) -> Case | None:
+    """Steps that only varied one call. A click or a scroll that does not show what it did gets more."""
+    run = near.run_before(state, entry)
+    if not run:
+        return None
+    tries, ran = astuple(_steps(run))
+    if near.is_blind(run[-1]):
+        tries = max(tries - _MORE_TRIES_IF_BLIND, 1)
+    reason = "{tool} ran {times} with much the same arguments, and the answers have stopped bringing anything new"
+    return Case(reason, Count(tries, ran), run[-1])
 
 
 def calls_to_missing_tool(state: State, entry: Entry) -> Case | None:

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import groupby, islice, takewhile
+from itertools import groupby, takewhile
 from operator import is_not
 from typing import Final, Generic, NamedTuple, TypeVar
 
+from headway._core import lexicon
 from headway._core.advance import Advance, Trend
-from headway._core.answer import Answer, AnswerReader, Substance
+from headway._core.answer import Answer, AnswerReader
 from headway._core.call import Waits
 from headway._core.command import Effect
 from headway._core.evidence import brought, came_to_nothing, fell_short, is_same, looks_alike, was_seen
 from headway._core.lazy import lazy
 from headway._core.state import Entry, Signal, State, Track
-from headway._core.turn import REACH, before
+from headway._core.turn import before
 
 _Subject = TypeVar("_Subject", contravariant=True)
 _NEW_CALLS_THAT_ADD_UP: Final = 4
@@ -65,18 +66,6 @@ class Gap:
         new = [other for other in self.between if not (other.track or other.refused or other.echo or other.looks_idle)]
         return len(new) >= _NEW_CALLS_THAT_ADD_UP
 
-    def has_only_dead_clicks(self) -> bool:
-        def is_dead(click: Entry) -> bool:
-            shapes = (other.call.shape for other in islice(before(self.state, click), REACH))
-            return click.call.effect is Effect.ACT and click.call.points and click.call.shape in shapes
-
-        if not any(map(is_dead, self.brought.get(Signal.CHANGE, ()))):
-            return False
-        if any(brought(self.state, other) > Signal.NO_ADVANCE for other in self.between if not is_dead(other)):
-            return False
-        look = self.previous
-        return look.call.effect is Effect.LOOK and look.answer is not None and look.answer.substance is Substance.PAGE
-
     def lost_the_answer(self) -> bool:
         return self.previous.answer is None and self.previous.step != self.entry.step
 
@@ -107,7 +96,8 @@ class Pair:
             # After a step onwards, even a new id, number or picture is another item.
             self.moved = self.call.moves_on or (answer.picture_size > 0 and state.entries[-2].call.moves_on)
             track.trend = track.trend or Trend()
-            self.advance = track.trend.take(answer, moved=self.moved, measures=self.call.counts or bool(track.polls))
+            measures, points = self.call.counts or bool(track.polls), self.call.points and not self.call.moves_on
+            self.advance = track.trend.take(answer, moved=self.moved, measures=measures, points=points)
 
     @lazy
     def recovered(self) -> bool:
@@ -143,6 +133,15 @@ class Pair:
         if self.call.edits and self.answer.failed == self.last.failed:
             return True
         return self.call.writes and (self.advance is None or (self.advance.slight and not self.moved))
+
+    def names_a_copy(self) -> bool:
+        between = takewhile(lambda other: other.call.key != self.call.key, before(self.state, self.entry))
+        if self.shows_new_state() or not any(other.echo and other.call.shows_text for other in between):
+            return False
+        return lexicon.NUMBERED_FILE.regex.search(self.answer.ends) is not None
+
+    def only_rotates(self) -> bool:
+        return self.advance is not None and self.advance.rotates
 
     def shows_new_state(self) -> bool:
         return self.advance is not None and (self.advance.new_state or self.answer.partly_read)

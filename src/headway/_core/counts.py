@@ -3,7 +3,7 @@
 from itertools import takewhile
 from typing import Final
 
-from headway._core import cases, judge
+from headway._core import cases, judge, near
 from headway._core.answer import AnswerReader
 from headway._core.call import Tool, Waits
 from headway._core.command import Effect
@@ -82,6 +82,7 @@ def count_refusal(state: State, entry: Entry, refused_at: int) -> None:
     same_tool = (other for other in known_to(state, entry) if other.tool == entry.tool)
     if source := last_try(state, entry) if entry.track else next(same_tool, None):
         entry.answer, entry.echo, entry.looks_idle = source.answer, source.echo, source.looks_idle
+        entry.varied = source.varied
     if track := entry.track:
         # A refused try has no answer, so it starts no new count, unless the limit is two.
         kept = {signal: count for signal, count in track.counts.items() if count.tries != 2 or refused_at == 2}
@@ -102,6 +103,8 @@ def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -
         state.has_missing_tool = True
     if entry.track is not None:
         _compare_with_last(state, entry, entry.track, answer)
+    if near.may_be_varied(state, entry) and len(near.run_before(state, entry)) + 1 >= near.FEWEST:
+        entry.varied = state.has_variation = True
 
 
 def _mark_echoes(entry: Entry, alike: list[Entry]) -> None:

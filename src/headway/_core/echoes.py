@@ -1,10 +1,8 @@
 """Different calls that get one answer: which to compare, and the conditions of `judge.ECHOES`."""
 
-from itertools import takewhile
 from typing import Final, NamedTuple
 
 from headway._core.answer import Answer, Substance
-from headway._core.call import word_list
 from headway._core.command import Effect
 from headway._core.evidence import came_to_nothing, most_noise_in
 from headway._core.state import Entry, State
@@ -51,23 +49,8 @@ class Neighbours(NamedTuple):
             mine is not None and mine.may_say_much and self.entry.call.points and self.have_one_answer(Substance.PAGE)
         )
 
-    def send_one_message(self) -> bool:
-        """The same recipient and figures, and mostly the same words, but not one form with a new word filled in."""
-        message, earlier = self.entry.call, self.other.call
-        if message.effect is not Effect.SEND or message.shape != earlier.shape:
-            return False
-        mine, theirs = word_list(message), word_list(earlier)
-        new = set(mine).difference(theirs)
-        kept_at_ends = _alike_at_first(mine, theirs) + _alike_at_first(mine[::-1], theirs[::-1])
-        replaced = min(len(mine), len(theirs)) - kept_at_ends
-        return 2 * len(new) < len(mine) and not (new and (len(mine) == len(theirs) or 0 < replaced <= len(new)))
-
     def have_one_answer(self, least: Substance = Substance.CONTENT) -> bool:
         mine, theirs = self.entry.answer, self.other.answer
         if mine is None or theirs is None or mine.opaque:
             return False
         return (mine.digest == theirs.digest or mine.gist == theirs.gist) and mine.substance >= least
-
-
-def _alike_at_first(one: list[bytes], other: list[bytes]) -> int:
-    return sum(takewhile(bool, map(bytes.__eq__, one, other)))

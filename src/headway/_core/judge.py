@@ -29,7 +29,6 @@ WAIT_FIRST: Final = "wait first, as with `sleep 5`, or ask the user to allow it"
 CIRCUMSTANCES: Final = (
     Comparison(Gap.has_outside_change, CHANGE, "A person or another agent changed something."),
     Comparison(Gap.has_many_new_calls, CHANGE, "Even if they only looked, the agent has moved on."),
-    Comparison(Gap.has_only_dead_clicks, NO_ADVANCE, "Clicks that differ in a number may be one button, renumbered."),
     Comparison(another_brought(CHANGE), CHANGE, "An edit, or a new call whose effect is unknown."),
     Comparison(another_brought(NEWS), NEWS, "Another repeated call is advancing."),
     Comparison(another_brought(UNKNOWN), UNKNOWN, "Another call's result never came, or cannot be read."),
@@ -51,6 +50,8 @@ COMPARISONS: Final = (
     Comparison(Pair.works_again, UNKNOWN, "The answer is an old one, but the failures before it have passed."),
     Comparison(Pair.was_seen_before, NO_ADVANCE, "It has had this answer earlier in the turn."),
     Comparison(Pair.piles_up, SAME_AFTER_GLANCE, "Making one edit again only piles it up, whatever the screen shows."),
+    Comparison(Pair.names_a_copy, NO_ADVANCE, "It names a new file each time, and the files read alike."),
+    Comparison(Pair.only_rotates, NO_ADVANCE, "The one line that changed has come round before, as an advert does."),
     Comparison(Pair.shows_new_state, NEWS, "A line is new, changed or gone, or the picture is another."),
     Comparison(Pair.does_nothing, NO_ADVANCE, "A figure from a call that does nothing is a clock."),
     Comparison(Pair.has_no_baseline, UNKNOWN, "There is nothing yet to measure an advance from."),
@@ -63,7 +64,6 @@ COMPARISONS: Final = (
 ECHOES: Final = (
     Comparison(Neighbours.share_content, SAME, "Another look, or another failed attempt, was told just this."),
     Comparison(Neighbours.share_a_page, SAME, "Another click left the page just as it is."),
-    Comparison(Neighbours.send_one_message, SAME, "The same message went to the same place in other words."),
     Comparison(otherwise, NEWS, "Different changes may well get one receipt, however long."),
 )
 
@@ -81,6 +81,7 @@ RULES: Final = (
     Rule("stale_repeat", cases.repeats_unchanged, cases.same_after_glances, 3, 5, 7, guess=True),
     Rule("edit_revert", cases.replaces_again, cases.redone_edits, 3, 4, 6, guess=True),
     Rule("same_outcome", cases.follows_an_echo, cases.fruitless_steps, 4, 6, 20, guess=True),
+    Rule("near_repeat", cases.follows_variations, cases.variations, 3, 5, 20, guess=True),
     Rule("no_advance", cases.repeats_or_looks_idle, cases.no_advance, 6, 10, 12, guess=True),
     Rule("same_failure", cases.keeps_failing, cases.failures_after_changes, 10, None, None),
     Rule("ignored_refusals", ONCE_REFUSED, cases.refused_steps, None, None, 10, Scale.REFUSALS),

@@ -81,6 +81,7 @@ MOVING_ON: Final = words(
     ["git stash drop", "claim_job", "Load more"],
     ["get_order", "pytest"],
 )
+SCROLLING: Final = words("scroll swipe wheel", ["scroll_down"], ["next_page"])
 TIMING: Final = words("time hyperfine bench benchmark ping latency", ["time make"], ["timeout 5 make"])
 COUNTING: Final = words("count len llen length size total wc du", ["count_rows", "redis-cli llen jobs"], ["./tick"])
 RECORDS: Final = words("log logs journalctl dmesg", ["kubectl logs api", "get_logs"], ["login"])
@@ -133,6 +134,25 @@ PROSE: Final = Pattern(
     ["Check the build again", "检查构建状态"],
     ["/srv/my app", "main"],
 )
+QUERY_KEYS: Final = frozenset("q query queries search search_query search_term term keyword keywords question".split())
+"""Even one word under such a key is a wording. Under another key, it picks out a thing."""
+SENTENCE: Final = Pattern(r"^[^/~]\S*+ ++\S|[\u3040-\u9fff]{2}", ["all done", "查询馆藏"], ["/srv/my app", "main"])
+AMOUNT_KEY: Final = Pattern(
+    r"(?i)^(?:max|num|top)(?:_|[a-z]*s$|k$)|limit$|^(?:[kn]|count|lines|tail|head|depth|page_?size|per_?page|timeout.*)$",
+    ["max_results", "head_limit", "topK"],
+    ["page", "number", "offset"],
+)
+TERM: Final = byte_pattern(
+    r"(?:\w|[\xc2-\xdf][\x80-\xbf])++(?:[./@-]\w++)*+|[\xe3-\xed][\x81-\xbf][\x80-\xbf]|[\xe4-\xed]\x80[\x80-\xbf]"
+    r"|(?:[\xe0\xe1][\x80-\xbf]{2})++",
+    ["app.py", "да", "好"],
+    ["... !", "。"],
+)
+FILLERS: Final = frozenset(
+    b"a an the of for in on at to from by with about and or is are was be do does did i my me we our you your it its "
+    b"this that what which how where can please any some s".split()
+)
+"""Words that do not change what a query is about."""
 PAGE_NUMBER: Final = byte_pattern(
     r"((?:page|offset|start|skip|cursor|from|line)\w{0,10}+[\\\"':= ]{1,4}|sed -n \W?|tail -n \+)\d[\d,]{0,20}+",
     ['{"page":31}', "curl 'x/orders?offset=200'", "sed -n '900,950p' a.py"],
@@ -169,6 +189,14 @@ WRAPPERS: Final = Pattern(
     ["timer start", "make"],
 )
 GIT_OPTIONS: Final = Pattern(r"^git(?: -[Cc] \S++| --?\S++)++", ["git --no-pager log", "git -C app log"], ["git log"])
+CLIPPING: Final = Pattern(
+    r" ?\| ?(?:head|tail)(?: -[nc]| --lines)?[ =]?-?\d*+(?! ?\+)(?= *+(?:$|[;&|]))| 2>&1| 2>/dev/null"
+    r"|(?<=head|tail) -(?:[nc] ?)?\d++| (?:-[ABC] ?|--(?:tail|lines|limit|max-count)[ =])\d++",
+    ["make | tail -20", "head -n 5 a", "grep -A3 a b", "docker logs --tail 50 a"],
+    ["tail -n +20 a", "seq 20"],
+)
+"""What only says how much of an output to show."""
+SHORT_FLAGS: Final = Pattern(r" -[a-zA-Z]{1,4}(?= |$)", ["ls -la"], ["find . -newer a"])
 WRITES: Final = Pattern(
     r">(?<![-=>]>)>?+ ?+(?![&=]|/dev/)|^(?:sed|perl) (?:-\w{1,8} ){0,3}-\w{0,3}i|^(?:\S++ ){1,3}install(?: |$)"
     r"| -delete\b",
@@ -230,7 +258,7 @@ _LABELLED = "|".join(
         r"(?:request|req|trace|span|correlation|chunk|call|event|ray|run|invocation|execution)"
         rf"""[ _-]?id\b["']?[ ]?[:=#]?[ ]{{0,2}}{_VALUE}""",
         rf"(?:nonce|etag|ts|timestamp|idempotency_?key|sent_?at|created_?at|updated_?at|delivered_?at){_ASSIGNED}",
-        rf"(?:elapsed|duration|latency|uptime|took|waited|runtime|time|retry.?after)[a-z_]{{0,12}}+"
+        rf"(?:elapsed|duration|latency|uptime|idle|took|waited|runtime|time|retry.?after)[a-z_]{{0,12}}+"
         rf"[\"':= ]{{1,4}}{_NUMBER}",
         r"line \d{1,12}+:|(?:in|out) ?\[\d{1,9}+\]",  # A shell or a notebook numbers the commands that it is given.
         r"(?:pid|ppid|pgid|(?:attempt|retry|retries|try|poll|repeat)s?(?:_?count)?)[\"':=# ]{1,4}\d{1,12}+",
@@ -278,6 +306,28 @@ FAILURE_DETAILS: Final = byte_pattern(
     [" expected 3, got 2"],
 )
 STEP_COUNTER: Final = byte_pattern(r"step[\"':=# ]{1,4}\d{1,6}+", ["step 12/50"], ["two steps"])
+INCIDENTAL: Final = byte_pattern(
+    r"(?:batter[yi]|akku|signal|wi-?fi|电量|電池)[^\d\n]{0,24}\d{1,3}+"
+    r"|(?:\b(?:sponsored|advert(?:isement)?|promoted|anzeige|ad(?=: ))\b|广告)[^\n<\"]{0,100}+",
+    ["battery 81 percent", "sponsored: city breaks"],
+    ["load: 3", "battery pack"],
+)
+"""Beside a whole screen, this is its status bar or an advert."""
+HANDLES: Final = byte_pattern(
+    rf"(?:thread|session|conversation|response|completion|context|snapshot)[ _-]?id{_ASSIGNED}",
+    ['"threadid": "th_41"'],
+    ['"order_id": 41'],
+)
+"""A host's name for an exchange, which may be new each time."""
+SCORES: Final = byte_pattern(
+    r"(?:score|similarity|relevance|distance|confidence|rank)\w{0,12}+[\"':= ]{1,4}[\d.]++|\b0\.\d{2,}+",
+    ['"score": 12.5', "(0.83) refunds.md"],
+    ["costs 10.50"],
+)
+PART_BORDERS: Final = byte_pattern(
+    r'\n|[}"\]], ?[{\[]|\[[{"]|[}"]\]|[a-z]\. ', ['{"a":1},{"b":2}', "no. ask"], ["a, b"]
+)
+NUMBERED_FILE: Final = byte_pattern(r"\d[\w-]{0,40}+\.[a-z]{2,4}\b", ["shots/page-17.png"], ["version 1.12"])
 ELEMENT_IDS: Final = byte_pattern(
     r"(?:ref=|uid=|@e)[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
     ["[ref=e12]", "[31]<button>"],
@@ -369,11 +419,11 @@ FINDING: Final = byte_pattern(
 )
 """A failure that tells something about what it names, so that another name is another finding."""
 _BUSY = (
-    r"(?:queued|\w{0,20}in.progress|init:\d"
+    r"(?:queued|busy|\w{0,20}in.progress|init:\d"
     r"|(?:runn|pend|process|wait|start|work|build|creat|deploy|provision|initializ|generat|load|terminat)ing)"
 )
 UNFINISHED: Final = byte_pattern(
-    rf"(?:still |(?:status|state|phase)[\"':= ]{{1,5}}){_BUSY}|no new output|process running"
+    rf"(?:still |(?:status|state|phase)[\"':= ]{{1,5}}){_BUSY}|no new output|no (?:results?|output) yet|process running"
     r"|not (?:yet )?(?:ready|finished)|\"(?:done|ready|finished)\": ?false|check (?:back|again)"
     rf"|(?:\t|  )(?:container|pod)?{_BUSY}(?:\t|  | \d|/|\n|$)"
     r"|läuft noch|en cours|en curso|进行中|処理中|ыполняется",

@@ -121,6 +121,8 @@ class Entry(Struct, omit_defaults=True, gc=False):
     """Its tool does nothing, or its answer looks like those of four recent calls."""
     echo: bool = False
     """A different call had just got this answer."""
+    varied: bool = False
+    """It is one of several tries that only vary one call."""
     failures: int = 0
     """Changes in a row after which this same failure came."""
     act: Act | None = None
@@ -203,7 +205,7 @@ class State(Struct, omit_defaults=True, dict=True):
     """The keys of calls that a person has allowed to repeat."""
     recurring: Recurring | None = None
 
-    # Indexes, which are not stored. The last two may stay true after their entries have gone.
+    # Indexes, which are not stored. The others may stay true after their entries have gone.
 
     @lazy
     def latest(self) -> dict[int, Entry]:
@@ -213,6 +215,10 @@ class State(Struct, omit_defaults=True, dict=True):
     @lazy
     def has_echo(self) -> bool:
         return any(entry.echo for entry in self.entries)
+
+    @lazy
+    def has_variation(self) -> bool:
+        return any(entry.varied for entry in self.entries)
 
     @lazy
     def has_missing_tool(self) -> bool:

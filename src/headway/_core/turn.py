@@ -47,7 +47,7 @@ def forget_calls(state: State) -> None:
     state.entries.clear()
     state.latest.clear()
     state.step_label = state.replies = state.stopped = state.incident = None
-    state.observed = state.has_echo = state.has_missing_tool = False
+    state.observed = state.has_echo = state.has_variation = state.has_missing_tool = False
 
 
 def changed(state: State) -> None:
