@@ -100,6 +100,11 @@ def test_what_counts_as_recovering(store, calls, recovered):
     assert stats(store)["recovered"] == recovered
 
 
+def test_two_loops_that_follow_closely_are_two(store):
+    play(store.chat(), [TEST] * 3 + [shell("./sync", "no mirror")] * 3 + reads(1))
+    assert endings(stats(store)) == (7, 2, 2, 0, 2)
+
+
 def test_work_in_the_next_turn_is_no_recovery(store):
     repeat(chat := store.chat(), 3)
     chat.start_turn()

@@ -302,7 +302,10 @@ def _ruling(state: State, entry: Entry, profile: Profile, finding: Finding, *, r
 
 def _in_incident(state: State, entry: Entry, ruling: Ruling) -> Ruling:
     """Rulings that follow closely on each other share one id."""
-    recent = islice(turn.before(state, entry), turn.REACH)
+    recent = [*islice(turn.before(state, entry), turn.REACH)]
+    if ruling.rule == "generic_repeat":  # A call that began to repeat only after another's loop has a loop of its own.
+        key = entry.call.key
+        recent = [other for other in recent if any(each.call.key == key for each in turn.before(state, other))]
     near = (other for other in recent if other.ruling and other.ruling.rule == ruling.rule)
     for other in (turn.last_try(state, entry), *near):
         if other and other.ruling and other.ruling.incident:
