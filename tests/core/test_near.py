@@ -137,6 +137,14 @@ LOOPS = {
             shell(f"cat /tmp/state-{100 + n}.txt", page("News")),
         ],
     ),
+    "a snapshot that is taken under a new name": (
+        22,
+        lambda n: [
+            Call("click", {"selector": "#buy"}, "Clicked"),
+            Call("take_snapshot", {}, f"Saved to snap_{n:04}.json"),
+            Call("read_file", {"path": f"snap_{n:04}.json"}, page("News")),
+        ],
+    ),
     "a status in which only the idle time moves": (
         23,
         lambda n: [Call("worker_info", {"id": 1}, f"state: busy\nidle_secs: {n}")],
@@ -150,6 +158,13 @@ GOOD_WORK = {
         : n < 9
     ],
     "a grid of queries": lambda n: [search(f"recall of {FRUITS[n // 9]} sold in {nth(CITIES, n).lower()}", "[]")],
+    "patterns that differ by a word": lambda n: [
+        Call(
+            "grep", {"pattern": nth(["import os", "from os import", "import sys", "from sys import"], n) + " " * n}, ""
+        )
+    ],
+    "formulas in the same few words": lambda n: [search(f"total {'<>'[n % 2]}{'=' * (n // 2)} paid", "[]")],
+    "a rising price limit": lambda n: [Call("find_hotels", {"city": "Oslo", "max_price": 50 + n}, "[]")],
     "one query for each number": lambda n: [search(f"unpaid invoice {1000 + n}", "No results found.")],
     "three wordings for each of many things": lambda n: [
         search(f"{word(n)} {more}", "[]") for more in ("licence", "licence terms", "licence terms commercial")

@@ -62,6 +62,11 @@ def test_the_same_is_said_only_of_what_is_the_same(sentence):
         assert re.search(sentence, story.verdicts[number].reason)
 
 
+def test_one_answer_is_not_called_unchanged():
+    reason = drive([read("a")] * 2, refuse_at=2).verdicts[2].reason
+    assert reason == "read already ran once with the same arguments, and nothing new has come since"
+
+
 def test_answers_that_differ_in_the_users_own_noise_are_not_called_unchanged():
     calls = [shell("make", f"failed on worker {word(n)}") for n in range(3)]
     assert "beyond details" in drive(calls, tools={"exec": {"noise": [r"worker \w+"]}}).verdicts[3].reason

@@ -45,7 +45,7 @@ def of_arguments(args: dict[str, Any], seed: int, *, gestures: bool) -> Aim:
     amounts: list[int] = []
     prose: list[str] = []
     for key, value in _leaves("", args):
-        is_text = type(value) is str
+        is_text = type(value) is str and key not in lexicon.EXACT_KEYS and not lexicon.FORMULA.regex.search(value)
         if is_text and (key in lexicon.QUERY_KEYS or lexicon.SENTENCE.regex.search(value)):
             prose.append(value)
         elif gestures or lexicon.AMOUNT_KEY.regex.search(key):

@@ -136,9 +136,9 @@ class Pair:
 
     def names_a_copy(self) -> bool:
         between = takewhile(lambda other: other.call.key != self.call.key, before(self.state, self.entry))
-        if self.shows_new_state() or not any(other.echo and other.call.shows_text for other in between):
+        if not any(other.echo and other.call.shows_text for other in between):
             return False
-        return lexicon.NUMBERED_FILE.regex.search(self.answer.ends) is not None
+        return (self.moved or not self.shows_new_state()) and bool(lexicon.NUMBERED_FILE.regex.search(self.answer.ends))
 
     def only_rotates(self) -> bool:
         return self.advance is not None and self.advance.rotates

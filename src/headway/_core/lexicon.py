@@ -137,10 +137,14 @@ PROSE: Final = Pattern(
 QUERY_KEYS: Final = frozenset("q query queries search search_query search_term term keyword keywords question".split())
 """Even one word under such a key is a wording. Under another key, it picks out a thing."""
 SENTENCE: Final = Pattern(r"^[^/~]\S*+ ++\S|[\u3040-\u9fff]{2}", ["all done", "查询馆藏"], ["/srv/my app", "main"])
+EXACT_KEYS: Final = frozenset("pattern regex regexp glob sql expression selector xpath".split())
+FORMULA: Final = Pattern(r"[<=>{}*|\\]|\w\(|^(?:SELECT|select) ", ["total > 0", "len(a)"], ["opening hours (today)"])
+"""In a pattern, a formula or a statement, as under those keys, every character may matter."""
 AMOUNT_KEY: Final = Pattern(
-    r"(?i)^(?:max|num|top)(?:_|[a-z]*s$|k$)|limit$|^(?:[kn]|count|lines|tail|head|depth|page_?size|per_?page|timeout.*)$",
+    r"(?i)^(?:(?:max|num|n)_?(?:results|items|hits|matches|rows|lines|chars|tokens)|(?:head_?)?limit|(?:top_?)?k|top_?n"
+    r"|lines|tail|head|page_?size|per_?page|timeout\w{0,8})$",
     ["max_results", "head_limit", "topK"],
-    ["page", "number", "offset"],
+    ["page", "offset", "max_price"],
 )
 TERM: Final = byte_pattern(
     r"(?:\w|[\xc2-\xdf][\x80-\xbf])++(?:[./@-]\w++)*+|[\xe3-\xed][\x81-\xbf][\x80-\xbf]|[\xe4-\xed]\x80[\x80-\xbf]"
@@ -191,7 +195,7 @@ WRAPPERS: Final = Pattern(
 GIT_OPTIONS: Final = Pattern(r"^git(?: -[Cc] \S++| --?\S++)++", ["git --no-pager log", "git -C app log"], ["git log"])
 CLIPPING: Final = Pattern(
     r" ?\| ?(?:head|tail)(?: -[nc]| --lines)?[ =]?-?\d*+(?! ?\+)(?= *+(?:$|[;&|]))| 2>&1| 2>/dev/null"
-    r"|(?<=head|tail) -(?:[nc] ?)?\d++| (?:-[ABC] ?|--(?:tail|lines|limit|max-count)[ =])\d++",
+    r"|(?<=head|tail) -(?:[nc] ?)?\d++| (?:-[ABC] ?|--(?:tail|lines|limit|max-count)[ =]|-(?:First|Last|Tail) )\d++",
     ["make | tail -20", "head -n 5 a", "grep -A3 a b", "docker logs --tail 50 a"],
     ["tail -n +20 a", "seq 20"],
 )

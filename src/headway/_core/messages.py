@@ -23,6 +23,7 @@ USE_OTHER_TOOLS: Final = "Go on with what you have, or with other tools."
 TEXT_REPEATS: Final = "the response had begun to repeat itself within {count} characters"
 REPLIES_REPEAT: Final = "{count} replies in a row made no call and said nothing new"
 
+_RAN_ONCE: Final = "{tool} already ran once with {same_arguments}, and nothing new has come since"
 _WAYS_OUT: Final = "change the arguments, use another tool, wait deliberately, or tell the user what blocks you"
 _TRY_AGAIN: Final = "make the call again: it will run once, to see if it brings news"
 _LAST_WARNING: Final = (
@@ -45,7 +46,8 @@ def reason_of(state: State, entry: Entry, finding: Finding, *, ran: bool, has_no
     unchanged = len(answers) == len(dict(answers)) and not has_noise
     of_tool = [other.answer for other in latest if other.tool == entry.tool][: count.ran]
     one_answer = len({answer.digest for answer in of_tool if answer}) == 1 and not has_noise
-    return finding.case.reason.format(
+    is_one_answer = runs == 1 and "{did_not_change}" in finding.case.reason
+    return (_RAN_ONCE if is_one_answer else finding.case.reason).format(
         tool=entry.tool,
         tries=count.tries,
         times="once" if runs == 1 else f"{runs} times",

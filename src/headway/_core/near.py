@@ -177,7 +177,8 @@ def _fills_one_form(aims: list[Aim]) -> bool:
     """Whether three calls each have words of their own in one form."""
     form = set.intersection(*(set(each.terms) for each in aims))
     own = [set(each.terms) - form for each in aims]
-    return len(aims) == 3 and all(own) and sum(map(len, own)) == len(set.union(*own))
+    is_form = len(aims) == 3 and len(form) >= min(map(len, own))
+    return is_form and all(own) and sum(map(len, own)) == len(set.union(*own))
 
 
 def _aim(entry: Entry) -> Aim:
