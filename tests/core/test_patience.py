@@ -20,26 +20,29 @@ CHECK = shell("vault token lookup", "Error: not signed in", True)
         lambda n: shell("pip install a", f"{'Collecting a ' * 90}\nReadTimeoutError: Read timed out.", True),
         lambda n: shell("kubectl logs api", "Unable to connect to the server: TLS handshake timeout", True),
         lambda n: Call("chaxun", {}, "错误：系统繁忙，请稍后再试"),  # noqa: RUF001
+        lambda n: Call("read_file", {"path": "a.txt"}, "Error: timed out. Try again."),
+        lambda n: Call("get_order", {"id": 7}, "Error: timed out"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_c2_a_passing_failure_gets_five_tries(call):
     story = drive([call(n) for n in range(12)])
-    assert (story.firsts, story.rule) == ((3, 6, 8), "passing_failure")
+    assert (story.firsts, story.rule) == ((5, 6, 8), "passing_failure")
 
 
 @pytest.mark.parametrize(
     "call",
     [
         shell("make test", "waiting: connection timed out\nCommand timed out after 120 seconds", True),
-        shell("tail -1 app.log", "ERROR: 503 Service Unavailable"),
-        shell("docker logs api", "Error: connection reset by peer"),
-        Call("read", {"path": "notes.txt"}, "Error: 429 Too Many Requests"),
+        shell("tail -1 app.log", "api-2 ERROR: 503 Service Unavailable"),
+        shell("docker logs api", "Listening on :80\nError: connection reset by peer"),
+        Call("read", {"path": "notes.txt"}, "Ask Ann about the 429 Too Many Requests"),
+        shell("./slow", "Error: timed out", True),
         Call("fetch", {"url": "a"}, "What to do about 429 Too Many Requests. " * 9),
         shell("pytest", "FAILED test_a - assert 'Service Unavailable' == 'OK'", True),
         Call("book", {"day": "32"}, "Invalid day. Please try again.", True),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_other_failures_and_mere_mentions_get_two(call):
     assert drive([call] * 12).firsts == (2, 3, 5)
@@ -55,6 +58,8 @@ def test_a_threshold_that_the_user_set_holds_for_passing_failures():
 
 def test_failures_before_a_success_are_not_held_against_the_call():
     assert drive([*[BUSY] * 4, RATES] * 12).refused == []
+    story = drive([*[BUSY] * 4, RATES] * 3)
+    assert not {5, 10, 15}.intersection(story.advised)
     assert drive([*[BUSY] * 4, *[RATES] * 4]).refusal == 7
     assert drive([BUSY, RATES] * 30).rule == "no_advance"
 

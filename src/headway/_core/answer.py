@@ -187,10 +187,17 @@ class AnswerReader:
     @lazy
     def passing(self) -> bool:
         ends = self._ends
-        flagged = self.error or lexicon.BAD_EXIT.regex.search(ends)
-        if not flagged and (self._call.shows_text or not (self.failed or self.size <= 2 * _SHORT_BYTES)):
+        is_short = self.size <= 2 * _SHORT_BYTES
+        is_failure = self.error or lexicon.BAD_EXIT.regex.search(ends)
+        if self._call.shows_text:
+            is_failure = is_failure or (is_short and self.lines < 2 and lexicon.OPENS_AS_FAILURE.regex.match(ends))
+        else:
+            is_failure = is_failure or is_short or self.failed
+        if not is_failure:
             return False
-        return bool(lexicon.PASSING.regex.search(ends)) and not lexicon.LASTING.regex.search(ends)
+        # What timed out is the network, unless the call runs something that has a time of its own.
+        timed_out = not self._call.runs_code and is_short and self.failed and lexicon.TIMED_OUT.regex.search(ends)
+        return bool(timed_out or lexicon.PASSING.regex.search(ends)) and not lexicon.LASTING.regex.search(ends)
 
     @lazy
     def no_such_tool(self) -> bool:

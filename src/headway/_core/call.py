@@ -69,6 +69,8 @@ class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """It swaps an old text for a new one, so it can only work again once it has been undone."""
     points: bool = False
     """It clicks on something."""
+    runs_code: bool = False
+    """It runs a command or a script."""
     shows_text: bool = False
     """It shows a file or a log, so an error in its answer may be only quoted."""
     size: int = 0
@@ -206,6 +208,10 @@ class CallReader:
     @property
     def runs_command(self) -> bool:
         return bool(self._command and _runs(self.tool, self._command))
+
+    @property
+    def runs_code(self) -> bool:
+        return self.runs_command if self._command else bool(self._code)
 
     @lazy
     def _parts(self) -> list[str]:

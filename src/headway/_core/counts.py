@@ -94,6 +94,7 @@ def count_refusal(state: State, entry: Entry, refused_at: int) -> None:
 def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -> None:
     # Reading is slow, so most answers are first read when several look alike. The earlier ones are then marked too.
     at_once = cases.repeats_unchanged(state, entry) or cases.follows_an_echo(state, entry)
+    at_once = at_once or (len(state.entries) > 1 and state.entries[-2].signal is not None and entry.call.shows_text)
     alike = lookalikes(state, entry, answer.facts, 1 if at_once else _ALIKE_TO_BE_READ)
     entry.looks_idle = tool.idles or len(alike) >= _ALIKE_TO_LOOK_IDLE
     if alike:

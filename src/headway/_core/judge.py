@@ -73,7 +73,7 @@ RULES: Final = (
     Rule("generic_repeat", cases.repeats_unchanged, cases.same_in_a_row, 2, 3, 5, Scale.MAIN, on_purpose=WAIT_FIRST),
     Rule("ping_pong", cases.repeats_unchanged, cases.same_in_a_cycle, 2, 3, 5, Scale.MAIN, on_purpose=WAIT_FIRST),
     Rule(
-        "passing_failure", cases.repeats_unchanged, cases.passing_failures, 3, 6, 8, Scale.MAIN, on_purpose=WAIT_FIRST
+        "passing_failure", cases.repeats_unchanged, cases.passing_failures, 5, 6, 8, Scale.MAIN, on_purpose=WAIT_FIRST
     ),
     Rule("consecutive_repeat", cases.repeats_unchanged, cases.tries_in_a_row, 50, 101, 103, on_purpose=WAIT_FIRST),
     Rule("duplicate_in_step", cases.repeats_unchanged, cases.copies, None, 5, None),

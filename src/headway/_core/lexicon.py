@@ -453,6 +453,11 @@ PASSING: Final = byte_pattern(
     ["line 503: bad name", "connection refused", "fix the path and try again", "test_rate_limit failed"],
 )
 """A failure says that it will pass."""
+OPENS_AS_FAILURE: Final = byte_pattern(
+    r"^\W{0,4}(?:\w{0,30}(?:error|exception)|fatal|failed|http|429|50[234])",
+    ["error: timed out", "503 service unavailable"],
+    ["10:02 error: timed out"],
+)
 LASTING: Final = byte_pattern(
     r"(?:command|process|execution|script|tests?) (?:\S{1,40} )?(?:timed out|was killed|exceeded)|assert|\d failed"
     r"|invalid|not a valid|not found|incorrect|is required|syntax ?error|insufficient.quota",
