@@ -203,6 +203,15 @@ def test_a_cut_is_a_loop_with_no_tool(store):
     assert endings(stats(store)["by_rule"]["text_repeat"]) == (None, 1, 0, 1, 0)
 
 
+def test_a_cut_that_another_model_gets_out_of_is_no_stop(store):
+    chat = store.chat(rescue={"model": "stronger"})
+    cut = chat.response().feed("Let me check the file again. " * 400)
+    assert asyncio.run(Ladder(chat).start(cut)).rung == "takeover"
+    play(chat, reads(2))
+    found = stats(store)
+    assert (endings(found), found["recovered_by_asking_again"]) == ((2, 1, 0, 0, 1), 1)
+
+
 @pytest.mark.parametrize("heeds", [True, False])
 def test_asking_again(store, heeds):
     chat = store.chat()

@@ -101,11 +101,14 @@ class _Seen(NamedTuple):
     calls: int
     tokens: int
     was_stopped: bool
+    incident: str
+    """Of the stop before the change."""
 
 
 def counted(state: State, teller: Teller, change: Callable[..., _Result], args: tuple[Any, ...]) -> _Result:
     """Apply `change(state, *args)`, and leave its counts for `take`."""
     calls, tokens, was_stopped = state.calls, state.tokens_in_turn, state.stopped is not None
+    incident = state.incident or ""
     cancelled = turn.find(state, args[0]) if change is turn.cancel else None
     result = change(state, *args)
     decision: Any = result if isinstance(result, tuple) and isinstance(result[0], Verdict) else None
@@ -116,7 +119,7 @@ def counted(state: State, teller: Teller, change: Callable[..., _Result], args: 
         tally = read_note(state.notes.get(Tally.__name__), Tally) or Tally()
         if cancelled and turn.find(state, cancelled.id) is not cancelled:
             tally.set_aside(_mark(cancelled.id, cancelled.call.key))
-        seen = _Seen(change, args, decision, calls, state.tokens_in_turn - tokens, was_stopped)
+        seen = _Seen(change, args, decision, calls, state.tokens_in_turn - tokens, was_stopped, incident)
         calls, loops = _update(state, teller, tally, seen)
         turn.note(state, Tally.__name__, msgpack.encode(tally))
     if teller.is_heard:
@@ -143,13 +146,13 @@ def _update(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[in
     is_second_firing = is_past_stop and calls < seen.calls
     if seen.decision and not is_second_firing:
         _take_decision(state, tally, seen, blank)
-    if seen.change is rescue.climb and not state.stopped and (loop := tally.loops.get(seen.args[-1])):
+    if seen.change is rescue.climb and not state.stopped and (loop := tally.loops.get(seen.args[-1] or seen.incident)):
         loop.refusals += seen.was_stopped  # That stop gave way to another try.
         loop.stopped = False
         loop.asked_again |= rescue.Climb.__name__ in state.notes
     if state.stopped and not seen.was_stopped:
         _take_stop(state, tally, seen, blank)
-    elif tally.sequel and (loop := tally.loops.get(state.incident or "")):
+    elif tally.sequel and (loop := tally.loops.get(seen.incident)):
         calls = _follow(referee, tally, loop, seen._replace(calls=calls))
         loop.calls_after += calls
     tally.loops = dict(list(tally.loops.items())[-_MOST_LOOPS:])
@@ -213,7 +216,8 @@ def _take_stop(state: State, tally: Tally, seen: _Seen, blank: Loop) -> None:
     assert state.stopped is not None
     for loop in tally.loops.values():
         loop.went_on = False  # No loop of a turn that was stopped has recovered.
-    incident = state.incident or ""
+    if (incident := state.incident) is None:  # An earlier stop is only being put back, and it has been counted.
+        return
     loop = tally.loops.setdefault(incident, replace(blank, incident=incident, rule=state.stopped.rule or ""))
     loop.objected = loop.stopped = True
     if seen.decision is None and loop.refusals:  # Asking again gave up, and made the last refusal a stop.
