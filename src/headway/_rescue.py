@@ -247,6 +247,7 @@ class Ladder:
         move: Move | None = await self._apply(
             "asking again", as_given, rescue.climb, need, self._settings.rescue, self.incident
         )
+        self.incident = self.incident or (move.incident if move else None)
         return move or Move(None, objection if objection.action == "stop" else None)
 
     def _ask_or_end(self, move: Move) -> Ask | End:

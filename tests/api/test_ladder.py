@@ -24,7 +24,6 @@ def stubborn(ask):
 
 class Host:
     def __init__(self, *, tools=TOOLS, can=RUNGS, store=None, **settings):
-        settings["rescue"] = {"summary": True} | settings.get("rescue", {})
         self.heard, self.asks, self.ran = [], [], []
         self.chat = Guard(Policy(**settings), store=store, listeners=[self.heard.append]).conversation("c")
         self.options, self._ids = {"tools": tools, "can": can, "task": "Find the port."}, count()
@@ -94,6 +93,7 @@ def test_a_stubborn_model_ends_with_its_account_after_as_many_requests_as_a_stop
     assert [event.kind for event in host.heard] == ["advice", "refusal", "refusal", "stop"]
     nudged = host.step(stubborn)
     assert len(host.asks) == 6 and nudged.account is None and nudged.stop == end.stop
+    assert {event.incident for event in host.heard} == {host.ladder.incident}
 
 
 @pytest.mark.parametrize(

@@ -129,6 +129,8 @@ class Move(Struct, frozen=True):
     stop: Verdict | None = None
     """Given if the turn is now ended."""
     withheld: tuple[str, ...] = ()
+    incident: str | None = None
+    """That of the stop."""
 
 
 def climb(state: State, need: Need, settings: Rescue, incident: str | None) -> Move:
@@ -151,7 +153,7 @@ def climb(state: State, need: Need, settings: Rescue, incident: str | None) -> M
         place = Climb(state.step, used=used)
     turn.note(state, Climb.__name__, msgpack.encode(place))
     if ends:
-        return Move(name, end_turn(state, need.objection, incident))
+        return Move(name, end_turn(state, need.objection, incident), incident=state.incident)
     state.stopped = None
     if name != "withholding":
         return Move(name)
