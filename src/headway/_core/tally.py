@@ -147,7 +147,7 @@ def _update(state: State, teller: Teller, tally: Tally, seen: _Seen) -> tuple[in
     if seen.decision and not is_second_firing:
         _take_decision(state, tally, seen, blank)
     if seen.change is rescue.climb and not state.stopped and (loop := tally.loops.get(seen.args[-1] or seen.incident)):
-        loop.refusals += seen.was_stopped  # That stop gave way to another try.
+        loop.refusals += seen.was_stopped and bool(loop.tool)  # A stop at a call gave way to another try.
         loop.stopped = False
         loop.asked_again |= rescue.Climb.__name__ in state.notes
     if state.stopped and not seen.was_stopped:
