@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headway._wire.events import TurnStarted
-from tests.driving import PRESETS, Call, drive, shell
+from tests.driving import PRESETS, Call, drive, shell, word
 from tests.scan.recordings import CYCLE, MAKE, NEW_TURN, audited, rate_limited, work
 
 STATUS = shell("git status", "On branch main\nnothing to commit, working tree clean")
@@ -62,6 +62,17 @@ def test_varied_calls_with_one_failure_are_one_loop():
     finding = finding_of([*work(2), *(shell(f"git push origin try-{n}", denied, error=True) for n in range(8))])
     (loop,) = finding.loops
     assert (loop.verdict.rule, loop.first, loop.last) == ("same_outcome", 3, 10)
+
+
+def test_a_loop_of_variations_begins_at_its_first_call_though_one_is_an_exact_repeat():
+    queries = ["", " opening", " opening today", " weekend opening", " opening today"]
+    hits = [f"{word(n)} guide: the {word(n + 50)} quay and its {word(n + 90)} ferry." for n in range(5)]
+    calls = [
+        Call("web_search", {"query": f"harbour museum hours{more}"}, "\n".join(hits[at:] + hits[:at]))
+        for at, more in enumerate(queries)
+    ]
+    (loop,) = finding_of(calls).loops
+    assert (loop.verdict.rule, loop.first, loop.last) == ("near_repeat", 1, 5)
 
 
 def test_a_stop_ends_only_its_own_turn():

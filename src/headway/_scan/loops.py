@@ -19,7 +19,7 @@ from headway._scan.recording import RecordedCall, tokens_of
 from headway._scan.replay import WASTED, Mark, Verdicts
 from headway._wire.marks import is_refusal
 
-_ANY_ARGUMENTS: Final = ("same_outcome", "unknown_tool_repeat")
+_ANY_ARGUMENTS: Final = ("same_outcome", "near_repeat", "unknown_tool_repeat")
 
 
 class Loop(Struct):
