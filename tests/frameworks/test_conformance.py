@@ -32,7 +32,7 @@ def assert_stopped_at_five(script, ending, heard):
 
 
 def test_the_table_has_a_row_for_each_capability_a_column_for_each_framework_and_a_note_for_each_gap():
-    for others in ("test_asking_again", "test_one_history", "test_results", "test_text_loops"):
+    for others in ("test_asking_again", "test_one_history", "test_results", "test_streamed_calls", "test_text_loops"):
         importlib.import_module(f"tests.frameworks.{others}")
     assert set(TABLE) == TESTED
     assert all(list(row) == list(drivers.FRAMEWORKS) for row in TABLE.values())

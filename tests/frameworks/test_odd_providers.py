@@ -36,6 +36,13 @@ def test_a_refusal_keeps_no_other_call_with_its_id_from_running(model, build, re
     assert ["[headway]" in result for result in script.results[2:]] == [True, False, False]
 
 
+@pytest.mark.parametrize("build", [*LENIENT, "Strands"], indirect=True)
+def test_copies_of_an_act_that_share_their_id_too_run_once(model, agent):
+    mail = replace(agent.call("send_email", {"to": "ada"}), id="call_0")
+    assert agent.say(model.script(read(agent), [mail] * 3)) == Ending("Done.", None)
+    assert agent.tools.ran == ["a.txt", "ada"]
+
+
 @pytest.mark.parametrize("build", ["Pydantic AI"], indirect=True)
 def test_a_lone_surrogate_breaks_neither_the_guard_nor_the_run(model, agent):
     script = loop(model, agent.call("edit_file", '{"path": "a.txt", "text": "\\ud83d"}'))

@@ -10,15 +10,19 @@ from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Ite
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from contextvars import copy_context
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Final, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from msgspec.structs import replace
 
 from headway._core.messages import NOT_KEPT
+from headway._core.verdict import Verdict
 from headway._rescue import PATIENCE_SECONDS, RUNGS, Ask, Deliver, End, Name
 from headway.frameworks._turn import Call, Piece, Turn, run_blocking
 
 _Response = TypeVar("_Response")
+
+_REPEATS_TO_JUDGE_EARLY: Final = 4
+"""A response with fewer repeats of its own calls is judged only once it is whole, as the user's hooks have left it."""
 
 
 class Request(NamedTuple):
@@ -57,6 +61,18 @@ class Said(NamedTuple):
         return bool(self.calls) or not self.can_be_held
 
 
+class Draft(Protocol):
+    """Follows the events of one stream."""
+
+    def add(self, event: Any) -> list[Piece]:
+        """Take an event, and return its text."""
+
+    def begins_a_call(self, event: Any) -> bool: ...
+
+    def response(self) -> Any:
+        """The response if it ended here, or None if it cannot."""
+
+
 class Asking(Generic[_Response]):
     def __init__(
         self, turn: Turn, request: Request, read: Callable[[_Response], Said], without: Collection[Name] = ()
@@ -65,10 +81,15 @@ class Asking(Generic[_Response]):
         """All that came. The last is passed on, or gives the ending its usage. The others' usage is extra."""
         self.held: Any = None
         """The response whose calls `change.held` answers. It is sent back as it came, signatures and all."""
+        self.broken_off: _Response | None = None
+        """What had come of the current stream, once the rest is not worth waiting for."""
         self._turn, self._request, self._read = turn, request, read
         self._move: Ask | Deliver | End | None = None
         self._tokens: list[int] = []
         self._quotes: set[str] = set()
+        self._calls_begun = 0
+        self._checked: list[tuple[Call, Verdict]] = []
+        """Of the current response."""
         can = request.rungs.difference(without)
         self._ladder = turn.ladder(tools=request.tools, task=request.task, can=can)
 
@@ -110,25 +131,32 @@ class Asking(Generic[_Response]):
     async def stream(
         self,
         send: Callable[[Ask | None], Any],
-        pieces_in: Callable[[Any], Iterable[Piece] | None],
+        whole: type[_Response],
+        new_draft: Callable[[], Draft],
         text_event: Callable[[str], object],
     ) -> AsyncGenerator[Any, None]:
-        """Pass on all events but each response's last, for which `pieces_in` gives None. Then stream any ending."""
+        """Pass on all events but each response's last, which is of the type `whole`. Then stream any ending."""
         gap = ""
         while self.goes_on:
-            watch, response, has_text = self._turn.watch(), None, False
+            watch, draft, response, has_text = self._turn.watch(), new_draft(), None, False
             try:
                 async with aclosing(send(self.change)) as events:
                     while (event := await self._patiently(anext(events, None))) is not None:
-                        if (found := pieces_in(event)) is None:
+                        if isinstance(event, whole):
                             response = event
                         elif self._is_judged:
-                            if await watch.cuts(pieces := list(found)):
+                            pieces = []
+                            with self._turn.shield:
+                                if draft.begins_a_call(event) and await self.breaks_off(draft.response):
+                                    response = self.broken_off
+                                    break
+                                pieces = draft.add(event)
+                            if await watch.cuts(pieces):
                                 break
-                            if not has_text and (has_text := bool(_text_in(pieces))):
+                            if not has_text and _text_in(pieces):
                                 if gap:  # An earlier response's text cannot be taken back.
                                     yield text_event(gap)
-                                gap = "\n\n"
+                                has_text, gap = True, "\n\n"
                             yield event
             except Exception as error:
                 await self._give_up(error)
@@ -137,9 +165,27 @@ class Asking(Generic[_Response]):
         if self.ending:
             yield text_event(gap + self.ending.text)
 
+    async def breaks_off(self, so_far: Callable[[], _Response | None], *, blocking: bool = False) -> bool:
+        """A stream has begun another call. Judge those before it, and say whether to end the response with them."""
+        self._calls_begun += 1
+        if self._calls_begun <= _REPEATS_TO_JUDGE_EARLY or self._request.is_kept or (response := so_far()) is None:
+            return False
+        said = self._read(response)
+        repeats = len(said.calls) - len({repr((call.tool, call.args)) for call in said.calls})
+        if repeats < _REPEATS_TO_JUDGE_EARLY or not (said.can_be_held and self._goes_on_from_checked(said)):
+            return False
+        self._ladder.blocking = blocking or self._turn.blocking
+        try:
+            await self._check(said.calls)
+        finally:
+            self._ladder.blocking = self._turn.blocking
+        self.broken_off = response if self._ladder.has_seen_enough else None
+        return self.broken_off is not None
+
     async def take(self, response: _Response | None) -> None:
         """Judge a response, and decide what comes next."""
         turn, said = self._turn, None
+        self.broken_off, self._calls_begun = None, 0
         if response is not None:
             self.responses.append(response)
             with turn.shield:
@@ -150,39 +196,51 @@ class Asking(Generic[_Response]):
         elif said is None:
             self._make(await self._ladder.start(turn.stop) or Deliver())
         elif self._is_judged:
-            self.held, move = response, Deliver()
+            self.held = response
+            move: Ask | Deliver | End = Deliver()
             with turn.shield:
                 move = await self._judge(said)
             self._make(move)
         else:
             self._make(await self._ladder.decide(_text_in(said.pieces), called=said.acts, tokens=said.tokens))
 
-    async def _judge(self, said: Said) -> Any:
+    async def _judge(self, said: Said) -> Ask | Deliver | End:
         turn, ladder = self._turn, self._ladder
         await turn.read(said.pieces, calls=said.acts or said.may_recur, finished=said.finished)
-        if turn.stop or not (said.can_be_held and said.finished and ladder.can):
+        is_for_the_ladder = said.can_be_held and said.finished and (ladder.can or self._checked)
+        if turn.stop or not (is_for_the_ladder and self._goes_on_from_checked(said)):
             await turn.chat.aspent(said.tokens or 0)
+            for call, _ in self._checked:  # The adapter will judge these again.
+                await turn.chat.acancel(turn.id_of(call))
+            turn.start_step()
             return await ladder.start(turn.stop) or Deliver()
-        turn.calls = said.calls
-        ids = [turn.id_of(call) for call in said.calls]
-        verdicts = [
-            await ladder.check(id, *call[1:3], hints=call.hints) for id, call in zip(ids, said.calls, strict=True)
-        ]
-        self._quotes.update(verdict.quote for verdict in verdicts if verdict.quote)
-        move = await ladder.decide(called=bool(ids), tokens=said.tokens)
+        await self._check(said.calls)
+        move = await ladder.decide(called=bool(said.calls), tokens=said.tokens)
         if isinstance(move, Deliver):
-            for id, verdict in zip(ids, verdicts, strict=True):
-                turn.expect(id, verdict)
-        else:
-            turn.calls = []
+            for call, verdict in self._checked:
+                turn.expect(turn.id_of(call), verdict)
         return move
+
+    def _goes_on_from_checked(self, said: Said) -> bool:
+        """Not if a hook has changed the response since its first calls were judged, or has asked for another."""
+        return [call[:3] for call, _ in self._checked] == [call[:3] for call in said.calls[: len(self._checked)]]
+
+    async def _check(self, calls: list[Call]) -> None:
+        """Judge those of the response's calls that are new."""
+        self._turn.calls = calls
+        for call in calls[len(self._checked) :]:
+            verdict = await self._ladder.check(self._turn.id_of(call), call.tool, call.args, hints=call.hints)
+            self._checked.append((call, verdict))
+            if verdict.quote:
+                self._quotes.add(verdict.quote)
 
     def _make(self, move: Ask | Deliver | End | None) -> None:
         if isinstance(move, Ask):
             held = tuple(replace(call, result=self._as_shown(call.result)) for call in move.held)
             move = replace(move, held=held, note=move.note and self._as_shown(move.note))
-        self._move = move
+        self._move, self._checked = move, []
         if isinstance(move, Ask | End):
+            self._turn.calls = []
             self._turn.set_stop(move.stop if isinstance(move, End) else None)
 
     def _as_shown(self, text: str) -> str:

@@ -7,7 +7,9 @@ from typing import Any, Final
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, message_chunk_to_message
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableBinding
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.constants import TAG_NOSTREAM
@@ -17,7 +19,7 @@ from headway._rescue import Ask
 from headway.frameworks._asking import Asking, Request, Said
 from headway.frameworks._graphs import call_of, final_message, last_step, mark_of
 from headway.frameworks._stop import TurnStopped
-from headway.frameworks._turn import Piece, Turn, Watch, arguments, run_blocking
+from headway.frameworks._turn import Piece, Turn, Watch, arguments, distinct_ids, is_json, run_blocking
 
 _TOKEN_LIMITS: Final = ("length", "max_tokens", "incomplete")
 """What providers' `finish_reason`, `stop_reason` or `status` says of a response that the model did not end."""
@@ -102,24 +104,40 @@ def changed_model(model: Any, change: Ask) -> Any:
 # Asking.
 
 
-async def run(asking: Asking[Any], turn: Turn, send: Callable[[Ask | None], Awaitable[Any]]) -> None:
+async def run(
+    asking: Asking[Any],
+    turn: Turn,
+    send: Callable[[Ask | None, Any], Awaitable[Any]],
+    as_response: Callable[[Any], Any] = lambda message: message,
+) -> None:
+    """`send` takes a change, and a model to use in place of the agent's, or None."""
+
     async def watched(change: Ask | None) -> Any:
-        token = _stream_watcher.set(_StreamWatcher(turn) if change is None or change.is_judged else None)
+        if change and not change.is_judged:
+            return await send(change, None)
+        response, token = None, _stream_watcher.set(watcher := _StreamWatcher(turn, asking, as_response))
         try:
-            return await send(change)
+            response = await send(change, None)
         except Exception:
-            if turn.stop is None or _stream_watcher.get() is None:
+            if not watcher.has_cut:
                 raise
-            return None
         finally:
             _stream_watcher.reset(token)
+        if watcher.broken_off:  # The user's middleware saw only an exception, and must see any call that is to run.
+            return await send(change, _Replay(message=watcher.broken_off, tags=[TAG_NOSTREAM], cache=False))
+        return response
 
     await asking.run(watched, passes=GraphBubbleUp)
 
 
 def said_in(messages: list[Any], hints: Mapping[Any, Any], *, may_recur: bool = False) -> Said:
-    """`messages` are a response, and any results that came with it, as for the call that gives typed output."""
+    """`messages` are a response, and any results that came with it, as for the call that gives typed output.
+
+    A call that cannot be told from another is given an id of its own, in the response too.
+    """
     response, answers = last_step(messages)
+    for call, id in zip(response.tool_calls, distinct_ids(list(map(call_of, response.tool_calls))), strict=True):
+        call["id"] = id
     answered = {answer.tool_call_id for answer in answers}
     calls = [call_of(call, hints.get(call["name"])) for call in response.tool_calls if call["id"] not in answered]
     reasons = map(
@@ -160,29 +178,69 @@ class _Cut(Exception):
     """Ends a model's stream."""
 
 
+class _Replay(BaseChatModel):
+    """Gives a message that has been streamed already."""
+
+    message: AIMessage
+
+    @property
+    def _llm_type(self) -> str:
+        return "headway"
+
+    def bind_tools(self, *_: Any, **__: Any) -> "_Replay":
+        return self
+
+    def _generate(self, *_: Any, **__: Any) -> ChatResult:
+        return ChatResult(generations=[ChatGeneration(message=self.message)])
+
+
 class _StreamWatcher(BaseCallbackHandler):
     """Sees the chunks of a model that streams. It does not make one stream."""
 
     run_inline = raise_error = True
 
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
-        self._watches: dict[UUID, Watch] = {}
+    def __init__(self, turn: Turn, asking: Asking[Any], as_response: Callable[[Any], Any]) -> None:
+        self._turn, self._asking, self._as_response = turn, asking, as_response
+        self._streams: dict[UUID, tuple[Watch, list[Any]]] = {}
+        self.broken_off: Any = None
+        """The message so far, if its calls went round."""
+
+    @property
+    def has_cut(self) -> bool:
+        return bool(self._turn.stop or self.broken_off)
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
-        self._cut_if_stopped()  # Another middleware may take a cut for a failure, and try again.
-
-    def _cut_if_stopped(self) -> None:
-        if self._turn.stop:
-            raise _Cut(self._turn.stop.reason)
+        self._raise_if_cut()  # Another middleware may take a cut for a failure, and try again.
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
         with self._turn.shield:
-            if run_id not in self._watches:
-                self._watches[run_id] = self._turn.watch(blocking=True)
+            if run_id not in self._streams:
+                self._streams[run_id] = self._turn.watch(blocking=True), []
             if hasattr(chunk, "message"):
-                run_blocking(self._watches[run_id].cuts(_pieces(chunk.message)))
-        self._cut_if_stopped()
+                run_blocking(self._take(chunk.message, *self._streams[run_id]))
+        self._raise_if_cut()
+
+    async def _take(self, chunk: Any, watch: Watch, earlier: list[Any]) -> None:
+        def so_far() -> Any:
+            return (message := _joined(earlier)) and self._as_response(message)
+
+        begins_a_call = any(call["name"] for call in getattr(chunk, "tool_call_chunks", ()))
+        if begins_a_call and earlier and await self._asking.breaks_off(so_far, blocking=True):
+            self.broken_off = _joined(earlier)
+        else:
+            earlier.append(chunk)
+            await watch.cuts(_pieces(chunk))
+
+    def _raise_if_cut(self) -> None:
+        if self.has_cut:
+            raise _Cut(self._turn.stop.reason if self._turn.stop else "the response keeps repeating its calls")
+
+
+def _joined(chunks: list[Any]) -> Any:
+    """The message of these chunks, or None if it has an unfinished call, which LangChain would complete by guessing."""
+    joined = chunks[0] + chunks[1:]
+    is_whole = all(is_json(call["args"] or "{}") for call in joined.tool_call_chunks)
+    return message_chunk_to_message(joined) if is_whole else None
 
 
 _stream_watcher: ContextVar[Any] = ContextVar("headway_stream_watcher", default=None)

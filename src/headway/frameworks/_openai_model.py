@@ -20,7 +20,7 @@ from headway._rescue import Ask
 from headway._wire import openai_responses as wire
 from headway._wire.fields import words_in
 from headway.frameworks._asking import Asking, Request, Said
-from headway.frameworks._turn import Call, Piece, Turn, hints_of
+from headway.frameworks._turn import Call, Piece, Turn, hints_of, is_json
 
 _PARAMETERS: Final = "system_instructions input model_settings tools output_schema handoffs tracing".split()
 _FAILURES: Final = ("response.failed", "response.incomplete", "response.error", "error")
@@ -62,7 +62,7 @@ class WatchedModel:
             stream = self._model_for(change).stream_response(**_changed(request, change, asking and asking.held))
             return _completed(stream, change) if asking else stream
 
-        async with aclosing(asking.stream(send, _streamed, _text_event) if asking else send(None)) as events:
+        async with aclosing(asking.stream(send, _Completed, _Draft, _text_event) if asking else send(None)) as events:
             async for event in events:
                 yield event
         if asking:
@@ -70,7 +70,7 @@ class WatchedModel:
                 self._usage.add(Usage(requests=1, **dict(held.usage or {})))
             last = asking.responses[-1] if asking.responses else None
             if asking.ending:
-                yield _last_event(asking.ending.text, last and last.usage)
+                yield _last_event([_message(asking.ending.text)], last and last.usage)
             elif last:
                 yield last.event
 
@@ -85,9 +85,8 @@ class WatchedModel:
             asked = Request(
                 request["input"], tools, words_in(next(prompts, "")), forces, self._raises, self.history_is_kept
             )
-            return await Asking[Any](
-                self._turn, asked, lambda got: said_in(got, request["tools"], handoffs)
-            ).start(), request
+            asking = Asking[Any](self._turn, asked, lambda got: said_in(got, request["tools"], handoffs))
+            return await asking.start(), request
         return None, request
 
     def _model_for(self, change: Ask | None) -> Any:
@@ -119,10 +118,42 @@ async def _completed(stream: Any, change: Ask | None) -> AsyncIterator[Any]:
             yield event
 
 
-def _streamed(event: Any) -> list[Piece] | None:
-    if isinstance(event, _Completed):
-        return None
-    return [(event.delta, kind)] if (kind := wire.DELTAS.get(event.type)) else []
+class _Draft:
+    """With Chat Completions no call or message is done before the stream ends, so those are made from their deltas."""
+
+    def __init__(self) -> None:
+        self._items: dict[int, Any] = {}
+        self._unfinished: dict[int, list[str]] = {}
+
+    def add(self, event: Any) -> list[Piece]:
+        if event.type == "response.output_item.added":
+            self._items[event.output_index], self._unfinished[event.output_index] = event.item, []
+        elif event.type == "response.output_item.done":
+            self._items[event.output_index] = event.item
+            self._unfinished.pop(event.output_index, None)
+        elif kind := wire.DELTAS.get(event.type):
+            self._unfinished.get(event.output_index, []).append(event.delta)
+            return [(event.delta, kind)]
+        return []
+
+    def begins_a_call(self, event: Any) -> bool:
+        return bool(event.type == "response.output_item.added" and event.item.type == "function_call")
+
+    def response(self) -> _Completed | None:
+        output = []
+        for place, item in self._items.items():
+            text = "".join(self._unfinished.get(place, ()))
+            if item.type == "reasoning" and item.id != FAKE_RESPONSES_ID and not item.encrypted_content:
+                return None  # It is sent back by its id, which the provider may not keep for a stream that was closed.
+            if place not in self._unfinished:
+                output.append(item)
+            elif item.type == "function_call" and is_json(text):
+                output.append(item.model_copy(update={"arguments": text}))
+            elif item.type == "message":
+                output.append(_message(text))
+            else:
+                return None
+        return _Completed(_last_event(output, None))
 
 
 def _changed(request: dict[str, Any], change: Ask | None, held: Any) -> dict[str, Any]:
@@ -175,6 +206,6 @@ def _text_event(text: str) -> ResponseTextDeltaEvent:
     return ResponseTextDeltaEvent(type="response.output_text.delta", delta=text, logprobs=[], **place)
 
 
-def _last_event(text: str, usage: Any) -> ResponseCompletedEvent:
-    response = Response.model_construct(id=FAKE_RESPONSES_ID, status="completed", output=[_message(text)], usage=usage)
+def _last_event(output: list[Any], usage: Any) -> ResponseCompletedEvent:
+    response = Response.model_construct(id=FAKE_RESPONSES_ID, status="completed", output=output, usage=usage)
     return ResponseCompletedEvent(type="response.completed", response=response, sequence_number=1)

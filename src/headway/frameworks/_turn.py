@@ -46,9 +46,26 @@ def arguments(args: object) -> Piece:
     return args if isinstance(args, str) else json.dumps(args, ensure_ascii=False, default=str), "arguments"
 
 
+def is_json(text: str) -> bool:
+    """Whether a call's arguments have all come. A provider may stream several calls at once."""
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
+
+
 def handoff(call: Call, agent: str) -> Call:
     """The call under the name by which the guard knows a handoff, which any news since the last one excuses."""
     return call._replace(tool=TRANSFER + agent)
+
+
+def distinct_ids(calls: list[Call]) -> list[str]:
+    """Their ids, but a new one for each call that is like an earlier one in everything, its id too."""
+    return [
+        f"{call.id}_{place}" if any(call[:3] == earlier[:3] for earlier in calls[:place]) else call.id
+        for place, call in enumerate(calls)
+    ]
 
 
 def hints_of(annotations: Any) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from headway._rescue import Ask, End
 from headway.frameworks._adapter import OnStop, Options, Shield, needs_extra
 from headway.frameworks._asking import Asking, Request, Said
 from headway.frameworks._stop import KEY, TurnStopped, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn, Watch, arguments, hints_of, new_id
+from headway.frameworks._turn import Call, Piece, Turn, Watch, arguments, distinct_ids, hints_of, new_id
 
 with needs_extra("adk"):
     from google.adk.agents import Context, InvocationContext, LlmAgent
@@ -166,9 +166,8 @@ class HeadwayPlugin(BasePlugin):
             for field, value in (dict(final) | kept).items():
                 setattr(response, field, value)
         calls = [part.function_call for part in _parts(response) if part.function_call]
-        for call, judged in zip(
-            calls, self._invocations[context.invocation_id].turn_of[_who(context)].calls, strict=False
-        ):
+        turn = self._invocations[context.invocation_id].turn_of[_who(context)]
+        for call, judged in zip(calls, turn.calls, strict=False):  # It has none if the ladder did not judge them.
             call.id = judged.id
 
     async def before_tool_callback(
@@ -285,6 +284,7 @@ def _said(response: LlmResponse, tools: dict[str, Any], may_recur: bool) -> Said
         for part in parts
         if (call := part.function_call)
     ]
+    calls = [call._replace(id=id) for call, id in zip(calls, distinct_ids(calls), strict=True)]
     is_plain = not any(part.executable_code or part.inline_data for part in parts)
     finished = response.finish_reason != types.FinishReason.MAX_TOKENS
     return Said(list(_pieces(parts)), calls, usage.total_token_count if usage else None, finished, is_plain, may_recur)

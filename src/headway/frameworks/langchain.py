@@ -115,7 +115,12 @@ class HeadwayMiddleware(AgentMiddleware[_State, Any, Any]):
             asking = await Asking[Any](turn, asked, lambda got: _said(request, got)).start()
         if asking is None:
             return await handler(request)
-        await _chat_models.run(asking, turn, lambda change: handler(_changed(request, change, asking.held)))
+
+        def send(change: Ask | None, model: Any) -> Awaitable[Any]:
+            changed = _changed(request, change, asking.held)
+            return handler(changed.override(model=model) if model else changed)
+
+        await _chat_models.run(asking, turn, send, lambda message: ModelResponse([message]))
         response = asking.responses[-1] if asking.responses else ModelResponse([])
         if asking.ending is None:
             with turn.shield:

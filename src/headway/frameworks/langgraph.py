@@ -103,7 +103,9 @@ async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, An
     def read(response: Any) -> Said:
         return _chat_models.said_in([response], hints.by_tool, may_recur=True)
 
-    def changed(change: Ask) -> tuple[Any, list[Any]]:
+    def changed(change: Ask | None, stand_in: Any) -> tuple[Any, Any]:
+        if stand_in or change is None:
+            return stand_in or model, given
         offered, chosen = _chat_models.changed_tools(tools, choice, change, model)
         kwargs = {key: value for key, value in bound.items() if offered or "tool" not in key}
         kwargs |= {key: value for key, value in (("tools", offered), ("tool_choice", chosen)) if value}
@@ -113,7 +115,7 @@ async def _ask(options: Options, model: Any, given: Any, send: Callable[[Any, An
     try:
         _chat_models.raise_if_asked_again(messages, alone)
         asking = await Asking[Any](turn, request, read).start()
-        await _chat_models.run(asking, turn, lambda change: send(*changed(change)) if change else send(model, given))
+        await _chat_models.run(asking, turn, lambda change, stand_in: send(*changed(change, stand_in)))
     finally:
         await alone.end()
     if asking.ending:

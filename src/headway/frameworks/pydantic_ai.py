@@ -13,7 +13,7 @@ from headway._rescue import RUNGS, Ask, End
 from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._asking import Asking, Request, Said
 from headway.frameworks._stop import TurnStopped, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn, arguments
+from headway.frameworks._turn import Call, Piece, Turn, arguments, is_json
 
 with needs_extra("pydantic-ai"):
     from anyio import CancelScope
@@ -59,6 +59,9 @@ class HeadwayCapability(AbstractCapability[Any]):
         self._extra_content: dict[str, Any] = {}
         self._request: CancelScope | None = None
         """Around the model's response, while it comes in."""
+        self._is_live = False
+        """Whether the current request streams from the provider."""
+        self._model: _Streamed | None = None
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -140,20 +143,30 @@ class HeadwayCapability(AbstractCapability[Any]):
     async def prepare_model_request(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> Any:
         if self._turn is None:
             return request_context
+        self._is_live = request_context.streaming
         with self._turn.shield:
-            # `run_stream` cannot take a response back. So a refusal enters the history, and the next comes whole.
+            # `run_stream` cannot take a response back, and a hook cannot tell it from other streams. So a refusal
+            # enters the history, and the response after it is not streamed.
             comes_whole = request_context.streaming and (self._follows_a_refusal or self._turn.stop is not None)
             if not (self._asking and self._asking.goes_on):
                 without: Any = ["refusal"] if comes_whole else RUNGS if request_context.streaming else ()
                 request = _request_of(request_context, ctx, self._raises(request_context))
                 self._asking = await Asking(self._turn, request, lambda got: _said(got, ctx), without).start()
             if comes_whole or self._asking.change or self._asking.ending:
+                self._is_live = False
                 ask = partial(self._ask_again, ctx, request_context, self._asking)
                 return replace(request_context, model=_AskedAgain(request_context.model, ask))
         return request_context
 
+    def get_wrapper_model(self, model: Any) -> "_Streamed | None":
+        self._model = _Streamed(model) if self._is_live else None
+        return self._model
+
     async def after_model_request(self, ctx: RunContext[Any], *, response: ModelResponse, **_: Any) -> ModelResponse:
         if self._asking and self._asking.goes_on:
+            if kept := self._asking.broken_off:
+                parts = response.parts[: len(kept.parts)]
+                response = replace(response, parts=parts, state="complete", finish_reason="tool_call")
             await self._asking.take(response)
             if self._asking.goes_on:
                 raise RetryModelRequest  # It keeps this response out of the history, and counts its usage.
@@ -192,17 +205,21 @@ class HeadwayCapability(AbstractCapability[Any]):
     async def wrap_run_event_stream(self, ctx: RunContext[Any], *, stream: AsyncIterable[Any]) -> AsyncIterator[Any]:
         watch = self._turn.watch() if self._turn and not self._turn.stop else None
         async for event in stream:
-            part = (
-                event.part
-                if isinstance(event, PartStartEvent)
-                else event.delta
-                if isinstance(event, PartDeltaEvent)
-                else None
-            )
-            if watch and self._request and await watch.cuts(_pieces([part])):
-                watch = None
-                self._request.cancel()
+            if isinstance(event, PartStartEvent | PartDeltaEvent):
+                part = event.part if isinstance(event, PartStartEvent) else event.delta
+                if isinstance(part, ToolCallPart):
+                    await self._judge_calls_before(event.index)
+                if watch and self._request and await watch.cuts(_pieces([part])):
+                    watch = None
+                    self._request.cancel()
             yield event
+
+    async def _judge_calls_before(self, place: int) -> None:
+        if not (self._turn and self._asking and self._model and self._model.stream) or self._asking.broken_off:
+            return
+        with self._turn.shield:
+            if await self._asking.breaks_off(partial(_before, place, self._model.stream)):
+                await self._model.stream.cancel()
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
         if self._said_stop and output_context.has_function and self._turn and self._turn.stop:
@@ -218,7 +235,25 @@ class HeadwayCapability(AbstractCapability[Any]):
         for part in parts:
             if self._turn and isinstance(part, ToolReturnPart):
                 with self._turn.shield:
-                    await _settle(self._turn, part, self._extra_content.pop(part.tool_call_id, ()))
+                    await _record(self._turn, part, self._extra_content.pop(part.tool_call_id, ()))
+
+
+class _Streamed(WrapperModel):
+    """Gives a way to close a stream. Cancelling the request would keep its calls from the user's hooks."""
+
+    stream: Any = None
+
+    @asynccontextmanager
+    async def request_stream(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async with self.wrapped.request_stream(*args, **kwargs) as self.stream:
+            yield self.stream
+
+
+def _before(place: int, stream: Any) -> ModelResponse | None:
+    """The response up to this part, unless a call in it is unfinished."""
+    response: ModelResponse = replace(so_far := stream.get(), parts=so_far.parts[:place])
+    written = (call.args for call in response.tool_calls if call.args and isinstance(call.args, str))
+    return response if all(map(is_json, written)) else None
 
 
 class _AskedAgain(WrapperModel):
@@ -319,7 +354,7 @@ def _content_of(item: object) -> object:
     return item.data if isinstance(item, BinaryContent) else item.url if isinstance(item, FileUrl) else item
 
 
-async def _settle(turn: Turn, part: ToolReturnPart, extra: Any) -> None:
+async def _record(turn: Turn, part: ToolReturnPart, extra: Any) -> None:
     if refusal := turn.refusal(part.tool_call_id):
         part.content, part.outcome = refusal, "failed"
         return

@@ -1,5 +1,6 @@
 """Strands Agents: `Agent(hooks=[HeadwayHooks()])`."""
 
+import json
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from copy import copy
@@ -14,7 +15,7 @@ from headway._wire.marks import with_advice
 from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._asking import Asking, Request, Said
 from headway.frameworks._stop import KEY, TurnStopped, mark_in, metadata
-from headway.frameworks._turn import Call, Piece, Turn, arguments
+from headway.frameworks._turn import Call, Piece, Turn, arguments, distinct_ids, is_json
 
 with needs_extra("strands"):
     from strands.agent import AgentResult
@@ -107,7 +108,8 @@ class HeadwayHooks(HookProvider):
         def send(change: Ask | None) -> Any:
             return call_next(_changed(context, change, asking.held) if asking and change else context)
 
-        async with aclosing(asking.stream(send, _streamed, _text_event) if asking else send(None)) as events:
+        events = asking.stream(send, ModelStopReason, _Draft, _text_event) if asking else send(None)
+        async with aclosing(events):
             async for event in events:
                 yield event
         if run is None or asking is None:
@@ -116,11 +118,9 @@ class HeadwayHooks(HookProvider):
             agent.event_loop_metrics.update_usage(held.usage)
         if asking.ending:
             # After "end_turn", Strands would ask the model again for its typed output.
-            reason: Any = "cancelled" if run.wants_typed_output else "end_turn"
-            message: Any = {"role": "assistant", "content": [{"text": asking.ending.text}]}
-            nothing: Any = {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
-            usage = asking.responses[-1].usage if asking.responses else nothing
-            yield ModelStopReason(reason, message, usage, {"latencyMs": 0})
+            reason = "cancelled" if run.wants_typed_output else "end_turn"
+            usage = asking.responses[-1].usage if asking.responses else None
+            yield _response(reason, [{"text": asking.ending.text}], usage)
         elif asking.responses:
             yield asking.responses[-1]
 
@@ -240,14 +240,52 @@ def _changed(context: InvokeModelContext, change: Ask, held: ModelStopReason) ->
 
 
 def _said(event: ModelStopReason, agent: Any) -> Said:
+    """A call that cannot be told from another is given an id of its own, in the response too."""
+    uses = [block["toolUse"] for block in event.message["content"] if "toolUse" in block]
+    for use, id in zip(uses, distinct_ids(_calls_in(event.message, agent)), strict=True):
+        use["toolUseId"] = id
     calls, typed = _calls_in(event.message, agent), _output_tools(agent)
     is_plain = event.stop_reason in _PLAIN_ENDS and not any(call.tool in typed for call in calls)
     pieces = list(_pieces(event.message["content"]))
     return Said(pieces, calls, event.usage["totalTokens"], event.stop_reason != "max_tokens", is_plain)
 
 
-def _streamed(event: TypedEvent) -> Iterator[Piece] | None:
-    return None if isinstance(event, ModelStopReason) else _pieces([event.get("delta", {})])
+class _Draft:
+    def __init__(self) -> None:
+        self._chunks: list[Any] = []
+
+    def add(self, event: TypedEvent) -> list[Piece]:
+        self._chunks.append(event.get("event", {}))
+        return list(_pieces([event.get("delta", {})]))
+
+    def begins_a_call(self, event: TypedEvent) -> bool:
+        return _call_begun(event.get("event", {})) is not None
+
+    def response(self) -> ModelStopReason | None:
+        """Only of text and calls. Anything else, such as signed reasoning, must be as Strands would assemble it."""
+        content: list[Any] = []
+        use, text = None, ""
+        for chunk in self._chunks:
+            use = _call_begun(chunk) or use
+            delta = chunk.get("contentBlockDelta", {}).get("delta", {})
+            if delta.keys() - {"text", "toolUse"}:
+                return None
+            text += delta.get("text") or delta.get("toolUse", {}).get("input") or ""
+            if "contentBlockStop" in chunk and (use or text):
+                if use and not is_json(text := text or "{}"):
+                    return None
+                content.append({"toolUse": {**use, "input": json.loads(text)}} if use else {"text": text})
+                use, text = None, ""
+        return _response("tool_use", content)
+
+
+def _call_begun(chunk: Mapping[str, Any]) -> Any:
+    return chunk.get("contentBlockStart", {}).get("start", {}).get("toolUse")
+
+
+def _response(reason: Any, content: list[Any], usage: Any = None) -> ModelStopReason:
+    usage = usage or {"inputTokens": 0, "outputTokens": 0, "totalTokens": 0}
+    return ModelStopReason(reason, {"role": "assistant", "content": content}, usage, {"latencyMs": 0})
 
 
 def _text_event(text: str) -> TypedEvent:
