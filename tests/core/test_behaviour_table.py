@@ -295,15 +295,23 @@ def test_t_copies_of_one_call_in_one_step(preset, run):
         ([shell("sleep 1m"), shell("curl localhost", "Connection refused", True)], 60),
         ([shell("kubectl wait job/a --for=condition=complete", "error: timed out waiting", True)], 120),
         ([Call("wait_agent", {"id": "a", "timeout_ms": 60_000}, '{"timed_out": true}')], 60),
+        ([Call("read_agent", {"id": "a", "wait": True, "timeout": 60}, "status: running")], 60),
         ([Call("js", {"code": "await new Promise(r => setTimeout(r, 30000)); await look()"}, "busy")], 120),
     ],
-    ids=["in the command", "between", "blocking", "by an argument", "in a script"],
+    ids=["in the command", "between", "blocking", "by an argument", "by a flag", "in a script"],
 )
 def test_u_long_waits_are_left_alone_for_an_hour_or_120_steps(round_of, steps):
     story = drive(round_of * 130)
     assert steps < story.refusal / len(round_of) <= steps + 2
     assert story.stopped == story.refusal + 2 * len(round_of)
     assert story.advised == []
+
+
+@pytest.mark.parametrize("copies", [2, 5, 8])
+def test_t_surplus_copies_do_not_hide_a_loop_of_steps(copies):
+    story = drive([[read("a")] * copies] * 9)
+    assert max(story.ran) <= 2 * copies
+    assert story.stopped == 4 * copies + 1
 
 
 def test_v_results_that_never_arrive():

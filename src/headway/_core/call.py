@@ -247,6 +247,8 @@ class CallReader:
                 return Role(shell.effect_of(self._command, self._parts))
             if self._code and named.effect is Effect.UNKNOWN:
                 return Role(shell.effect_of_script(self._code))
+        if named.effect <= Effect.UNKNOWN and any(args.get(key) is True for key in lexicon.WAIT_KEYS):
+            return Role(named.effect, max(named.waits, Waits.YES))
         only_waits = named.waits is Waits.YES and args and lexicon.DURATION_KEYS.issuperset(args.keys() - _ACTION_KEYS)
         return DECLARED["wait"] if only_waits else named
 

@@ -20,6 +20,9 @@ _ALIKE_TO_LOOK_IDLE: Final = 4
 
 def count_try(state: State, entry: Entry, previous: Entry, tool: Tool) -> None:
     """Suppose that it brings as little as it can. `previous` is the latest entry for the same call."""
+    if previous.refused and previous.track and previous.track.copies > 1:  # It would have got what its copies got.
+        copies = takewhile(lambda other: other.step == previous.step, earlier_tries(state, previous))
+        previous.answer = next((other.answer for other in copies if not other.refused), previous.answer)
     earlier, gap = previous.track or FIRST, Gap(state, entry, previous)
     track = entry.track = Track(earlier.tries + 1, identical=earlier.identical.plus(1, 1))
     least = signal_of(judge.CIRCUMSTANCES, gap)
@@ -85,7 +88,8 @@ def count_refusal(state: State, entry: Entry, refused_at: int) -> None:
         entry.varied = source.varied
     if track := entry.track:
         # A refused try has no answer, so it starts no new count, unless the limit is two.
-        kept = {signal: count for signal, count in track.counts.items() if count.tries != 2 or refused_at == 2}
+        keeps_all = refused_at == 2 or track.copies > 1  # A copy only has the counts of the first in its step.
+        kept = {signal: count for signal, count in track.counts.items() if count.tries != 2 or keeps_all}
         track.counts = {signal: count.plus(0, -1) for signal, count in kept.items()}
         track.in_a_row, track.identical = track.in_a_row.plus(0, -1), track.identical.plus(0, -1)
         track.polls = track.polls and track.polls.plus(0, -1)

@@ -129,6 +129,7 @@ INPUT_KEYS: Final = frozenset(
 DURATION_KEYS: Final = frozenset(
     "seconds secs ms milliseconds time timeMs duration delay timeout timeout_ms timeoutMs yield_time_ms".split()
 )
+WAIT_KEYS: Final = ("wait", "block", "blocking", "wait_for_completion")
 PROSE: Final = Pattern(
     r"^[^\W\d]\S{0,40}+(?: \S{1,40}+){2,30}$|^[^\x00-\x7f]{4}.{0,60}$",
     ["Check the build again", "检查构建状态"],
