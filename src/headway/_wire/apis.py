@@ -2,7 +2,7 @@
 
 from typing import Final, Protocol
 
-from headway._wire import anthropic, openai_chat, openai_responses, reply, request
+from headway._wire import anthropic, gemini, ollama, openai_chat, openai_responses, reply, request
 
 
 class Api(Protocol):
@@ -21,8 +21,11 @@ class Api(Protocol):
     def serves(self, path: str) -> bool: ...
 
 
-APIS: Final[tuple[Api, ...]] = (openai_chat, openai_responses, anthropic)
+APIS: Final[tuple[Api, ...]] = (openai_chat, openai_responses, anthropic, ollama, gemini)
 
 
-def api_at(path: str) -> Api | None:
+def api_at(path: str, alt: str | None = "sse") -> Api | None:
+    """`alt` is from the query. Without it Gemini streams one long JSON array, which cannot be guarded."""
+    if path.endswith(gemini.STREAMS) and alt != "sse":
+        return None
     return next((api for api in APIS if api.serves(path.rstrip("/"))), None)
