@@ -76,8 +76,9 @@ async def _guarded(command: list[str], gateway: "Gateway", routing: "Routing", m
         }
         status = await child.run(command, routing.environment(addresses))
     parts = ["the guard is off, so nothing was judged"] if is_off else _what_it_did(gateway, routing)
+    since = [f"headway: during the run: {line}" for line in gateway.notices if line not in told]
     with suppress(OSError):  # The terminal or the pipe may have gone, and the status must still get out.
-        say(*list(gateway.notices)[len(told) :], f"headway: {'; '.join(parts)}.", err=True)
+        say(*since, f"headway: {'; '.join(parts)}.", err=True)
     return status
 
 
