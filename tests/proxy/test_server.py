@@ -201,7 +201,14 @@ def test_a_response_that_it_cannot_read_passes_and_is_counted(provider, own_prox
 
 def test_model_traffic_that_is_not_guarded_is_told_of_once_and_counted(own_proxy):
     proxy, key = own_proxy(), "sk-abcdefghijklmnopqrstuvwxyz123456"
-    told = ["/api/generate", "/v1/completions", "/models/token-tuned:predict", "/a%1B[2J", f"/{key}/generate"]
+    told = [
+        "/api/generate",
+        "/v1beta/models/m:streamGenerateContent",
+        "/v1/completions",
+        "/models/token-tuned:predict",
+        "/a%1B[2J",
+        f"/{key}/generate",
+    ]
     untold = "/v1/embeddings /api/embed /api/show /v1/messages/count_tokens /v1beta/models/m:countTokens /v1/files"
     for path in [*told, *told, *untold.split()]:
         with sending(proxy, f"{path}?key=SECRET", b"{}") as response:
@@ -209,7 +216,7 @@ def test_model_traffic_that_is_not_guarded_is_told_of_once_and_counted(own_proxy
     with sending(proxy, "/v1/models", method="GET"):
         pass
     assert re.findall(r"cannot guard (\S+) \(an unknown API\)", proxy.log) == [*told[:-1], "/***/generate"]
-    assert 'headway_unguarded_total{api="other"} 10' in proxy.get("/headway/metrics").splitlines()
+    assert 'headway_unguarded_total{api="other"} 12' in proxy.get("/headway/metrics").splitlines()
 
 
 def test_so_is_a_request_of_a_known_api(provider, own_proxy):

@@ -121,7 +121,7 @@ class Proxy:
         return web.Response(text="\n".join([*lines, ""]), headers={"Content-Type": "text/plain; version=0.0.4"})
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        api = api_at(request.path)
+        api = api_at(request.path, request.query.get("alt"))
         is_socket, is_post = request.headers.get("Upgrade", "").lower() == "websocket", request.method == "POST"
         API_NAME.set(api.NAME if api and is_post else "other")
         self._gateway.count("requests", api=API_NAME.get())
