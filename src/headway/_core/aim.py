@@ -32,11 +32,14 @@ class Aim(Struct, frozen=True, omit_defaults=True, gc=False):
 
 def of_command(command: str, others: dict[str, Any], seed: int, *, looks: bool) -> Aim:
     """To a program that only looks, a short flag is a way of showing the same thing."""
-    target = lexicon.CLIPPING.regex.sub("", command)
-    if looks:
-        target = lexicon.SHORT_FLAGS.regex.sub("", target)
     kept = {key: value for key, value in others.items() if key not in lexicon.DURATION_KEYS}
-    return Aim(crc32(canonical([target.strip(), kept]), seed))
+    return Aim(crc32(canonical([stripped(command, of_flags=looks), kept]), seed))
+
+
+def stripped(command: str, *, of_flags: bool) -> str:
+    """Without what only says how much to show."""
+    command = lexicon.CLIPPING.cut_from(command)
+    return (lexicon.SHORT_FLAGS.cut_from(command) if of_flags else command).strip()
 
 
 def of_arguments(args: dict[str, Any], seed: int, *, gestures: bool) -> Aim:

@@ -280,7 +280,7 @@ class AnswerReader:
         if len(quiet) > _PAGE_BYTES and len(set(lexicon.STEP_COUNTER.regex.findall(quiet))) == 1:
             quiet = lexicon.STEP_COUNTER.regex.sub(b"", quiet)
         if quiet.count(b"\n") + 1 >= _SCREEN_LINES:
-            quiet = lexicon.INCIDENTAL.regex.sub(b"", quiet)
+            quiet = lexicon.INCIDENTAL.cut_from(quiet)
         return _quiet_aside(opening), quiet, _quiet_aside(closing)
 
     @property
@@ -300,7 +300,7 @@ class AnswerReader:
     @lazy
     def without_doubts(self) -> bytes:
         """The text without its noise, and without what is only likely to be noise: asides and elements' ids."""
-        return lexicon.ELEMENT_IDS.regex.sub(b"", self._pieces[1])
+        return lexicon.ELEMENT_IDS.cut_from(self._pieces[1])
 
     @lazy
     def wording(self) -> bytes:
@@ -313,9 +313,9 @@ class AnswerReader:
         if aim is None or self.size > HELD_BYTES or self.opaque:
             return b""
         text = self.without_doubts if self._call.effect is Effect.LOOK else _without_ids(self.without_doubts)
-        text = lexicon.STEP_COUNTER.regex.sub(b"", lexicon.HANDLES.regex.sub(b"", text))
+        text = lexicon.STEP_COUNTER.cut_from(lexicon.HANDLES.cut_from(text))
         if aim.terms:
-            text = lexicon.ITEM_NUMBERS.regex.sub(b"\n", b"\n" + lexicon.SCORES.regex.sub(b"", text))
+            text = lexicon.ITEM_NUMBERS.regex.sub(b"\n", b"\n" + lexicon.SCORES.cut_from(text))
         parts = [
             words for part in lexicon.PART_BORDERS.regex.split(text) if (words := lexicon.TERM.regex.findall(part))
         ]
@@ -351,7 +351,7 @@ class AnswerReader:
             return self.digest  # A heading that names what was asked for is part of the answer.
         if len(self._body) <= 4 * _SHORT_BYTES and not lexicon.STAMPED.regex.search(self._ends):
             # In a short answer, a time may be just what each call asked for.
-            return digest_of_lines(lexicon.ELEMENT_IDS.regex.sub(b"", _spaced(rest)))
+            return digest_of_lines(lexicon.ELEMENT_IDS.cut_from(_spaced(rest)))
         return digest_of_lines(self.without_doubts)
 
 
@@ -420,7 +420,7 @@ def _spaced(text: bytes) -> bytes:
 
 
 def _without_ids(text: bytes) -> bytes:
-    return lexicon.IDS.regex.sub(b" ", lexicon.HANDLES.regex.sub(b"", text))
+    return lexicon.IDS.regex.sub(b" ", lexicon.HANDLES.cut_from(text))
 
 
 def _quiet_aside(text: bytes) -> bytes:

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from headway._core import command as shell
 from headway._core import lexicon
-from headway._core.aim import LONGEST_BYTES, Aim, of_arguments, of_command
+from headway._core.aim import LONGEST_BYTES, Aim, of_arguments, of_command, stripped
 from headway._core.canonical import OPAQUE, canonical, text_bytes
 from headway._core.command import Effect
 from headway._core.lazy import lazy
@@ -77,6 +77,8 @@ class Call(Struct, frozen=True, omit_defaults=True, gc=False):
     """Of its arguments, in bytes."""
     shape: int = 0
     """A digest of the call without what may move and mean nothing, such as a page number."""
+    kin: int = 0
+    """Calls with one aim agree in this digest, which is quicker to make."""
     aim: Aim | None = None
     """None for a call that cannot be a variation of another, such as an edit."""
     family: int = 0
@@ -113,6 +115,8 @@ class Tool(Struct, frozen=True):
     idles: bool
     is_shell: bool
     asks_a_person: bool
+    words: frozenset[str]
+    """Of its own name."""
 
 
 def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skips_remarks: bool) -> Tool:
@@ -128,6 +132,7 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
         idles=role.effect <= Effect.NOTE,
         is_shell=not lexicon.SHELLS.isdisjoint(words_of(own_name(name))),
         asks_a_person=kind is None and _asks_a_person(name),
+        words=frozenset(words_of(own_name(name))),
     )
 
 
@@ -294,7 +299,7 @@ class CallReader:
             return {piece for word in words for piece in word.lower().split("-")}
         labels = [value for value in self._args.values() if type(value) is str and len(value) <= 20]
         said = " ".join(labels) if self.points else " ".join(self._actions)
-        return {*words_of(own_name(self.tool.name)), *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}
+        return {*self.tool.words, *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}
 
     @lazy
     def moves_on(self) -> bool:
@@ -337,7 +342,8 @@ class CallReader:
 
     @lazy
     def points(self) -> bool:
-        return not lexicon.POINTING.isdisjoint(words_of(" ".join([own_name(self.tool.name), *self._actions])))
+        said = (*self.tool.words, *words_of(" ".join(self._actions))) if self._actions else self.tool.words
+        return not lexicon.POINTING.isdisjoint(said)
 
     @lazy
     def shows_text(self) -> bool:
@@ -354,6 +360,22 @@ class CallReader:
         return crc32(text, self.tool.seed & 0xFFFFFFFF)
 
     @lazy
+    def kin(self) -> int:
+        if len(self.text) > LONGEST_BYTES:
+            return self.key
+        if self._command and self.runs_command:
+            return crc32(text_bytes(stripped(self._command, of_flags=True)))
+        # Code has no aim, and a path is a part of one. But to a click or a scroll its digits are amounts.
+        if self._code and not self._gestures:
+            return self.key
+        path = self._args.get("path")
+        return crc32(text_bytes(path)) if type(path) is str and not self._gestures else 0
+
+    @lazy
+    def _gestures(self) -> bool:
+        return self.points or not lexicon.SCROLLING.isdisjoint(self._verbs)
+
+    @lazy
     def aim(self) -> Aim | None:
         args, seed = self._args, self.family
         if len(self.text) > LONGEST_BYTES or not args or self.opaque:
@@ -362,7 +384,7 @@ class CallReader:
             others = {key: value for key, value in args.items() if key not in lexicon.COMMAND_KEYS}
             can_vary = Effect.LOOK <= self.effect <= Effect.UNKNOWN
             return of_command(self._command, others, seed, looks=self.effect is Effect.LOOK) if can_vary else None
-        gestures = self.points or not lexicon.SCROLLING.isdisjoint(self._verbs)
+        gestures = self._gestures
         if not gestures and (self._code or self.edits or self.effect < Effect.LOOK):
             return None
         aim = of_arguments(args, seed, gestures=gestures)
@@ -448,6 +470,7 @@ def role_of(name: str) -> Role:
     return Role(Effect.LOOK if looks else Effect.UNKNOWN, waits)
 
 
+@lru_cache(maxsize=1024)
 def own_name(name: str) -> str:
     """Without the prefix of its server, whose name says nothing about this tool."""
     name = re.split(r"__|[./:]", name)[-1]

@@ -13,13 +13,21 @@ from headway._core.lazy import lazy
 class Pattern(Generic[AnyStr]):
     """Compiled on first use, as most processes need few of them."""
 
-    def __init__(self, source: AnyStr, fits: list[str], but_not: list[str]) -> None:
+    def __init__(self, source: AnyStr, fits: list[str], but_not: list[str], clues: tuple[AnyStr, ...] = ()) -> None:
+        """Every match holds one of the `clues`, if there are any. To look for those is far quicker than to search."""
         self.source: AnyStr = source
+        self.clues: tuple[AnyStr, ...] = clues
         self.fits, self.but_not = fits, but_not
 
     @lazy
     def regex(self) -> re.Pattern[AnyStr]:
         return re.compile(self.source)
+
+    def cut_from(self, text: AnyStr) -> AnyStr:
+        for clue in self.clues:
+            if text.find(clue) >= 0:
+                return self.regex.sub(text[:0], text)
+        return text if self.clues else self.regex.sub(text[:0], text)
 
 
 class Words(frozenset[str]):
@@ -35,8 +43,8 @@ def words(text: str, fits: list[str], but_not: list[str]) -> Words:
     return made
 
 
-def byte_pattern(source: str, fits: list[str], but_not: list[str]) -> Pattern[bytes]:
-    return Pattern(source.encode(), fits, but_not)
+def byte_pattern(source: str, fits: list[str], but_not: list[str], clues: str = "") -> Pattern[bytes]:
+    return Pattern(source.encode(), fits, but_not, tuple(clues.encode().split()))
 
 
 # Words in the name of a tool or of an action.
@@ -138,7 +146,7 @@ PROSE: Final = Pattern(
 QUERY_KEYS: Final = frozenset("q query queries search search_query search_term term keyword keywords question".split())
 """Even one word under such a key is a wording. Under another key, it picks out a thing."""
 SENTENCE: Final = Pattern(r"^[^/~]\S*+ ++\S|[\u3040-\u9fff]{2}", ["all done", "查询馆藏"], ["/srv/my app", "main"])
-EXACT_KEYS: Final = frozenset("pattern regex regexp glob sql expression selector xpath".split())
+EXACT_KEYS: Final = frozenset("pattern regex regexp glob sql expression selector xpath".split()) | PATH_KEYS
 FORMULA: Final = Pattern(r"[<=>{}*|\\]|\w\(|^(?:SELECT|select) ", ["total > 0", "len(a)"], ["opening hours (today)"])
 """In a pattern, a formula or a statement, as under those keys, every character may matter."""
 AMOUNT_KEY: Final = Pattern(
@@ -195,10 +203,11 @@ WRAPPERS: Final = Pattern(
 )
 GIT_OPTIONS: Final = Pattern(r"^git(?: -[Cc] \S++| --?\S++)++", ["git --no-pager log", "git -C app log"], ["git log"])
 CLIPPING: Final = Pattern(
-    r" ?\| ?(?:head|tail)(?: -[nc]| --lines)?[ =]?-?\d*+(?! ?\+)(?= *+(?:$|[;&|]))| 2>&1| 2>/dev/null"
-    r"|(?<=head|tail) -(?:[nc] ?)?\d++| (?:-[ABC] ?|--(?:tail|lines|limit|max-count)[ =]|-(?:First|Last|Tail) )\d++",
+    r"(?=[ |])(?: ?\| ?(?:head|tail)(?: -[nc]| --lines)?[ =]?-?\d*+(?! ?\+)(?= *+(?:$|[;&|]))| 2>&1| 2>/dev/null"
+    r"|(?<=head|tail) -(?:[nc] ?)?\d++| (?:-[ABC] ?|--(?:tail|lines|limit|max-count)[ =]|-(?:First|Last|Tail) )\d++)",
     ["make | tail -20", "head -n 5 a", "grep -A3 a b", "docker logs --tail 50 a"],
     ["tail -n +20 a", "seq 20"],
+    clues=("head", "ail", "2>", " -A", " -B", " -C", " --li", " --max", " -First", " -Last"),
 )
 """What only says how much of an output to show."""
 SHORT_FLAGS: Final = Pattern(r" -[a-zA-Z]{1,4}(?= |$)", ["ls -la"], ["find . -newer a"])
@@ -316,18 +325,21 @@ INCIDENTAL: Final = byte_pattern(
     r"|(?:\b(?:sponsored|advert(?:isement)?|promoted|anzeige|ad(?=: ))\b|广告)[^\n<\"]{0,100}+",
     ["battery 81 percent", "sponsored: city breaks"],
     ["load: 3", "battery pack"],
+    clues="batter akku signal wifi wi-fi 电量 電池 sponsored advert promoted anzeige ad: 广告",
 )
 """Beside a whole screen, this is its status bar or an advert."""
 HANDLES: Final = byte_pattern(
     rf"(?:thread|session|conversation|response|completion|context|snapshot)[ _-]?id{_ASSIGNED}",
     ['"threadid": "th_41"'],
     ['"order_id": 41'],
+    clues="thread session conversation response completion context snapshot",
 )
 """A host's name for an exchange, which may be new each time."""
 SCORES: Final = byte_pattern(
     r"(?:score|similarity|relevance|distance|confidence|rank)\w{0,12}+[\"':= ]{1,4}[\d.]++|\b0\.\d{2,}+",
     ['"score": 12.5', "(0.83) refunds.md"],
     ["costs 10.50"],
+    clues="score similarity relevance distance confidence rank 0.",
 )
 PART_BORDERS: Final = byte_pattern(
     r'\n|[}"\]], ?[{\[]|\[[{"]|[}"]\]|[a-z]\. ', ['{"a":1},{"b":2}', "no. ask"], ["a, b"]
@@ -337,6 +349,7 @@ ELEMENT_IDS: Final = byte_pattern(
     r"(?:ref=|uid=|@e)[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
     ["[ref=e12]", "[31]<button>"],
     ["items[3] = 4"],
+    clues="ref= uid= @e ]",
 )
 ITEM_BORDERS: Final = byte_pattern(r'(?:\}|"), ?[{"]', ['{"a":1},{"a":2}', '["a", "b"]'], ["a, b"])
 ITEM_NUMBERS: Final = byte_pattern(r"\n \d{1,2}\. ", ["\n 2. second hit"], ["\n 2.5 times"])

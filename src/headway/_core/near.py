@@ -27,12 +27,16 @@ _SCREEN_PARTS: Final = 3
 
 def may_be_varied(state: State, entry: Entry) -> bool:
     """A quick test, before any answer is read."""
-    call = entry.call
-    kin = [other for other in state.entries[-REACH - 1 : -1] if other.call.family == call.family]
-    if len(kin) < FEWEST - 1 or (aim := call.aim) is None:
+    call, family = entry.call, entry.call.family
+    recent = [other for other in state.entries[-REACH - 1 : -1] if other.call.family == family]
+    if len(recent) < FEWEST - 1:
         return False
-    alike = [other.call.key for other in kin if other.call.aim and other.call.aim.target == aim.target]
-    return len(alike) >= FEWEST - 1 and set(alike) != {call.key}
+    kin = call.kin
+    recent = [other for other in recent if other.call.kin == kin]
+    if len(recent) < FEWEST - 1 or (aim := call.aim) is None:
+        return False
+    recent = [other for other in recent if other.call.aim and other.call.aim.target == aim.target]
+    return len(recent) >= FEWEST - 1 and any(other.call.key != call.key for other in recent)
 
 
 def run_before(state: State, entry: Entry) -> list[Entry]:
@@ -61,7 +65,7 @@ def is_blind(entry: Entry) -> bool:
 def _with_its_aim(state: State, entry: Entry) -> Iterator[Entry]:
     """Calls of earlier steps, since the last news or wait. Latest first."""
     aim, found, later = entry.call.aim, 0, entry
-    saw_page = saw_more = False
+    looks, saw_more = list[Entry](), False
     for other in takewhile(lambda other: not (other.then_changed or has_waited(other)), before(state, entry)):
         if aim is None or found == _LOOKED_BACK:
             return
@@ -70,7 +74,7 @@ def _with_its_aim(state: State, entry: Entry) -> Iterator[Entry]:
             if signal > Signal.NO_ADVANCE:
                 return
             saw_more |= signal is Signal.SAME_AFTER_GLANCE
-            saw_page |= other.answer is not None and other.answer.substance is Substance.PAGE
+            looks.append(other)
         elif other.step != entry.step:
             answer = other.answer
             if answer is None or not answer.parts or answer.unfinished or answer.passing:
@@ -78,10 +82,11 @@ def _with_its_aim(state: State, entry: Entry) -> Iterator[Entry]:
             # A new look may follow from an answer that said something, or show what an action did.
             if saw_more and not (answer.failed or _found_nothing(other.call, answer)):
                 return
-            if is_blind(other) and not (saw_page or _is_same_spot(later, other)):
+            pages = (look for look in looks if look.answer and look.answer.substance is Substance.PAGE)
+            if is_blind(other) and not (_is_same_spot(later, other) or any(pages)):
                 return
             yield (later := other)
-            found, saw_page, saw_more = found + 1, False, False
+            found, looks, saw_more = found + 1, [], False
 
 
 def _shows_same_page(state: State, look: Entry) -> bool:
