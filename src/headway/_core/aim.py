@@ -81,13 +81,13 @@ def _words_in(text: str) -> list[tuple[int, bool]]:
     return found
 
 
-def _leaves(key: str, value: object) -> Iterator[tuple[str, Any]]:
+def _leaves(key: str, value: object, depth: int = 8) -> Iterator[tuple[str, Any]]:
     """Each plain value, with the nearest key above it."""
-    if isinstance(value, dict):
+    if depth and isinstance(value, dict):
         for name, item in value.items():
-            yield from _leaves(name, item)
-    elif isinstance(value, list):
+            yield from _leaves(name, item, depth - 1)
+    elif depth and isinstance(value, list):
         for item in value:
-            yield from _leaves(key, item)
+            yield from _leaves(key, item, depth - 1)
     else:
         yield key, value
