@@ -430,3 +430,10 @@ def test_a_spent_budget_is_no_loop_and_hides_none():
     report = scan("--fail-on-loop", "--policy", "headway.toml", long)
     assert report.status == 0
     assert "No loops." in report.out and re.search(r"Runs over budget +1", report.out)
+
+
+def test_ollamas_messages_are_not_taken_for_openais():
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "read", "arguments": {"path": "a"}}}]}
+    Path("run.json").write_text(json.dumps([call, {"role": "tool", "tool_name": "read"}] * 3))
+    found = json.loads(scan("run.json", "--json").out)
+    assert (found["format"], found["unanswered"], found["first_refusal"]) == ("ollama", 0, 3)

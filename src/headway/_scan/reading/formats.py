@@ -14,15 +14,17 @@ from headway._hosts.pi import transcript as pi
 from headway._transcripts import adk, atif, langchain, pydantic_ai, strands
 from headway._transcripts.interface import Format, Unrecognised
 from headway._transcripts.otel import traces
-from headway._wire import openai_chat
+from headway._wire import ollama, openai_chat
 from headway._wire.histories import READERS, Reader
 
 FORMATS: Final[list[Format]] = [
     each.FORMAT
     for each in (adk, atif, claude_code, cline, codex, copilot_cli, gemini_cli, openclaw, opencode, pi, strands, traces)
 ]
-DIALECTS: Final[list[Reader]] = list(dict.fromkeys([langchain, openai_chat, cline_tasks, *READERS, pydantic_ai]))
-"""The first that recognises any message of a list reads it, so Cline comes before the API that it builds on."""
+DIALECTS: Final[list[Reader]] = list(
+    dict.fromkeys([langchain, ollama, openai_chat, cline_tasks, *READERS, pydantic_ai])
+)
+"""The first that recognises any message of a list reads it, so Ollama and Cline precede the APIs they build on."""
 
 
 def format_names() -> list[str]:
