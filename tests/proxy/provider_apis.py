@@ -190,7 +190,7 @@ class Responses:
         items, waiting, results = self._history(body), [], []
         for item, after in zip(items, [*items[1:], {}], strict=True):
             kind = item.get("type", "message")
-            if kind == "reasoning" and not item["id"].startswith("open_"):
+            if kind == "reasoning" and not item.get("id", "open_").startswith("open_"):
                 follower = self._followers.get(item.get("id"))
                 is_followed = follower and follower & {after.get("id"), after.get("call_id")}
                 require(is_followed, "a reasoning item was provided without its required following item")

@@ -6,6 +6,7 @@ import subprocess
 import time
 import urllib.request
 from dataclasses import replace
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -13,6 +14,9 @@ import pytest
 from tests.proxy.agents import CHANT, LOOP, READ, WITH_HISTORY, ChainedAgent, ChatAgent, MessagesAgent
 from tests.proxy.provider import Says
 from tests.proxy.running import installed
+from tests.proxy.test_ending import AS_JSON, PATHS, TOOLS, answer_to
+from tests.proxy.test_passing_on import looping
+from tests.proxy.test_rescue import FOUND, SEARCH
 from tests.stores.servers import free_port
 
 ENDED = "[headway] The turn was ended: "
@@ -76,6 +80,13 @@ def agent_of(kind, url, **more):
     return kind(url, key=KEY, strict=False, model="messages" if kind is MessagesAgent else "m", **more)
 
 
+def stopped(url, kind, stream, more=None):
+    path, agent = PATHS[kind], agent_of(kind, url)
+    body = looping(path, 2) | {"model": agent.options["model"], "stream": stream, "tools": [TOOLS[path]]}
+    body |= {"max_tokens": 99} if kind is MessagesAgent else {}
+    return answer_to(SimpleNamespace(url=url), path, body | (more or {}), {"Authorization": f"Bearer {KEY}"})
+
+
 @pytest.mark.parametrize("kind", WITH_HISTORY)
 @pytest.mark.parametrize("stream", [True, False])
 class TestEveryApi:
@@ -86,6 +97,29 @@ class TestEveryApi:
         assert "[headway]" in provider.asked[-1].results[1]
         provider.play(Says(calls=[("read", {"path": "b"}), ("read", {"path": "c"})]))
         assert (agent.turn(), len(agent.ran)) == ("Done.", 4)
+
+    def test_a_model_gets_out_at_either_rung(self, provider, litellm, kind, stream):
+        for tries in (3, 4):
+            provider.play(*[replace(READ, text="Let me look.")] * tries, SEARCH)
+            agent = agent_of(kind, litellm, stream=stream)
+            agent.tools = ("read", "search")
+            assert (agent.turn(), len(agent.ran), agent.turn()) == ("Done.", 3, "Done.")
+            assert ("did not run" in provider.seen[3].results[-1], len(provider.seen[4].body["tools"])) == (
+                True,
+                5 - tries,
+            )
+
+    def test_a_program_can_tell_a_stop(self, provider, litellm, kind, stream):
+        provider.play(*LOOP, toolless=FOUND)
+        status, headers, last = stopped(litellm, kind, stream)
+        assert (status, last["headway"]["action"], last["headway"]["rule"]) == (200, "stop", "generic_repeat")
+        assert headers["x-headway-stop"] == (None if stream else "generic_repeat")
+
+    def test_a_client_that_asked_for_json_gets_no_prose(self, provider, litellm, kind, stream):
+        provider.play(*LOOP, toolless=FOUND)
+        status, headers, last = stopped(litellm, kind, stream, AS_JSON[PATHS[kind]])
+        assert (status, headers["x-headway-stop"]) == ((200, None) if stream else (422, "generic_repeat"))
+        assert "headway_stop" in json.dumps(last) and FOUND in last["error"]["message"]
 
     def test_a_client_that_survives_it_is_refused(self, provider, litellm, kind, stream):
         provider.play(*LOOP)

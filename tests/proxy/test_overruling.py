@@ -67,3 +67,13 @@ def test_pauses_and_a_pattern(home, provider, url):
     assert runs(provider, one) == 8 and runs(provider, other) <= 4
     assert home.headway("allow", "make*").exit_code == 0
     assert runs(provider, other, [Says(calls=[("read", {"command": "make test"})])] * 8) == 8
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_an_allowance_holds_for_an_agent_that_keeps_no_last_reply(home, provider, url):
+    agent = ChatAgent(url)
+    runs(provider, agent)
+    home.headway("allow")
+    for _ in range(2):
+        agent.history.pop()
+        assert runs(provider, agent) == 8

@@ -114,6 +114,25 @@ def test_every_call_that_arrives_has_the_arguments_that_the_model_wrote(provider
     assert refusals > 20
 
 
+@each_path
+def test_so_has_every_call_of_a_second_attempt(provider, proxy, path):
+    random = Random(path)
+    for _ in range(15):
+        calls = [REMOVE, ("write", {"text": "\ud83d " + "x" * random.randrange(60), "n": 10**30})]
+        random.shuffle(calls)
+        attempts = []
+        for says in (replace(READ, text="Once more."), Says("Both.", calls)):
+            raws = []
+            for raw in map(framed, events_for(path, says)):
+                if b"[DONE]" not in raw and random.random() < 0.3:
+                    raw = raw[:-3] + f', "unknown": {random.choice(ODD_VALUES)}}}\n\n'.encode()
+                raws += [random.choice(ODD_EVENTS)] * (random.random() < 0.1) + [raw]
+            cut = random.randrange(1, len(data := b"".join(raws)))
+            attempts.append(Says(raw=(200, STREAM, [data[:cut], data[cut:]])))
+        provider.play(*attempts)
+        assert calls_in(post(proxy, path, looping(path, 2))) == calls
+
+
 def test_a_whole_response_keeps_its_odd_values_beside_a_refusal(provider, proxies):
     whole = Messages().whole(Says(calls=[*READ.calls, ("pay", {"sum": "ODD"})]), looping(MESSAGES, 0))
     odd = b'[0.12345678901234567890123,"\\ud83d",-Infinity]'

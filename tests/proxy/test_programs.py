@@ -13,6 +13,7 @@ from tests.e2e.programs.base import BIN
 from tests.proxy.agents import CHANT, READ
 from tests.proxy.provider import Says
 from tests.proxy.running import installed
+from tests.proxy.test_rescue import FOUND, SEARCH
 
 ENDED = "[headway] The turn was ended: "
 
@@ -56,8 +57,21 @@ def test_a_loop_is_ended_then_text_is_cut_then_healthy_work_is_done(provider, pr
     assert not [result for result in provider.asked[-1].results[-6:] if "[headway]" in result]
 
 
+@pytest.mark.parametrize("program", ["claude-code", "codex"], indirect=True)
+def test_a_model_that_thinks_gets_out_at_either_rung(provider, program):
+    for name, tries in (("first", 3), ("second", 4)):
+        (program.project / f"{name}.sh").write_text(f"echo ran >> {name}; echo 'the disk is full'; exit 1")
+        again = runs(program, f"sh {name}.sh", text="Let me try.", thinking="Once more.")
+        way_out = runs(program, f"touch {name}.done", text="Another way.", thinking="So.")
+        provider.play(*[again] * tries, way_out, "All is done.")
+        assert "All is done." in turn(program, resume=name == "second")
+        assert (program.project / name).read_text().count("ran") == 2 and (program.project / f"{name}.done").exists()
+        assert b"did not run" not in provider.asked[-1].data and b"headway_refused" not in provider.asked[-1].data
+    assert len(provider.asked[4].body["tools"]) == len(provider.asked[0].body["tools"]) - 1
+
+
 @pytest.mark.parametrize("program", ["opencode", "openclaw"], indirect=True)
-def test_the_other_programs_that_are_refused_survive_it(provider, program):
+def test_the_other_programs(provider, program):
     count = program.project / "count"
     (program.project / "job.sh").write_text(f"echo ran >> {count}; echo 'the disk is full'")
     provider.play(*[runs(program, f"sh {program.project}/job.sh")] * 30)
@@ -101,12 +115,15 @@ def test_a_stop_hook_cannot_keep_a_model_with_nothing_to_say_going(provider, pro
 def test_the_vercel_ai_sdk(provider, proxy, api, mode):
     folder = installed("vercel/node_modules").parent
     others = [Says(calls=[("read", {"path": name}), ("read", {"path": name * 2})]) for name in "bcd"]
-    provider.play(*[replace(READ, text="Let me look.", thinking="Again.")] * (5 if api == "responses" else 4), *others)
+    look = replace(READ, text="Let me look.", thinking="Again.")
+    provider.play(*[look] * 5, *others, "Done.", *[look] * 3, SEARCH, "Done.", *[look] * 4, SEARCH, toolless=FOUND)
     command = [BIN / "node", Path(__file__).with_name("vercel.mjs"), folder, proxy.url, api, mode]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    first, second = json.loads(done.stdout)
-    assert (ENDED in first["text"], first["ran"], second) == (True, 2, {"text": "Done.", "ran": 6})
+    stopped, *later = json.loads(done.stdout)
+    assert (f"{FOUND}\n\n{ENDED}" in stopped["text"], stopped["ran"]) == (True, 2)
+    assert later == [{"text": "Done.", "ran": ran} for ran in (6, 3, 3)]
+    assert len(provider.asked[-2].body["tools"]) == 1
 
 
 @pytest.mark.parametrize("program", ["codex"], indirect=True)

@@ -175,3 +175,15 @@ def test_a_spent_budget_buys_no_stronger_model(provider, proxies):
     agent = ChatAgent(proxies(policy=STRONGER + "[budget]\ncalls = 5").url, tool=str)
     assert ("budget" in agent.turn(), len(agent.ran)) == (True, 5)
     assert {seen.body["model"] for seen in provider.seen} == {"m"}
+
+
+@each_with_history
+@streamed_or_not
+def test_an_advisor_is_asked_once_and_its_lines_are_the_refusal(provider, proxies, kind, stream):
+    provider.play(*[READ] * 4, Says(calls=[("read", {"path": "b.txt"})]), *LOOP, toolless="Look in b.txt.")
+    agent = kind(proxies(policy='[rescue]\nadvisor = "wise"').url, stream=stream, tool=lambda args: f"no {args}")
+    assert (ENDED in agent.turn("Find the port."), agent.ran[2]) == (True, {"path": "b.txt"})
+    (aside,) = [seen for seen in provider.seen if seen.body["model"] == "wise"]
+    (question,) = history(aside)
+    assert "tools" not in aside.body and "Find the port." in question["content"] and "a.txt" in question["content"]
+    assert provider.seen[5].results[-1].endswith("Look in b.txt.")

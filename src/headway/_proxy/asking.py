@@ -37,6 +37,10 @@ class Attempt(Generic[Raw]):
     unchecked: int = 0
     """The place of the first block that has not been looked at."""
     ids: set[str] = field(default_factory=set)
+    allowed: set[str] = field(default_factory=set)
+    """The digests of the calls that may run."""
+    droppable: set[Block] = field(default_factory=set)
+    """Copies of those, which can be left out even where the model cannot be asked again."""
     cut: Verdict | None = None
     is_an_account: bool = False
 
@@ -50,7 +54,7 @@ def forms_of(ask: Ask, request: Request, held: Attempt[Raw]) -> list[Request]:
     if ask.is_aside:
         forms = [request.aside(ask.note or "")]
     elif ask.forbids_calls:
-        forms = _for_an_account(request, ask.note or "")
+        forms = to_end(ask, request)
     else:
         if ask.held:
             words = dict(zip(held.checked, (each.result for each in ask.held), strict=True))
@@ -62,16 +66,15 @@ def forms_of(ask: Ask, request: Request, held: Attempt[Raw]) -> list[Request]:
     return [form.with_model(ask.model) for form in forms] if ask.model else forms
 
 
-def note_for(move: Ask | End) -> str:
-    return (isinstance(move, Ask) and move.note) or _ONE_WORD
+def note_for(move: Ask | End, request: Request) -> str:
+    """What the model is told in a request that ends the turn."""
+    if isinstance(move, End):
+        return _ONE_WORD
+    return (move.note or "") + _IN_FORM * bool(request.wants_json or request.output_tools)
 
 
-def to_end(request: Request, move: Ask | End) -> Request:
-    """What to send for a request that finds its turn stopped, and that only the provider can answer."""
-    return (_for_an_account(request, note_for(move)) if isinstance(move, Ask) else request.without_tools(_ONE_WORD))[0]
-
-
-def _for_an_account(request: Request, note: str) -> list[Request]:
-    if outputs := request.output_tools:
-        return [request.with_note(note + _IN_FORM).without(set(request.tools).difference(outputs))]
-    return request.without_tools(note + _IN_FORM * request.wants_json)
+def to_end(move: Ask | End, request: Request) -> list[Request]:
+    note = note_for(move, request)
+    if isinstance(move, Ask) and (outputs := request.output_tools):
+        return [request.with_note(note).without(set(request.tools).difference(outputs))]
+    return request.without_tools(note)

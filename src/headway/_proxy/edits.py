@@ -31,6 +31,8 @@ class Notes(Struct, omit_defaults=True):
     """By call id, for clients whose history does not keep the renamed call."""
     conversation: str | None = None
     """Leads from a response back to the guard's state, where the client names no conversation."""
+    settled_by: str | None = None
+    """The stored response that answered this one's calls, where the client could not be given its id."""
 
     def trim(self) -> None:
         for edits in (self.advice, self.refusals):

@@ -74,11 +74,15 @@ class Exchange:
         self.stop: Verdict | None = None
         self.move: Ask | End | None = None
         """Set if the request finds its turn stopped, and no other model takes over."""
+        self.asked: Ask | None = None
+        """The rung that such a request begins on."""
         self.hides_usage = False
         """Whether the response will have an event with its usage that the client did not ask for."""
         self.signed = gateway.edit != "always" and request.signed
         """None where the model may or may not sign its thinking."""
         self.leans_on_provider = self._will_refer or request.leans_on_provider
+        self.names_only_items = self._will_refer and not self._is_chained
+        """Whether it will name a response's items, which a second attempt has too, but not the response itself."""
         self.carries_history = any(step.calls or step.text for step in steps)
         """Whether the client has shown that it sends the model's earlier responses back in full."""
         first = next((step.calls or step.results for step in steps if step.calls or step.results), [])
@@ -120,25 +124,33 @@ class Exchange:
             if turn.advice:
                 await self._save_notes()
             self.edited = edits.apply(self._notes, turn.steps, self.request)
+        if link.settled_by and self.request.previous:
+            self.request = self.unchanged = self.request.going_on_from(link.settled_by)
 
     async def _start_the_ladder(self) -> None:
         turn = self.turn
         if self.policy._settings.budget.tokens:
-            self.request = self.unchanged = self._given.with_usage()
-            self.hides_usage = self.request is not self._given
+            self.request = self.unchanged.with_usage()
+            self.hides_usage, self.unchanged = self.request is not self.unchanged, self.request
         task = next((step.prompt for step in reversed(turn.steps) if step.prompt), "")
         can = RUNGS - {"advisor"}  # The history no longer ends with the call that it would advise on.
         self.ladder = Ladder(turn.chat, tools=self.request.tools, task=task, step=turn.step, can=can)
         move = await self.ladder.start(self.stop)
+        self.asked = move if isinstance(move, Ask) else None
         if isinstance(move, End) or (move and not move.is_judged):
             self.move = move
         if self.move and not self.is_answered_here:
-            self.request, self.edited = asking.to_end(self.request, self.move), True
+            self.request, self.edited = asking.to_end(self.move, self.request)[0], True
         if self.ladder.model:
             self.request = self.request.with_model(self.ladder.model)
 
     async def finish(
-        self, calls: list[tuple[Call, str | None]], text: str, response: str, refusals: dict[str, str]
+        self,
+        calls: list[tuple[Call, str | None]],
+        text: str,
+        response: str,
+        refusals: dict[str, str],
+        settled_by: str | None,
     ) -> None:
         """Store what the next request will need. `calls` are as the client gets them, each with the guard's id."""
         link, ids = await self.turn.release(calls, text, response), [call.id for call, _ in calls]
@@ -152,7 +164,7 @@ class Exchange:
         if self._may_chain:
             keys += [_key_of_ids(each) for each in (ids, [response]) if any(each)]
         for key in keys:
-            notes = Notes(NOTES_VERSION, {}, refusals, self.turn.id)
+            notes = Notes(NOTES_VERSION, {}, refusals, self.turn.id, settled_by)
             await self.gateway.save(f"{self.client.scope}/after/{key}", notes)
 
     async def _load_link(self) -> Notes:

@@ -82,7 +82,7 @@ class Guarded:
     async def _answer(self, exchange: Exchange, relay: Relay[bytes]) -> web.StreamResponse:
         """For a request that finds its turn stopped."""
         opening = relay.open_without_model()
-        if exchange.request.is_streamed and not relay.rescue.can_only_fail:
+        if exchange.request.is_streamed and not relay.outcome.can_only_fail:
             headers = CIMultiDict({"Content-Type": self._api.FRAMING.CONTENT_TYPE})
             return await self._relay_stream(relay, _nothing(), headers, opening)
         if (whole := await relay.whole(None)) is None:
@@ -166,8 +166,8 @@ class Guarded:
 
 
 def _response(relay: Relay[bytes], body: Row, headers: CIMultiDict[str]) -> web.Response:
-    headers.update(relay.rescue.headers)
-    return web.Response(status=422 if relay.rescue.error else 200, body=dump(body), headers=headers)
+    headers.update(relay.outcome.headers)
+    return web.Response(status=422 if relay.outcome.error else 200, body=dump(body), headers=headers)
 
 
 async def _nothing() -> AsyncGenerator[list[bytes], None]:

@@ -10,7 +10,8 @@ from typing import Final, Generic
 
 from headway._proxy.asking import Attempt, Raw, Send
 from headway._proxy.exchange import Exchange
-from headway._proxy.rescue import STOP_CODE, Rescue
+from headway._proxy.outcome import STOP_CODE
+from headway._proxy.rescue import Rescue
 from headway._wire.fields import Row
 from headway._wire.reply import Block, Event, Reply
 
@@ -26,7 +27,8 @@ class Relay(Generic[Raw]):
         self._exchange, self._encode, self._decode = exchange, encode, decode
         self._reply = exchange.api.Reply()
         self._first: Attempt[Raw] = Attempt(self._reply, [])
-        self.rescue = Rescue(exchange, self._first, send, decode)
+        self._rescue = Rescue(exchange, self._first, send, decode)
+        self.outcome, self._leeway = self._rescue.outcome, self._rescue.leeway
         self._watch = exchange.turn.chat.response()
         self._held: list[tuple[Raw, Event | None]] = []
         self._passing = exchange.client.is_aside
@@ -43,17 +45,17 @@ class Relay(Generic[Raw]):
 
     async def whole(self, response: Row | None) -> Row | None:
         """For a response that is not streamed: what to send in its place, if anything. It is never cut."""
-        rescue = self.rescue
+        outcome = self.outcome
         try:
             if self._passing or (response and response.get("error")):
                 return None
             if response is not None:
                 self._reply.load(response)
-            if await rescue.resolve():
-                await rescue.finish()
-                body = self._reply.error(rescue.error, STOP_CODE) if rescue.error else rescue.given.reply.whole()
-                return body | rescue.field
-            await rescue.finish()
+            await self._rescue.resolve()
+            await outcome.finish()
+            if outcome.is_changed:
+                body = self._reply.error(outcome.error, STOP_CODE) if outcome.error else outcome.given.reply.whole()
+                return body | outcome.field
         except Exception as error:
             self._fault(error)
         return None
@@ -90,8 +92,8 @@ class Relay(Generic[Raw]):
     def _spoken(self, out: list[Raw]) -> list[Raw]:
         """Clients give up on a silent stream, and comments do not count."""
         self._spoke_at = monotonic()
-        if self.rescue.holds_its_id and not out:  # Nothing may come before a stream's first event.
-            self.rescue.holds_its_id, out = False, [self._held.pop(0)[0]]
+        if self._leeway.holds_its_id and not out:  # Nothing may come before a stream's first event.
+            self._leeway.holds_its_id, out = False, [self._held.pop(0)[0]]
         return out or [self._encode(self._reply.keep_alive())]
 
     async def _step(self, batches: AsyncGenerator[list[Raw], None]) -> tuple[list[Raw], bool]:
@@ -106,9 +108,10 @@ class Relay(Generic[Raw]):
         is_over = self._is_broken_off or reply.finished or (batch is None and reply.finishing)
         try:
             if not batch and not self._passing and is_over:  # Not every server sends the last event.
-                out = self._rewritten() if await self.rescue.resolve() else []
+                await self._rescue.resolve()
+                out = self._rewritten() if self.outcome.is_changed else []
                 self._passing = True
-                await self.rescue.finish()
+                await self.outcome.finish()
         except Exception as error:
             self._fault(error)
         for raw in batch or ():
@@ -117,7 +120,7 @@ class Relay(Generic[Raw]):
         return out + (self.give_up() if batch is None or self._passing else []), batch is None
 
     async def _take(self, raw: Raw) -> list[Raw]:
-        reply, rescue, blocks = self._reply, self.rescue, len(self._reply.blocks)
+        reply, blocks = self._reply, len(self._reply.blocks)
         self._held.append((raw, None))
         if self._passing or reply.finished:
             return []
@@ -131,8 +134,8 @@ class Relay(Generic[Raw]):
             if self._is_hidden(reply, event):
                 self._held.pop()
             self._passing = reply.failed
-            self._is_broken_off = len(reply.blocks) > blocks and await rescue.has_seen_enough(self._first)
-            if reply.holding or reply.finished or rescue.holds_back():
+            self._is_broken_off = len(reply.blocks) > blocks and await self._rescue.has_seen_enough(self._first)
+            if reply.holding or reply.finished or self._leeway.holds_back():
                 return []
             reply.release()
         except Exception as error:  # A call may have lost a piece, so no verdict on it could be trusted.
@@ -147,23 +150,23 @@ class Relay(Generic[Raw]):
         return [raw for raw, _ in held]
 
     def _rewritten(self) -> list[Raw]:
-        """The rest of the stream, as the rescue has left it."""
-        rescue, reply, events = self.rescue, self.rescue.given.reply, self._held
+        """The rest of the stream, as the outcome has it."""
+        outcome, reply, events = self.outcome, self.outcome.given.reply, self._held
         out: list[tuple[Raw | None, Event | None]] = []
-        if rescue.error:
-            out.append((None, reply.error_event(rescue.error, STOP_CODE)))
+        if outcome.error:
+            out.append((None, reply.error_event(outcome.error, STOP_CODE)))
         else:
             if reply is not self._reply:
                 held = [event for _, event in self._held if isinstance(event, dict)]
                 out += [(None, event) for event in reply.follow(self._reply, held)]
-                events = [each for each in rescue.given.events if not self._is_hidden(reply, each[1])]
+                events = [each for each in outcome.given.events if not self._is_hidden(reply, each[1])]
             for raw, event in events:
                 changed = reply.rewritten(event) if isinstance(event, dict) else [event]
                 out += [(raw if each is event else None, each) for each in changed]
             out += [(None, event) for event in reply.closing()]
         for at, (_, event) in reversed(list(enumerate(out))):
-            if rescue.field and isinstance(event, dict):
-                out[at] = None, event | rescue.field
+            if outcome.field and isinstance(event, dict):
+                out[at] = None, event | outcome.field
                 break
         encoded = [self._encode(event) if raw is None and event is not None else raw for raw, event in out]
         self._held = []
@@ -178,7 +181,7 @@ class Relay(Generic[Raw]):
     async def _cut(self, block: Block, text: str) -> bool:
         """Watch a piece of the response, and say whether the response is to be ended there."""
         if block.kind != self._watched[0]:
-            self._watched = block.kind, self.rescue.may_cut(block)
+            self._watched = block.kind, self._leeway.may_cut(block)
         if block.kind and self._watched[1] and (verdict := await self._watch.afeed(text, block.kind)).action == "stop":
             self._first.cut = verdict
         return self._first.cut is not None

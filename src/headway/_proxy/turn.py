@@ -11,16 +11,20 @@ from typing import Final
 from msgspec import Struct
 
 from headway._core.rescue import Climb
+from headway._core.turn import forget_calls
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation, Guard
 from headway._proxy.clients import Client
 from headway._proxy.edits import REFUSED, place_of, plain_id, refusal_in
+from headway._updates import as_given
 from headway._wire.fields import decoded, first_of, new_id, text_of
 from headway._wire.history import Step, digest
 from headway._wire.request import Call
 
 MOST_REPLAYED: Final = 200
 """Calls and replies. It is more than any rule but a budget counts, and leaving out the oldest only adds patience."""
+_MOST_SINCE_AN_ACT: Final = 2000
+"""An act holds for the whole turn, and any call since may have undone it, so a replay goes back to the first one."""
 
 
 class Made(Struct, frozen=True):
@@ -42,6 +46,7 @@ class Head(Struct, frozen=True):
     calls: tuple[Made, ...] = ()
     said: str = ""
     response: str = ""
+    has_acted: bool = False
 
 
 class Turn:
@@ -59,6 +64,8 @@ class Turn:
         """Names the response that is asked for."""
         self.status = Status()
         """As the request found the turn."""
+        self.has_acted = False
+        """Whether the turn has had a call that is an act."""
         self.advice: dict[str, str] = {}
         """For the last step's results, by their places."""
 
@@ -89,14 +96,18 @@ class Turn:
             if self._is_new:  # In the same conversation, so that what a person has allowed in it holds.
                 await self.start_afresh()
                 return None
-            self.status, self.is_begun = status, True
+            self.status, self.is_begun, self.has_acted = status, True, head.has_acted
             return await self._report(last, self.chat, head, status.stopped) if follows else None
         self._open(self._client.conversation)
         if head and self._declared and head.turn != self._name and not head.holder and self.steps[-1].then:
             self._start = last  # The client says that a turn has begun, though no person spoke.
         if self._is_named or self._start < last:
             await self.start_afresh()
-        return await self._replay(self.chat)
+        stop, climb = await self._replay(self.chat), status.noted(Climb)
+        if climb and head and head.turn == self._name and len(self.steps) > head.length and not self._is_new:
+            # No history shows what was held back. The turn has gone on, so it has had its advisor or its new model.
+            await self.chat.anote(Climb(used=tuple(name for name in climb.used if name != "account")))
+        return stop
 
     async def hold(self) -> None:
         """Before the response's calls are checked. Another request under the same name may have come meanwhile."""
@@ -118,7 +129,8 @@ class Turn:
             return None
         made = tuple(Made(plain_id(call.id), _digest_of(call), checked_as) for call, checked_as in calls)
         length, said = len(self.steps), "" if made else _tail(text)
-        await self.chat.anote(Head("", self._name, length, self._place(length - 1), made, said, response))
+        has_acted = self.has_acted or any(self._is_act(call) for call, _ in calls)
+        await self.chat.anote(Head("", self._name, length, self._place(length - 1), made, said, response, has_acted))
         return digest(self.steps[-1].place, [each.digest for each in made] or said)
 
     def _open(self, id: str | None) -> None:
@@ -134,6 +146,8 @@ class Turn:
 
     def _follows(self, head: Head, previous: str | None) -> bool:
         last = self.steps[-1]
+        if self._is_new and not (head.holder or head.calls) and head.length == len(self.steps):
+            return True  # The client did not keep the reply that ended the last turn, or got an error in its place.
         may_differ = self._is_new or (self._is_partial and not self._declared)
         if head.holder or (head.turn != self._name and not may_differ):
             return False
@@ -155,21 +169,33 @@ class Turn:
 
     async def _replay(self, chat: Conversation) -> Verdict | None:
         """Only the last step is news to the listeners and the model."""
-        first, room = len(self.steps), MOST_REPLAYED
-        while first > self._start + 1 and room > 0:
-            first -= 1
-            room -= len(self.steps[first].results) or 1
+        first, skipped = self._back(MOST_REPLAYED)
+        oldest, beyond = self._back(_MOST_SINCE_AN_ACT)
+        for at in range(oldest, len(self.steps)):
+            if any(map(self._is_act, self.steps[at].calls[beyond * (at == oldest) :])):
+                (first, skipped), self.has_acted = min((first, skipped), (at, beyond * (at == oldest))), True
+                break
         stop = None
         for at in range(first, len(self.steps)):
             if stop and self.steps[at].calls:  # The agent went on from there, perhaps to better things.
-                await self.start_afresh()
+                await chat.quietly()._aapply("a replay", as_given, forget_calls)  # Its acts stay done.
                 stop = None
             self.advice.clear()
             is_last = at == len(self.steps) - 1
-            stop = await self._report(
-                at, chat.retold() if is_last else chat.quietly(), None, stop, -room * (at == first)
-            )
+            told = chat.retold() if is_last else chat.quietly()
+            stop = await self._report(at, told, None, stop, skipped * (at == first))
         return stop
+
+    def _back(self, most: int) -> tuple[int, int]:
+        """The step of this turn that is so many results back, and how many of its own lie further."""
+        first = len(self.steps)
+        while first > self._start + 1 and most > 0:
+            first -= 1
+            most -= len(self.steps[first].results) or 1
+        return first, max(-most, 0)
+
+    def _is_act(self, call: Call) -> bool:
+        return self._guard._referee.profiles.prepare(call.tool, call.args).act is not None
 
     async def _report(
         self, at: int, chat: Conversation, head: Head | None, stop: Verdict | None, skipped: int = 0
@@ -177,7 +203,7 @@ class Turn:
         """Report one step. With no head, the guard has not seen its calls either."""
         step = self.steps[at]
         by_id = {made.id: made for made in head.calls} if head and self._is_partial else {}
-        for nth, result in list(enumerate(step.results))[max(skipped, 0) :]:
+        for nth, result in list(enumerate(step.results))[skipped:]:
             call, text = None if result.call is None else step.calls[result.call], self._client.cleaned(result.text)
             made = by_id.get(plain_id(result.id)) or (head.calls[result.call or 0] if head and call else None)
             verdict = None

@@ -218,6 +218,9 @@ class Request(request.Request):
     def without_tools(self, note: str) -> list[Self]:
         return [self.with_note(note)._with(tool_choice="none")]
 
+    def going_on_from(self, response: str) -> Self:
+        return self._with(previous_response_id=response)
+
     def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
         if not (self.previous or self.conversation) or any(call.source["type"] not in _NAMED for call in calls):
             return None

@@ -200,7 +200,7 @@ class Reply:
         if not self._places:
             gone = 0
             for each in self.blocks:
-                gone += each.dropped and not each.opened
+                gone += each.dropped
                 self._places[each] = each.index - gone
         return start + (self._places[block] if block else max(self._places.values(), default=-1) + 1)
 

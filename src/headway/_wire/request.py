@@ -111,6 +111,10 @@ class Request:
         """The request that gives a stored response's calls this result, and allows no more. None if there is none."""
         return None
 
+    def going_on_from(self, response: str) -> Self:
+        """With this stored response in place of `previous`."""
+        raise NotImplementedError
+
     def _only(self, *kept: str, **changed: object) -> Self:
         return self._with(*self.body.keys() - kept, **changed)
 

@@ -1,4 +1,4 @@
-"""The guard inside LiteLLM's proxy. It does what `headway proxy` does: see docs/proxy.md."""
+"""The guard inside LiteLLM's proxy. It does what `headway proxy` does: see docs/proxy.md and docs/rescue.md."""
 
 # LiteLLM has an environment of its own, where mypy does not run.
 # mypy: disable-error-code="import-not-found, misc"
@@ -14,11 +14,13 @@ from headway._core.verdict import Intervention
 from headway._policy import Policy
 from headway._proxy.asking import TurnedDownError
 from headway._proxy.exchange import Exchange, begin
-from headway._proxy.gateway import Gateway
+from headway._proxy.gateway import API_NAME, Gateway
+from headway._proxy.outcome import STOP_CODE
 from headway._proxy.relay import Relay
 from headway._wire import anthropic, openai_chat, openai_responses, sse
 from headway._wire.apis import api_at
-from headway._wire.fields import Row
+from headway._wire.bodies import dump
+from headway._wire.fields import Row, object_at
 from headway._wire.reply import Event
 from headway._wire.request import Request
 from headway.frameworks._adapter import needs_extra
@@ -26,6 +28,7 @@ from headway.frameworks._adapter import needs_extra
 with needs_extra("litellm"):
     from litellm import ModelResponseStream
     from litellm.integrations.custom_logger import CustomLogger
+    from litellm.proxy._types import ProxyException
     from litellm.types.llms.openai import GenericEvent, ResponsesAPIResponse
     from openai import APIStatusError
 
@@ -52,9 +55,10 @@ class HeadwayCallback(CustomLogger):
         listeners: Iterable[Callable[[Intervention], object]] = (),
         edit: Literal["auto", "always", "never"] = "auto",
         refuse: Literal["auto", "always", "never"] = "auto",
+        on_stop: Literal["text", "error"] = "text",
     ) -> None:
         super().__init__()
-        self._gateway = Gateway(policy, store=store, listeners=listeners, edit=edit, refuse=refuse)
+        self._gateway = Gateway(policy, store=store, listeners=listeners, edit=edit, refuse=refuse, on_stop=on_stop)
         self._in_flight: OrderedDict[object, Exchange] = OrderedDict()
 
     async def async_pre_call_hook(self, user_api_key_dict: Any, cache: Any, data: Row, call_type: Any) -> Row:
@@ -63,6 +67,7 @@ class HeadwayCallback(CustomLogger):
             api = api_at(path := urlsplit(request.get("url", "")).path)
             if api is None or request.get("method") != "POST":
                 return data
+            API_NAME.set(api.NAME)
             headers = {name.lower(): str(value) for name, value in request["headers"].items()}
             # LiteLLM cannot stream a reply of our own in every API, so a stop is always the model's to deliver.
             exchange = await begin(
@@ -84,18 +89,24 @@ class HeadwayCallback(CustomLogger):
     async def async_post_call_success_hook(self, data: Row, user_api_key_dict: Any, response: Any) -> Any:
         try:
             exchange = None if data.get("stream") else self._in_flight.pop(_key_of(data), None)
-            relay = exchange and Relay(exchange, sse.encode, sse.decode, partial(_ask, exchange))
-            changed = relay and await relay.whole(_as_row(response))
-            if not changed:
+            relay = exchange and _relay(exchange, data)
+            if not (relay and (changed := await relay.whole(_as_row(response)))):
                 return response
-            if isinstance(response, dict):
-                return changed
-            remade = type(response)(**changed)
-            for key in changed.keys() & {"id", "choices", "output"}:  # The rest holds LiteLLM's own accounts.
-                setattr(response, key, getattr(remade, key))
+            if not relay.outcome.error:
+                return _remade(response, changed, has_new_id=bool(relay.outcome.given.reply.new_id))
         except Exception as error:
             self._gateway.fault("judging a response", error)
-        return response
+            return response
+        outcome = relay.outcome  # LiteLLM puts the status in an error's `code`, so ours is its `type`.
+        raise ProxyException(outcome.error, STOP_CODE, None, 422, outcome.headers, STOP_CODE, outcome.field)
+
+    async def async_post_call_response_headers_hook(
+        self, data: Row, user_api_key_dict: Any, response: Any, *args: Any, **kwargs: Any
+    ) -> dict[str, str] | None:
+        told = object_at(
+            response if isinstance(response, dict) else getattr(response, "model_extra", None) or {}, "headway"
+        )
+        return {"x-headway-stop": told["rule"]} if told.get("action") == "stop" else None
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: Any, response: Any, request_data: Row
@@ -105,12 +116,22 @@ class HeadwayCallback(CustomLogger):
             async for chunk in response:
                 yield chunk
             return
-        encoders: dict[object, Callable[[Event], Any]] = {openai_chat: _chat_chunk, openai_responses: _responses_event}
-        relay = Relay(exchange, encoders.get(exchange.api, sse.encode), _event_in, partial(_ask, exchange))
+        relay = _relay(exchange, request_data)
         async with aclosing(_batches(response)) as batches, aclosing(relay.stream(batches)) as relayed:
             async for chunks in relayed:
                 for chunk in filter(None, chunks):
                     yield chunk
+
+
+def _relay(exchange: Exchange, sent: Row) -> Relay[Any]:
+    """The model is asked again with what it was `sent`, as a later hook may have masked something in it."""
+    if exchange.move is None:
+        exchange.unchanged = exchange.api.Request(exchange.request.path, sent)
+    encoders: dict[object, Callable[[Event], Any]] = {
+        openai_chat: partial(_chat_chunk, sent),
+        openai_responses: _responses_event,
+    }
+    return Relay(exchange, encoders.get(exchange.api, sse.encode), _event_in, partial(_ask, exchange))
 
 
 async def _batches(response: Any) -> AsyncGenerator[list[Any], None]:
@@ -146,6 +167,16 @@ async def _ask(exchange: Exchange, request: Request) -> AsyncGenerator[Row | lis
             yield batch
 
 
+def _remade(response: Any, changed: Row, *, has_new_id: bool) -> Any:
+    """The rest of LiteLLM's own object holds its accounts, which go by the id."""
+    if isinstance(response, dict):
+        return changed
+    remade = type(response)(**changed)
+    for key in changed.keys() & {"choices", "output", "headway", *["id"] * has_new_id}:
+        setattr(response, key, getattr(remade, key))
+    return response
+
+
 def _event_in(chunk: Any) -> Event | None:
     return sse.decode(chunk) if isinstance(chunk, bytes) else _as_row(chunk)
 
@@ -154,8 +185,15 @@ def _as_row(value: Any) -> Row:
     return value if isinstance(value, dict) else value.model_dump(mode="json", exclude_none=True, warnings=False)
 
 
-def _chat_chunk(event: Event) -> Any:
-    return None if isinstance(event, str) else ModelResponseStream(**event)  # LiteLLM sends the last line itself.
+def _chat_chunk(sent: Row, event: Event) -> Any:
+    """Text is sent on as it is."""
+    if isinstance(event, str):  # LiteLLM sends the last line itself.
+        return None
+    if "headway" in event and event.get("usage") and sent.get("_litellm_strip_stream_usage"):
+        # LiteLLM asked for this chunk itself, and would drop it with our field.
+        bare = {key: value for key, value in event.items() if key != "usage"}
+        return dump(bare | {"model": sent["model"], "choices": [{"index": 0, "delta": {}}]}).decode()
+    return dump(event).decode() if "error" in event else ModelResponseStream(**event)
 
 
 def _responses_event(event: Event) -> Any:
