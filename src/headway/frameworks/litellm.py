@@ -37,10 +37,10 @@ __all__ = ["HeadwayCallback"]
 _MOST_IN_FLIGHT: Final = 2000
 """A request whose client leaves may reach no later hook."""
 _OF_ONE_CALL: Final = ("litellm_call_id", "litellm_logging_obj", "num_retries")
-_ROUTES: Final[dict[object, str]] = {
-    openai_chat: "acompletion",
-    openai_responses: "aresponses",
-    anthropic: "aanthropic_messages",
+_ROUTES: Final[dict[str, str]] = {
+    openai_chat.NAME: "acompletion",
+    openai_responses.NAME: "aresponses",
+    anthropic.NAME: "aanthropic_messages",
 }
 
 
@@ -65,7 +65,7 @@ class HeadwayCallback(CustomLogger):
         try:
             request = data.get("proxy_server_request") or {}
             api = api_at(path := urlsplit(request.get("url", "")).path)
-            if api is None or request.get("method") != "POST":
+            if api is None or api.NAME not in _ROUTES or request.get("method") != "POST":
                 return data
             API_NAME.set(api.NAME)
             headers = {name.lower(): str(value) for name, value in request["headers"].items()}
@@ -97,8 +97,9 @@ class HeadwayCallback(CustomLogger):
         except Exception as error:
             self._gateway.fault("judging a response", error)
             return response
-        outcome = relay.outcome  # LiteLLM puts the status in an error's `code`, so ours is its `type`.
-        raise ProxyException(outcome.error, STOP_CODE, None, 422, outcome.headers, STOP_CODE, outcome.field)
+        outcome = relay.outcome
+        fields = outcome.field | {"code": STOP_CODE}  # LiteLLM puts the status in the error's own `code`.
+        raise ProxyException(outcome.error, STOP_CODE, None, 422, outcome.headers, STOP_CODE, fields)
 
     async def async_post_call_response_headers_hook(
         self, data: Row, user_api_key_dict: Any, response: Any, *args: Any, **kwargs: Any
@@ -127,11 +128,11 @@ def _relay(exchange: Exchange, sent: Row) -> Relay[Any]:
     """The model is asked again with what it was `sent`, as a later hook may have masked something in it."""
     if exchange.move is None:
         exchange.unchanged = exchange.api.Request(exchange.request.path, sent)
-    encoders: dict[object, Callable[[Event], Any]] = {
-        openai_chat: partial(_chat_chunk, sent),
-        openai_responses: _responses_event,
+    encoders: dict[str, Callable[[Event], Any]] = {
+        openai_chat.NAME: partial(_chat_chunk, sent),
+        openai_responses.NAME: _responses_event,
     }
-    return Relay(exchange, encoders.get(exchange.api, sse.encode), _event_in, partial(_ask, exchange))
+    return Relay(exchange, encoders.get(exchange.api.NAME, sse.encode), _event_in, partial(_ask, exchange))
 
 
 async def _batches(response: Any) -> AsyncGenerator[list[Any], None]:
@@ -156,7 +157,7 @@ async def _ask(exchange: Exchange, request: Request) -> AsyncGenerator[Row | lis
     body = {key: value for key, value in request.body.items() if key not in _OF_ONE_CALL}
     body |= {key: dict(given[key]) for key in ("metadata", "litellm_metadata") if given.get(key)}
     try:
-        response = await getattr(llm_router, _ROUTES[exchange.api])(**body, num_retries=0)
+        response = await getattr(llm_router, _ROUTES[exchange.api.NAME])(**body, num_retries=0)
     except APIStatusError as error:
         raise TurnedDownError(error.status_code) from None
     if not request.is_streamed:
