@@ -229,3 +229,71 @@ def test_a_loop_is_refused(refused_by, round_of):
 @pytest.mark.parametrize("round_of", GOOD_WORK.values(), ids=GOOD_WORK)
 def test_good_work_is_left_alone(round_of):
     assert drive([call for n in range(45) for call in round_of(n)]).refused == []
+
+
+def padded(answer="[]", error=False):
+    return [search(query, answer, error) for query in PADDED]
+
+
+def tails(lengths, lines=TRACE):
+    return [shell(f"make | tail -{length}", "\n".join(lines[-length:])) for length in lengths]
+
+
+def between(calls, other):
+    return [each for n, call in enumerate(calls) for each in (call, other(n))]
+
+
+JITTERS = [(2, 1), (0, 3), (3, 0), (1, 1), (3, 3), (0, 0), (2, 3), (1, 0), (3, 2), (0, 1), (2, 2), (1, 3)]
+LAMPS = [" ".join(random.Random(n).sample(["warm", "dim", "red", "slow"], 4)) for n in range(9)]
+FIRST_REFUSALS = {
+    "a padded query": (5, padded()),
+    "a bare query, padded in one place": (5, [search(f"parking {word(n) * (n > 0)}", "[]") for n in range(8)]),
+    "a failure, with a new look between": (9, between(padded("Error: bad request", True), read)),
+    "an answer, with a new look between": (None, between(padded(page("News")), read)[:10]),
+    "an edit between": (None, between(padded(), lambda n: edit(word(n), word(-n)))),
+    "a wait between": (None, between(padded(), lambda n: shell("sleep 5"))),
+    "a passing failure": (None, padded("Error: 503 Service Unavailable", True)[:5]),
+    "work that goes on": (None, padded('{"status": "running"}')),
+    "a query sent again among its variations": (
+        5,
+        [search(f"report {more}", "[]") for more in ("", "Q3", "sales", "2024", "Q3")],
+    ),
+    "a bare query, then one name after another": (
+        None,
+        [search(f"invoices {word(n).title() * (n > 0)}", "[]") for n in range(8)],
+    ),
+    "changes that each have a new word": (
+        None,
+        [Call("set_label", {"text": " ".join(map(word, range(n + 3)))}, "ok") for n in range(9)],
+    ),
+    "different acts in the same few words": (
+        None,
+        [Call("place_order", {"item": each}, "Placed") for each in {*LAMPS}],
+    ),
+    "taps on one spot": (10, [tap(540 + x, 900 + y, n) for n, (x, y) in enumerate(JITTERS)]),
+    "taps on the cells of a board": (None, [tap(x, y, n) for n, (x, y) in enumerate(JITTERS)]),
+    "one scroll that says little": (10, [Call("scroll", {"dy": 300}, "One.\nTwo.\nThree.")] * 12),
+    "a longer tail among shorter ones": (5, tails([20, 10, 15, 30, 12])),
+    "a tail that shows a new line": (None, tails([20, 10, 15]) + tails([12, 11, 9], [*TRACE, "linked"])),
+}
+
+
+@pytest.mark.parametrize(("refusal", "calls"), FIRST_REFUSALS.values(), ids=FIRST_REFUSALS)
+def test_what_makes_a_run_and_what_ends_one(refusal, calls):
+    assert drive(calls).refusal == refusal
+
+
+def test_the_fifth_variation_is_refused_and_the_sixth_is_a_probe():
+    story = drive(tails(range(60, 30, -1)))
+    assert (story.firsts, story.rule) == ((3, 5, 21), "near_repeat")
+    assert story.refused == list(range(5, 22, 2))
+    assert "exec ran 4 times with much the same arguments" in story.verdicts[5].message
+
+
+def test_a_probe_that_brings_more_clears_the_count():
+    assert drive(tails([20, 19, 18, 17, 16, 50, 15, 14])).refused == [5]
+
+
+def test_a_line_that_has_come_round_is_no_news_with_a_new_text():
+    lines = [0, 1, 2, 3, 4, 2, *range(5, 30)]
+    assert drive([Call("click", {"index": 1}, page(f"Trending: {word(n)}")) for n in lines]).rule == "no_advance"

@@ -82,3 +82,8 @@ def test_an_answer_buys_one_try_and_a_failed_question_none():
 
 def test_one_question_asked_straight_after_its_answer_is_a_repeat():
     assert drive([Call("ask_user", {"question": "Shall I go on?"}, "Yes")] * 9).firsts == (2, 3, 5)
+
+
+def test_an_edit_that_fails_and_works_by_turns_is_not_forgiven():
+    results = [("Error: no room", True), ("Appended", False)]
+    assert drive([shell("echo a >> notes", *results[n % 2]) for n in range(30)]).refusal <= 12

@@ -10,7 +10,7 @@ from typing import Final
 
 from headway._core.aim import Aim
 from headway._core.answer import Answer, Substance, parts_in
-from headway._core.call import Call, Waits
+from headway._core.call import Call
 from headway._core.command import Effect
 from headway._core.echoes import Neighbours
 from headway._core.evidence import brought, has_waited
@@ -115,12 +115,10 @@ def _varies(entry: Entry, run: list[Entry], earlier: list[Entry]) -> bool:
     """Whether it goes on with the run. `earlier` has the run, and the calls with its aim before that."""
     if entry.act and entry.call.effect is not Effect.SEND:  # Different acts may share any receipt.
         return False
-    if entry.call.waits >= Waits.YES or (entry.signal is Signal.NEWS and not _brings_nothing(entry, earlier)):
-        return False
     if entry.call.points and _drifts([_aim(each).amounts for each in (*run[-2:], entry)]):
         return False
     if not (_aim(entry).terms or entry.call.points or entry.call.moves_on):
-        return entry.answer is None or not set(parts_in(entry.answer)).isdisjoint(_known_parts(run))
+        return _brings_nothing(entry, earlier) or _only_shows_more(entry, run)
     # To go back to an earlier page by another link is no dead click.
     if not _brings_nothing(entry, run[-1:] if entry.call.points else earlier):
         return False
@@ -131,6 +129,16 @@ def _varies(entry: Entry, run: list[Entry], earlier: list[Entry]) -> bool:
     if says_much and entry.answer and _asks(entry):  # It did not get this by chance, so a shared word is enough.
         return not set(_aim(entry).terms).isdisjoint(term for other in run for term in _aim(other).terms)
     return _rewords(entry, [_aim(each) for each in run], [_aim(each) for each in earlier])
+
+
+def _only_shows_more(entry: Entry, run: list[Entry]) -> bool:
+    """Whether its answer is a longer piece of the same output. A probe that brings more has still brought news."""
+    parts, known = set(parts_in(entry.answer) if entry.answer else ()), _known_parts(run)
+    return (
+        len(parts) > len(known)
+        and not parts.isdisjoint(known)
+        and not (entry.ruling and entry.ruling.action == "probe")
+    )
 
 
 def _drifts(spots: list[tuple[int, ...]]) -> bool:
