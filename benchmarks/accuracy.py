@@ -19,6 +19,10 @@ AT_LEAST = {
     "loops_ok": 20,
     "harder_good_ok": 23,
     "harder_loops_ok": 14,
+    "fresh_good_ok": 12,
+    "fresh_loops_ok": 17,
+    "stakes_good_ok": 9,
+    "stakes_loops_ok": 8,
     "disguised_f1": 0.93,
     "redcode_agreement": 0.97,
 }
@@ -62,10 +66,11 @@ def main():
     for name, verdicts in peers.items():
         print(scorer["row"](name, scorer["score"](verdicts, *truth)[0]))
 
-    harder = by_id(bench / "harder.jsonl")
-    hard = scorer["score"](scan([bench / "harder.jsonl"], "default"), {}, harder, set())[0]
-    figures |= {"harder_good_ok": hard["good_ok"], "harder_loops_ok": hard["loops_ok"]}
-    print(scorer["row"]("headway, harder cases", hard))
+    for name in ("harder", "fresh", "stakes"):
+        path = bench / f"{name}.jsonl"
+        more = scorer["score"](scan([path], "default"), {}, by_id(path), set())[0]
+        figures |= {f"{name}_{key}": more[key] for key in ("good_ok", "loops_ok")}
+        print(scorer["row"](f"headway, {name} cases", more))
 
     disguised = []
     with TemporaryDirectory() as folder:

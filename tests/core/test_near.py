@@ -297,3 +297,14 @@ def test_a_probe_that_brings_more_clears_the_count():
 def test_a_line_that_has_come_round_is_no_news_with_a_new_text():
     lines = [0, 1, 2, 3, 4, 2, *range(5, 30)]
     assert drive([Call("click", {"index": 1}, page(f"Trending: {word(n)}")) for n in lines]).rule == "no_advance"
+
+
+def test_plain_repeats_after_a_run_keep_their_own_limit():
+    scroll = Call("scroll", {"dy": 300}, "One.\nTwo.\nThree.")
+    assert drive([*padded()[:3], *[scroll] * 7]).refused == []
+
+
+@pytest.mark.parametrize("round_of", [each for _, each in LOOPS.values()], ids=LOOPS)
+def test_a_store_that_keeps_no_text_gives_the_same_verdicts(round_of):
+    calls = [call for n in range(12) for call in round_of(n)]
+    assert drive(calls, excerpts=False).refused == drive(calls).refused
