@@ -13,6 +13,7 @@ from headway._wire.apis import Api
 from headway._wire.fields import Row
 from headway._wire.history import History, digest
 from headway._wire.request import Call, Request
+from headway._wire.written_api import api_for
 
 
 async def begin(
@@ -30,6 +31,7 @@ async def begin(
     `is_direct`: whether the caller can answer in the model's place, and its client gets the model's own ids.
     """
     try:
+        api = api_for(api, body)
         request = api.Request(path, body)
         if not request.unguardable:
             exchange = Exchange(gateway, api, request, headers, key, is_direct)

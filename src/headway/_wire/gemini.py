@@ -94,6 +94,16 @@ def _listed(holder: Row, name: str) -> list[Row]:
     return [value] if isinstance(value, dict) else objects(value, name)
 
 
+def as_chat(body: Row) -> list[Row]:
+    """A request's text and files as chat messages, for calls in text. Each has its content's own list of parts."""
+    messages = [{"role": "system", "content": _listed(_at(body, "systemInstruction"), "parts")}]
+    for content in _listed(body, "contents"):
+        parts = _listed(content, "parts")
+        blocks = [part | {"type": "file"} if first_of(part, *_FILE) else part for part in parts]
+        messages.append({"role": content.get("role") or "user", "content": blocks, "parts": parts})
+    return messages
+
+
 def serves(path: str) -> bool:
     return path.endswith((":generateContent", f":{STREAMS}"))
 
@@ -126,6 +136,9 @@ class Request(request.Request):
         events_of(self._contents, timeline)
 
     def advise(self, result: Row, advice: str) -> bool:
+        if "role" in result:  # It is a whole message, from `as_chat`.
+            result["parts"].append({"text": advice})
+            return True
         response, key = object_at(result, "response"), _wrapper_in(result)
         is_text = key is not None and isinstance(response[key], str)
         result["response"] = response | (

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final, Protocol
 
-from headway._wire import anthropic, bedrock, gemini, ollama, openai_chat, openai_responses
+from headway._wire import anthropic, bedrock, gemini, ollama, openai_chat, openai_responses, written
 from headway._wire.events import Event
 from headway._wire.fields import Row, keyword
 
@@ -18,7 +18,7 @@ class Reader(Protocol):
     def events_of(self, messages: Sequence[Row], /) -> list[Event]: ...
 
 
-READERS: Final[tuple[Reader, ...]] = (ollama, openai_chat, openai_responses, anthropic, gemini, bedrock)
+READERS: Final[tuple[Reader, ...]] = (ollama, openai_chat, openai_responses, anthropic, gemini, bedrock, written)
 _OF_A_CALL: Final = re.compile(r"(tool|function)[-_]?(call|use|invocation)s?$|^tool-", re.IGNORECASE)
 
 

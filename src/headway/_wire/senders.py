@@ -58,6 +58,7 @@ _HOSTS: Final = {
             "You have not yet marked the task as complete using the task_complete": "host",
         }
     ),
+    "mini-swe-agent": _Openings({"Tool call error:\n\n<error>": "host"}),
     "cline": _Openings(
         {"[ERROR] You did not use a tool in your previous response!": "host", "<environment_details>": "context"}
     ),
