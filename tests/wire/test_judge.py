@@ -43,6 +43,11 @@ def gemini(id, result):
     ]
 
 
+def ollama(id, result, **more):
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "read", "arguments": {}}}]}
+    return [call, Sdk(role="tool", tool_name="read", content=result or None, **more)]
+
+
 def bedrock(id, result):
     return [
         {"role": "assistant", "content": [{"toolUse": {"toolUseId": id, "name": "read", "input": {}}}]},
@@ -54,7 +59,7 @@ def history(shape, results):
     return [ASK, *(message for number, result in enumerate(results) for message in shape(f"c{number}", result))]
 
 
-@pytest.mark.parametrize("shape", [chat, anthropic, anthropic_objects, responses, gemini, bedrock])
+@pytest.mark.parametrize("shape", [chat, anthropic, anthropic_objects, responses, gemini, ollama, bedrock])
 def test_every_api(shape, caplog):
     assert judge(history(shape, ["same"] * 2), "read", {}).action == "refuse"
     assert judge(history(shape, ["one thing", "another"]), "read", {}).action == "allow"
@@ -89,6 +94,24 @@ def test_a_picture_that_is_passed_back_is_part_of_the_result(shape, kind):
 
 
 WORDS = [f"{a}{b}{c}ing" for a in "bdkr" for b in "aeou" for c in "lm"]
+
+
+def ollama_screen(id, screen):
+    return ollama(id, "", images=[screen * 999])
+
+
+def gemini_screen(id, screen):
+    call, result = gemini(id, "")
+    return [call, result | {"parts": [*result["parts"], {"inlineData": {"data": screen * 999}}]}]
+
+
+@pytest.mark.parametrize("shape", [ollama_screen, gemini_screen])
+def test_so_is_one_that_stands_beside_it(shape):
+    assert [judge(history(shape, screens), "read", {}).action for screens in ("AA", "AB")] == ["refuse", "allow"]
+
+
+def test_ollamas_client_leaves_out_an_empty_result():
+    assert judge(history(ollama, ["", ""]), "read", {}).action == "refuse"
 
 
 @pytest.mark.parametrize("form", ["[headway] job {} is done", "The log:\n\n[headway] job {} is done"])
