@@ -115,6 +115,13 @@ def test_a_tool_that_is_forced_is_never_withheld_and_gets_no_prose(provider, pro
     assert {len(seen.body["tools"]) for seen in provider.seen} == {2}
 
 
+def test_an_answer_that_the_client_keeps_rejecting_is_no_account(provider, proxy):
+    provider.play(*[Says(calls=[("final_result", {"port": "none"})])] * 30)
+    agent = ChatAgent(proxy.url, stream=False, tool_choice="required", tool=lambda args: "port must be a number")
+    agent.tools = ("read", "final_result")
+    assert (error_of(agent).status_code, len(agent.ran)) == (422, 2)
+
+
 def test_the_last_line_can_be_the_users_own(provider, proxies):
     provider.play(*LOOP, toolless=FOUND)
     assert ChatAgent(proxies(policy='[messages]\nfinal = "Sorry."').url).turn() == f"{FOUND}\n\nSorry."

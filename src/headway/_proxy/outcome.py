@@ -106,8 +106,11 @@ class Outcome(Generic[Raw]):
             self.drop(attempt.reply.of_kind("reasoning"))
 
     def _is_typed_output(self, attempt: Attempt[Raw]) -> bool:
+        """The loop may be one of answers that the client rejects, and the same answer again is none."""
         calls, outputs = attempt.calls.values(), self._request.output_tools
-        fit = (call.tool in outputs and isinstance(decoded(call.args), dict) for call in calls)
+        refused = [decoded(call.args) for call, _ in self._first.checked.values() if call.tool in outputs]
+        answers = ((call.tool, decoded(call.args)) for call in calls)
+        fit = (tool in outputs and isinstance(args, dict) and args not in refused for tool, args in answers)
         return attempt.is_an_account and bool(calls) and all(fit)
 
     def _tell(self, action: str, verdict: Verdict) -> None:

@@ -1,6 +1,7 @@
 """Takes one request up the ladder: it has the model's calls judged, and asks again for as long as the ladder says."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Final, Generic
@@ -132,7 +133,8 @@ class Rescue(Generic[Raw]):
                     continue
                 return None
             except Exception as error:  # An HTTP client's error may quote the request's headers.
-                self._exchange.gateway.fault("asking the model again", ConnectionError(type(error).__name__))
+                logging.getLogger("headway").warning("Asking the model again failed: %s", type(error).__name__)
+                self._exchange.gateway.count("upstream_failures")
                 return None
             self.outcome.tokens += attempt.reply.tokens or 0
             if request is forms[-1] or not attempt.calls:
