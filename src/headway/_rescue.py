@@ -17,15 +17,31 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headway._core import messages, rescue, turn
+from headway._core.acts import DUPLICATE_ACT
 from headway._core.answer import quoted
 from headway._core.referee import Decision, Notice
-from headway._core.rescue import RUNGS, Climb, Move, Name, Need
+from headway._core.rescue import HELD_WITH_ANOTHER, RUNGS, Climb, Move, Name, Need
 from headway._core.text import TextWatch
-from headway._core.verdict import Verdict
+from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation
 from headway._updates import as_given
 
-__all__ = ["PATIENCE_SECONDS", "RUNGS", "Ask", "Deliver", "End", "Held", "Ladder", "Name"]
+__all__ = [
+    "DUPLICATE_ACT",
+    "HELD_WITH_ANOTHER",
+    "PATIENCE_SECONDS",
+    "RUNGS",
+    "Ask",
+    "Deliver",
+    "End",
+    "Held",
+    "Ladder",
+    "Name",
+    "carry_over",
+    "forget_loops",
+    "has_climbed",
+    "is_act",
+]
 
 PATIENCE_SECONDS: Final = 240
 """How long a host should wait for a changed request that sends nothing. Codex itself gives up after 300."""
@@ -158,6 +174,10 @@ class Ladder:
         return verdict
 
     @property
+    def needs_tokens(self) -> bool:
+        return self._settings.budget.tokens is not None
+
+    @property
     def has_seen_enough(self) -> bool:
         """Whether to stop reading a stream: the model is repeating calls inside this one response."""
         return sum(not each.is_allowed for each in self._checked) >= _ENOUGH_REFUSALS
@@ -234,9 +254,7 @@ class Ladder:
         if not advice.strip():
             return await self.give_up()
         said = rescue.ADVISED.format(reason=self._objection.reason, advice=advice.strip()[:_LONGEST_ADVICE])
-        held = tuple(
-            each if each.result == rescue.HELD_WITH_ANOTHER else replace(each, result=said) for each in self._held
-        )
+        held = tuple(each if each.result == HELD_WITH_ANOTHER else replace(each, result=said) for each in self._held)
         self._asked = Ask("advisor", held, note=None if held else said, model=self.model)
         return self._asked
 
@@ -306,6 +324,25 @@ class Ladder:
         return await self.chat._aapply(where, make_change, *given)
 
 
+def has_climbed(status: Status) -> bool:
+    return status.noted(Climb) is not None
+
+
+async def carry_over(chat: Conversation, before: Status) -> None:
+    """After a replay of a turn that has gone on. No history shows that it has had its advisor or its new model."""
+    if place := before.noted(Climb):
+        await chat.anote(Climb(used=tuple(name for name in place.used if name != "account")))
+
+
+async def forget_loops(chat: Conversation) -> None:
+    """In a replay, where the agent went on from a stop. Its acts stay done."""
+    await chat._aapply("a replay", as_given, turn.forget_calls)
+
+
+def is_act(chat: Conversation, tool: str, args: object) -> bool:
+    return chat._guard._referee.profiles.prepare(tool, args).act is not None
+
+
 def _as_refusal(verdict: Verdict) -> Verdict:
     """A stop that has given way to another try was only a refusal."""
     if verdict.action != "stop":
@@ -316,4 +353,4 @@ def _as_refusal(verdict: Verdict) -> Verdict:
 
 
 def _result(call: _Checked) -> str:
-    return call.verdict.message or rescue.HELD_WITH_ANOTHER
+    return call.verdict.message or HELD_WITH_ANOTHER

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Final, Generic, TypeVar
 
 from headway._core.messages import MARK
-from headway._core.rescue import HELD_WITH_ANOTHER
 from headway._core.verdict import Verdict
-from headway._rescue import Ask, End
+from headway._rescue import HELD_WITH_ANOTHER, Ask, End
 from headway._wire.fields import Row
 from headway._wire.reply import Block, Event, Reply
 from headway._wire.request import Call, Request

@@ -131,12 +131,12 @@ class Exchange:
 
     async def _start_the_ladder(self) -> None:
         turn = self.turn
-        if self.policy._settings.budget.tokens:
-            self.request = self.unchanged.with_usage()
-            self.hides_usage, self.unchanged = self.request is not self.unchanged, self.request
         task = next((step.prompt for step in reversed(turn.steps) if step.prompt), "")
         can = RUNGS - {"advisor"}  # The history no longer ends with the call that it would advise on.
         self.ladder = Ladder(turn.chat, tools=self.request.tools, task=task, step=turn.step, can=can)
+        if self.ladder.needs_tokens:
+            self.request = self.unchanged.with_usage()
+            self.hides_usage, self.unchanged = self.request is not self.unchanged, self.request
         move = await self.ladder.start(self.stop)
         self.asked = move if isinstance(move, Ask) else None
         if isinstance(move, End) or (move and not move.is_judged):

@@ -4,14 +4,13 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Final, Generic
 
-from headway._core.acts import DUPLICATE_ACT
 from headway._core.messages import MARK
 from headway._core.verdict import Verdict
 from headway._proxy import edits
 from headway._proxy.asking import Attempt, Raw
 from headway._proxy.exchange import Exchange
 from headway._proxy.leeway import Leeway
-from headway._rescue import Deliver, End
+from headway._rescue import DUPLICATE_ACT, Deliver, End
 from headway._wire.fields import Row, decoded
 from headway._wire.reply import Block
 from headway._wire.request import Call

@@ -10,13 +10,11 @@ from typing import Final
 
 from msgspec import Struct
 
-from headway._core.rescue import Climb
-from headway._core.turn import forget_calls
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation, Guard
 from headway._proxy.clients import Client
 from headway._proxy.edits import REFUSED, place_of, plain_id, refusal_in
-from headway._updates import as_given
+from headway._rescue import carry_over, forget_loops, has_climbed, is_act
 from headway._wire.fields import decoded, first_of, new_id, text_of
 from headway._wire.history import Step, digest
 from headway._wire.request import Call
@@ -84,7 +82,7 @@ class Turn:
     @property
     def is_in_a_loop(self) -> bool:
         """Whether the next response may well be held back."""
-        return bool(self.advice) or self.status.noted(Climb) is not None
+        return bool(self.advice) or has_climbed(self.status)
 
     async def report(self, previous: str | None) -> Verdict | None:
         """Tell the guard what has happened since the last response, and give any stop."""
@@ -103,10 +101,9 @@ class Turn:
             self._start = last  # The client says that a turn has begun, though no person spoke.
         if self._is_named or self._start < last:
             await self.start_afresh()
-        stop, climb = await self._replay(self.chat), status.noted(Climb)
-        if climb and head and head.turn == self._name and len(self.steps) > head.length and not self._is_new:
-            # No history shows what was held back. The turn has gone on, so it has had its advisor or its new model.
-            await self.chat.anote(Climb(used=tuple(name for name in climb.used if name != "account")))
+        stop = await self._replay(self.chat)
+        if head and head.turn == self._name and len(self.steps) > head.length and not self._is_new:
+            await carry_over(self.chat, status)
         return stop
 
     async def hold(self) -> None:
@@ -178,7 +175,7 @@ class Turn:
         stop = None
         for at in range(first, len(self.steps)):
             if stop and self.steps[at].calls:  # The agent went on from there, perhaps to better things.
-                await chat.quietly()._aapply("a replay", as_given, forget_calls)  # Its acts stay done.
+                await forget_loops(chat.quietly())
                 stop = None
             self.advice.clear()
             is_last = at == len(self.steps) - 1
@@ -195,7 +192,7 @@ class Turn:
         return first, max(-most, 0)
 
     def _is_act(self, call: Call) -> bool:
-        return self._guard._referee.profiles.prepare(call.tool, call.args).act is not None
+        return is_act(self.chat, call.tool, call.args)
 
     async def _report(
         self, at: int, chat: Conversation, head: Head | None, stop: Verdict | None, skipped: int = 0
