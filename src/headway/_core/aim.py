@@ -38,6 +38,8 @@ def of_command(command: str, others: dict[str, Any], seed: int, *, looks: bool) 
 
 def stripped(command: str, *, of_flags: bool) -> str:
     """Without what only says how much to show."""
+    if " -" not in command and "|" not in command and "2>" not in command:
+        return command.strip()
     command = lexicon.CLIPPING.cut_from(command)
     return (lexicon.SHORT_FLAGS.cut_from(command) if of_flags else command).strip()
 

@@ -141,6 +141,7 @@ class CallReader:
 
     remark = spelling = 0
     _read_only: object = None
+    _path: object = None
 
     def __init__(self, tool: Tool, args: Any, hints: Mapping[str, object] | None = None) -> None:
         self.tool = tool
@@ -154,7 +155,9 @@ class CallReader:
                 args = {key: value for key, value in args.items() if key not in tool.ignored_args}
             key = "command" if "command" in args else "cmd"
             command = args.get(key)
+            self._path = args.get("path") or args.get("file_path")
             if type(command) is str:
+                self._command = command
                 family = command[:200].rpartition("&& ")[2].partition(" ")[0].encode("utf-8", "replace")
             if tool.skips_remarks and (len(args) > 1 if type(command) is str else not _REMARKS.isdisjoint(args)):
                 args = self._without_remarks(args, command)
@@ -364,12 +367,10 @@ class CallReader:
         if len(self.text) > LONGEST_BYTES:
             return self.key
         if self._command and self.runs_command:
-            return crc32(text_bytes(stripped(self._command, of_flags=True)))
-        # Code has no aim, and a path is a part of one. But to a click or a scroll its digits are amounts.
-        if self._code and not self._gestures:
-            return self.key
-        path = self._args.get("path")
-        return crc32(text_bytes(path)) if type(path) is str and not self._gestures else 0
+            return crc32(text_bytes(stripped(self._command, of_flags=True)), self.family)
+        if type(self._path) is str:
+            return crc32(text_bytes(self._path), self.family)
+        return self.key if self._code and not self._gestures else self.family  # Code has no aim.
 
     @lazy
     def _gestures(self) -> bool:

@@ -27,12 +27,8 @@ _SCREEN_PARTS: Final = 3
 
 def may_be_varied(state: State, entry: Entry) -> bool:
     """A quick test, before any answer is read."""
-    call, family = entry.call, entry.call.family
-    recent = [other for other in state.entries[-REACH - 1 : -1] if other.call.family == family]
-    if len(recent) < FEWEST - 1:
-        return False
-    kin = call.kin
-    recent = [other for other in recent if other.call.kin == kin]
+    call, kin = entry.call, entry.call.kin
+    recent = [other for other in state.entries[-REACH - 1 : -1] if other.call.kin == kin]
     if len(recent) < FEWEST - 1 or (aim := call.aim) is None:
         return False
     recent = [other for other in recent if other.call.aim and other.call.aim.target == aim.target]
