@@ -30,15 +30,20 @@ for name, path in zip(sys.argv[1::2], sys.argv[2::2]):
         pass
 """
 COUNTS_SIGNALS = """
-import signal, sys
-for number in (signal.SIGINT, signal.SIGTERM):
-    signal.signal(number, lambda number, _: print("got", signal.Signals(number).name, flush=True))
-signal.signal(signal.SIGUSR2, lambda *_: sys.exit(3))
+import os, signal, sys, threading
+def read():
+    for line in sys.stdin:
+        if line == "stop\\n":
+            os.kill(os.getpid(), signal.SIGSTOP)
+        print("read", line, end="", flush=True)
+    os._exit(0)
+# A handler would race with the read.
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted := {signal.SIGINT, signal.SIGTERM, signal.SIGUSR2})
+threading.Thread(target=read).start()
 print("ready", flush=True)
-for line in sys.stdin:
-    if line == "stop\\n":
-        signal.raise_signal(signal.SIGSTOP)
-    print("read", line, end="", flush=True)
+while (number := signal.sigwait(wanted)) != signal.SIGUSR2:
+    print("got", number.name, flush=True)
+os._exit(3)
 """
 
 
@@ -136,6 +141,20 @@ def test_a_signal_arrives_once_whether_it_was_sent_to_headway_or_to_the_group(st
             assert process.stdout.readline() == f"got {name}\n"
         process.send_signal(signal.SIGUSR2)
         assert (process.stdout.read(), process.wait()) == ("", 3)
+
+
+def test_a_signal_to_the_group_does_not_hide_another(start):
+    with start("run", *python(COUNTS_SIGNALS), options={"start_new_session": True}) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.terminate()
+        assert process.stdout.readline() == "got SIGTERM\n"
+        process.send_signal(signal.SIGSTOP)  # So that it finds both waiting.
+        os.waitpid(process.pid, os.WUNTRACED)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stdout.readline() == "got SIGINT\n"
+        process.send_signal(signal.SIGUSR2)
+        process.send_signal(signal.SIGCONT)
+        assert (process.wait(30), process.stdout.read()) == (3, "")
 
 
 def test_in_a_terminal(tmp_path):

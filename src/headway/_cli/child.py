@@ -33,13 +33,14 @@ class _Witness:
     """
 
     def __init__(self) -> None:
-        command = ["/bin/sh", "-c", "trap 'exit 1' QUIT; read line; echo $line"]  # Bash would ignore that signal.
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env={})
+        command = ["/bin/sh", "-c", f"trap 'exit {SIGQUIT}' QUIT; read line"]  # Bash would ignore that signal.
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env={})
 
-    def was_hit(self) -> bool:
-        """Asking ends it."""
+    def end(self) -> int:
+        """The signal that had ended it already, or 0."""
         self._process.send_signal(SIGCONT)
-        return not self._process.communicate(b"alive\n")[0]
+        self._process.communicate(b"\n")
+        return abs(self._process.returncode)
 
 
 async def run(command: list[str], environ: Mapping[str, str]) -> int:
@@ -52,7 +53,7 @@ async def run(command: list[str], environ: Mapping[str, str]) -> int:
         child = subprocess.Popen(command, env=environ, close_fds=False)  # As for `<(...)`. Our own are not inherited.
     except OSError as error:
         raise NotStartedError(command[0], error) from None
-    witness = _Witness()
+    witness, to_the_group = _Witness(), set[int]()
     while child.returncode is None:
         if (number := await signals.get()) == SIGCHLD:
             pid, status = os.waitpid(child.pid, os.WNOHANG | os.WUNTRACED)
@@ -62,9 +63,11 @@ async def run(command: list[str], environ: Mapping[str, str]) -> int:
                 child.returncode = os.waitstatus_to_exitcode(status)
         elif number in _PASSED_ON:
             asked, witness = witness, _Witness()
-            if not asked.was_hit():
+            to_the_group.add(asked.end())  # Two signals that come together may be queued in either order.
+            if number not in to_the_group:
                 os.kill(child.pid, number)
-    witness.was_hit()
+            to_the_group.discard(number)
+    witness.end()
     return child.returncode
 
 
