@@ -46,6 +46,7 @@ class _Witness:
 async def run(command: list[str], environ: Mapping[str, str]) -> int:
     """Its exit status, or minus the signal that ended it."""
     signals: asyncio.Queue[int] = asyncio.Queue()
+    number: int
     for number in (SIGCHLD, SIGTSTP, *_PASSED_ON):
         if number == SIGCHLD or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup. The command inherits it.
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
