@@ -44,9 +44,9 @@ def metric(proxy, name, **labels):
     return sum(int(n) for has, n in lines if all(f'{key}="{value}"' in has for key, value in labels.items()))
 
 
-def error_of(agent):
+def error_of(agent, *prompt):
     with pytest.raises(needs.module(agent.sdk).APIError) as raised:
-        agent.turn()
+        agent.turn(*prompt)
     return raised.value
 
 
@@ -107,11 +107,12 @@ def test_an_error_comes_before_the_stream_where_it_can(provider, proxies):
     assert (status, body["error"]["code"], provider.seen) == (422, "headway_stop", [])
 
 
-def test_a_tool_that_is_forced_is_never_withheld_and_gets_no_prose(provider, proxy):
+def test_a_tool_that_is_forced_is_never_withheld_and_asking_again_gets_the_error(provider, proxy):
     provider.play(*LOOP, toolless=FOUND)
     agent = ChatAgent(proxy.url, stream=False, tool_choice={"type": "function", "function": {"name": "read"}})
     agent.tools = ("read", "search")
-    assert error_of(agent).status_code == 422
+    assert agent.turn().startswith(f"{FOUND}\n\n{ENDED}")
+    assert error_of(agent, "Validation feedback:\nMake a call.").status_code == 422
     assert {len(seen.body["tools"]) for seen in provider.seen} == {2}
 
 
@@ -119,7 +120,7 @@ def test_an_answer_that_the_client_keeps_rejecting_is_no_account(provider, proxy
     provider.play(*[Says(calls=[("final_result", {"port": "none"})])] * 30)
     agent = ChatAgent(proxy.url, stream=False, tool_choice="required", tool=lambda args: "port must be a number")
     agent.tools = ("read", "final_result")
-    assert (error_of(agent).status_code, len(agent.ran)) == (422, 2)
+    assert (agent.turn().startswith(ENDED), len(agent.ran)) == (True, 2)
 
 
 def test_the_last_line_can_be_the_users_own(provider, proxies):

@@ -122,7 +122,8 @@ def test_typed_output_ends_with_a_value_or_the_error(provider, proxy, kind, api,
     assert (run.turn().port, len(run.ran)) == (None, 2)
     assert kind is OpenAIAgents or offered(provider.seen[-1]) == ["final_result"]
     provider.play(*[LOOK] * 6, toolless=FOUND)
-    with pytest.raises(Exception, match="The turn was ended"):
+    with pytest.raises(Exception, match="The turn was ended") as raised:
         run.turn()
+    assert (stream or raised.value.status_code == 422, len(run.ran)) == (True, 4)
     provider.play(answer)
     assert run.turn().port is None

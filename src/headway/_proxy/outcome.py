@@ -33,13 +33,17 @@ class Outcome(Generic[Raw]):
         self.tokens = 0
         """Of all the attempts."""
         self.settled_by: str | None = None
-        self._wants_data = self._request.wants_json or self._request.forces_a_tool or bool(self._request.output_tools)
+        request = self._request
+        has_rejected_the_ending = exchange.move is not None and not exchange.turn.steps[-1].results
+        must_call = request.forces_a_tool or bool(request.output_tools)
+        self._takes_no_prose = request.wants_json or (must_call and has_rejected_the_ending)
         self._refusals: dict[str, str] = {}
 
     @property
     def can_only_fail(self) -> bool:
         """Whether it is known before any request that the client is to get an error."""
-        return isinstance(self._exchange.move, End) and (self._wants_data or self._exchange.gateway.on_stop == "error")
+        move, on_stop = self._exchange.move, self._exchange.gateway.on_stop
+        return isinstance(move, End) and (self._takes_no_prose or on_stop == "error")
 
     def drop(self, blocks: Collection[Block]) -> None:
         for block in blocks:
@@ -77,11 +81,11 @@ class Outcome(Generic[Raw]):
         unsent = [block for block in first.of_kind("text") if not block.opened]
         if self._exchange.gateway.on_stop == "error":
             self.error = end.text
-        elif not self._wants_data:
-            self.drop(unsent if self._exchange.move else ())  # It was the account, or the one word.
-            first.end(end.text)
         elif self._is_typed_output(last):
             self._give(last)
+        elif not self._takes_no_prose:
+            self.drop(unsent if self._exchange.move else ())  # It was the account, or the one word.
+            first.end(end.text)
         elif self._request.wants_json and end.account and _is_json(end.account) and not self._leeway.has_sent_text():
             self.drop(unsent if self._exchange.move else [block for block in first.blocks if not block.opened])
             first.end(end.account)

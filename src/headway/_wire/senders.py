@@ -58,6 +58,9 @@ _HOSTS: Final = {
             "You have not yet marked the task as complete using the task_complete": "host",
         }
     ),
+    "pydantic-ai": _Openings(
+        {"Validation feedback:\n": "host", "Your previous response failed the application's validation": "host"}
+    ),
     "mini-swe-agent": _Openings({"Tool call error:\n\n<error>": "host"}),
     "cline": _Openings(
         {"[ERROR] You did not use a tool in your previous response!": "host", "<environment_details>": "context"}
