@@ -197,23 +197,24 @@ UNSEEN_CONTENT: Final = Pattern(
 # Answers.
 
 _NOTHING = r"""(?!["']?[:=] ?(?:null|none|false|0|\[\]|\{\}|""|''))"""
+_DONE_WORD = r"(?:\w{1,12} ){0,2}(?:\w{2,20}ed|sent|paid|made|valid|available|enough|possible|go through)\b"
 NOT_DONE: Final = byte_pattern(
-    r"(?<!\b0 )(?<!no )(?<!without )\b(?:errors?|fail(?:ed|ure)|declined|rejected|denied|refused|bounced|undeliver\w++"
-    r"|unsuccessful|insufficient|unavailable|unauthori[sz]ed|forbidden|exceed(?:ed|s)|expired|conflict|missing|aborted"
-    rf"|skipped|duplicate|throttled|blocked|timeout|timed out|sold out|fully booked|out of stock)\b{_NOTHING}"
-    r"|(?:\bnot|n't|\bnever) (?:\w{1,12} ){0,2}"
-    r"(?:\w{2,20}ed|sent|paid|made|valid|available|enough|possible|go through)\b"
-    r"|\bno(?:thing| \w{1,20}) (?:was |were |has been )?(?:sent|paid|made|\w{2,20}ed|available|left)\b"
-    r"|\balready\b|\bmust\b|(?:try|call \w{0,9} ?) ?again"
-    r"|too (?:many|large|long|soon)|rate.limit|\blimit\b(?!\W{0,2}[:,])|sorry|can't|\bbusy\b|is (?:taken|full)"
+    # At the start of the answer, at the start of a word, and anywhere. So grouped, most bytes are passed over quickly.
+    r"^(?:\W{0,3}(?:please\b|[45]\d\d [a-z])|\W*+false\W*+$)"
+    r"|\b(?=[a-z])(?:(?<!\b0 )(?<!no )(?<!without )(?:errors?|fail(?:ed|ure)|declined|rejected|denied|refused|bounced"
+    r"|undeliver\w++|unsuccessful|insufficient|unavailable|unauthori[sz]ed|forbidden|exceed(?:ed|s)|expired|conflict"
+    r"|missing|aborted|skipped|duplicate|throttled|blocked|timeout|timed out|sold out|fully booked|out of stock)"
+    rf"\b{_NOTHING}|n(?:ot|ever) {_DONE_WORD}"
+    r"|no(?:thing| \w{1,20}) (?:was |were |has been )?(?:sent|paid|made|\w{2,20}ed|available|left)\b"
+    r"|already\b|must\b|limit\b(?!\W{0,2}[:,])|busy\b|nicht\b|no se\b|não\b"
+    r"|(?:ok|success|sent|paid|booked|created|delivered|accepted)[\"']?: ?false|requires?_[a-z])"
+    rf"|n't {_DONE_WORD}|try ?again|call \w{{0,9}} {{0,2}}again"
+    r"|too (?:many|large|long|soon)|rate.limit|sorry|can't|is (?:taken|full)|dry.run"
+    r"|http\S{0,4} [45]\d\d\b|status[\"':= ]{1,4}[45]\d\d\b|code[\"':= ]{1,4}[45]\d\d\b"
     # It waits for something from the caller or a person.
-    r"|(?:^\W{0,3}please|please (?:provide|choose|confirm|specify|retry))\b"
-    r"|\brequires?_[a-z]|(?:is|are) required|_required\b(?!.?:)"
+    r"|please (?:provide|choose|confirm|specify|retry)\b|is required|are required|_required\b(?!.?:)"
     r"|(?:requires?|needs?|awaiting|pending|waiting for)[ _](?:\w{1,12} )?(?:confirmation|approval|action|auth)"
-    r"|dry.run|\b(?:ok|success|sent|paid|booked|created|delivered|accepted)[\"']?: ?false|^\W*+false\W*+$"
-    r"|^\W{0,3}[45]\d\d [a-z]|(?:http\S{0,4} |(?:status|code)[\"':= ]{1,4})[45]\d\d\b"
-    r"|fehlgeschlagen|abgelehnt|\bnicht\b|échec|Échec|refusé|\bno se\b|rechazad|\bnão\b|falh"
-    r"|не удал|未能|无法|できません|실패",
+    r"|fehlgeschlagen|abgelehnt|échec|Échec|refusé|rechazad|falh|не удал|未能|无法|できません|실패",
     ["card declined", "the mail was not sent", '{"sent": false}', "http 402", "needs your confirmation"],
     ['{"rejected": []}', "1 sent, 0 failed", "refund issued", "412"],
 )

@@ -156,7 +156,7 @@ AMOUNT_KEY: Final = Pattern(
     ["page", "offset", "max_price"],
 )
 TERM: Final = byte_pattern(
-    r"(?:\w|[\xc2-\xdf][\x80-\xbf])++(?:[./@-]\w++)*+|[\xe3-\xed][\x81-\xbf][\x80-\xbf]|[\xe4-\xed]\x80[\x80-\xbf]"
+    r"(?:\w++|[\xc2-\xdf][\x80-\xbf])++(?:[./@-]\w++)*+|[\xe3-\xed][\x81-\xbf][\x80-\xbf]|[\xe4-\xed]\x80[\x80-\xbf]"
     r"|(?:[\xe0\xe1][\x80-\xbf]{2})++",
     ["app.py", "да", "好"],
     ["... !", "。"],
@@ -346,7 +346,7 @@ PART_BORDERS: Final = byte_pattern(
 )
 NUMBERED_FILE: Final = byte_pattern(r"\d[\w-]{0,40}+\.[a-z]{2,4}\b", ["shots/page-17.png"], ["version 1.12"])
 ELEMENT_IDS: Final = byte_pattern(
-    r"(?:ref=|uid=|@e)[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
+    r"ref=[\w-]{1,12}+|uid=[\w-]{1,12}+|@e[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
     ["[ref=e12]", "[31]<button>"],
     ["items[3] = 4"],
     clues="ref= uid= @e ]",
@@ -412,7 +412,7 @@ NOT_RUN: Final = byte_pattern(
 )
 FAILURE: Final = byte_pattern(
     r"traceback \(most|error(?::(?! \(?(?:none|null|empty))| -| in | executing| occurred|\": ?[\"{]\w)"
-    r"|exception:|fatal:|(?<![a-z] )usage:| failed:"
+    r"|exception:|fatal:|usage:(?<![a-z] usage:)| failed:"
     r"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
     r"|not found|no such (?:file|session|process|job)|permission denied|syntax error|invalid |cannot |could not "
     rf"|fehler:|erreur ?:|errore:|erro:|шибка|错误|失败|エラー|失敗|오류|{_FORBIDDEN}",
