@@ -166,7 +166,8 @@ def has_failed(text: bytes, error: bool, quoted: frozenset[int] = frozenset()) -
     opening = lowered(text[:_OPENING_BYTES])
     if error or lexicon.BAD_EXIT.regex.search(opening + lowered(text[-_OPENING_BYTES:])):
         return True
-    if (done := known.DONE.regex.search(opening)) and not any(_alarms(opening[: done.end()])):
+    done = known.TERMS.regex.search(opening) and known.DONE.regex.search(opening)
+    if done and not any(_alarms(opening[: done.end()])):
         opening = known.TERMS.regex.sub(b"", opening)
     return any(alarm.start() < 3 or crc32(alarm[0]) not in quoted for alarm in _alarms(opening))
 
@@ -232,20 +233,17 @@ def _read_call(name: str, args: dict[str, Any], hints: Mapping[str, object] | No
         place = next(_strings(args, ("url", "endpoint", "path")), None)
         posts = method == "POST" or "post" in words
         return _read_request(place, text_bytes(args)[:_READ_BYTES].decode("latin-1")) if posts and place else None
-    words = (
-        *(word for action in _strings(args, lexicon.ACTION_KEYS) for word in _words(action[:_LONGEST_NAME])),
-        *words,
-    )
+    if not args.keys().isdisjoint(lexicon.ACTION_KEYS):
+        actions = _strings(args, lexicon.ACTION_KEYS)
+        words = (*(word for action in actions for word in _words(action[:_LONGEST_NAME])), *words)
     if _is_ruled_out(words):
         return None
     keys = _key_words(tuple(key for key in args if _is_given(args[key])))
     proof = _proof_for(words, len(args) > 1) or _proof_by_arguments(words, args, keys, hints)
+    if proof is None or _only_sounds_like_an_act(words, keys, proof):
+        return None
     texts = list(_strings(args, known.TEXT_KEYS))
-    if (
-        proof is None
-        or _only_sounds_like_an_act(words, keys, proof)
-        or (texts and _is_conversation(words, keys, texts))
-    ):
+    if texts and _is_conversation(words, keys, texts):
         return None
     commands_a_bot = any(text.startswith(("/", "@")) for text in texts)
     sends_a_file = not known.FILE_KEYS.isdisjoint(keys)
@@ -355,10 +353,9 @@ def _read_command(command: str) -> _Reading | None:
     for part in parts_of(command):
         program, *subcommands = _opening_of(part) or [""]
         words = _words(" ".join(subcommands))
-        lapses = known.UNSEEN_CONTENT.regex.search(command, 0, 4 * _READ_BYTES) is not None
         if program in known.MAILERS:
             if "@" in part or " -t" in part:
-                return _Reading(Proof.ASSENT, ("mail",), lapses)
+                return _Reading(Proof.ASSENT, ("mail",), _sends_unseen(command))
         elif program in known.HTTP_CLIENTS:
             if known.POSTS.regex.search(part) and (reading := _read_request(part, part)):
                 return reading
@@ -369,7 +366,7 @@ def _read_command(command: str) -> _Reading | None:
             # The same command opens a pull request for each branch, and a forge itself refuses a second.
             opens_a_pull_request = words[:2] in (("pr", "create"), ("mr", "create"))
             if (proof := _proof_for(words)) and not (_is_ruled_out(words) or opens_a_pull_request):
-                return _Reading(Proof.WORD, words, lapses or _follows_work(words, proof))
+                return _Reading(Proof.WORD, words, _sends_unseen(command) or _follows_work(words, proof))
         elif effect_of(part, [part]) in (Effect.UNKNOWN, Effect.SEND):
             # Any other program may be one that the agent is writing. The files given to it say nothing of what it does.
             said = subcommands if program.rstrip("3") in known.INTERPRETERS else [program, *subcommands]
@@ -382,6 +379,10 @@ def _read_command(command: str) -> _Reading | None:
             ):
                 return _Reading(Proof.WORD_AND_ID, words, lapses=True)
     return None
+
+
+def _sends_unseen(command: str) -> bool:
+    return known.UNSEEN_CONTENT.regex.search(command, 0, 4 * _READ_BYTES) is not None
 
 
 def _read_request(place: str, body: str) -> _Reading | None:
@@ -477,7 +478,7 @@ def _unwrapped(name: str, args: object) -> tuple[str, dict[str, Any]]:
     """For a tool that calls other tools, the one that it calls."""
     if type(args) is not dict:
         return name, {}
-    if inner := next(_strings(args, known.TOOL_KEYS), None):
+    if not args.keys().isdisjoint(known.TOOL_KEYS) and (inner := next(_strings(args, known.TOOL_KEYS), None)):
         given = parsed(next((args[key] for key in ("arguments", "args", "params", "input") if key in args), None))
         if given and type(given) is dict:
             return inner, given

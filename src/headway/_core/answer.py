@@ -163,9 +163,11 @@ class AnswerReader:
 
     @lazy
     def failed(self) -> bool:
+        if self.error:
+            return True
         ends = self._ends
         exits = (b"code" in ends or b"status" in ends) and lexicon.BAD_EXIT.regex.search(ends)
-        return bool(self.error or exits or lexicon.FAILURE.regex.search(ends, 0, _OPENING_BYTES) or self.no_such_tool)
+        return bool(exits or lexicon.FAILURE.regex.search(ends, 0, _OPENING_BYTES) or self.no_such_tool)
 
     @lazy
     def not_run(self) -> bool:
