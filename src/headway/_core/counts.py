@@ -108,7 +108,7 @@ def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -
         state.has_missing_tool = True
     if entry.track is not None:
         _compare_with_last(state, entry, entry.track, answer)
-    if near.may_be_varied(state, entry) and len(near.run_before(state, entry)) + 1 >= near.FEWEST:
+    if near.is_varied(state, entry):
         entry.varied = state.has_variation = True
 
 

@@ -5,7 +5,7 @@ So a run is made of calls with one aim, each of which is near the earlier ones a
 """
 
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import Final
 
 from headway._core.aim import Aim
@@ -17,7 +17,7 @@ from headway._core.evidence import brought, has_waited
 from headway._core.state import Entry, Signal, State
 from headway._core.turn import REACH, before, last_try
 
-FEWEST: Final = 3
+_FEWEST: Final = 3
 """A run is first looked for at this many tries."""
 _LOOKED_BACK: Final = 24
 _JITTER_PIXELS: Final = 12
@@ -25,19 +25,31 @@ _LEAST_PIXEL: Final = 30  # Smaller numbers may be rows and columns.
 _SCREEN_PARTS: Final = 3
 
 
-def may_be_varied(state: State, entry: Entry) -> bool:
-    """A quick test, before any answer is read."""
-    call, kin = entry.call, entry.call.kin
-    recent = [other for other in state.entries[-REACH - 1 : -1] if other.call.kin == kin]
-    if len(recent) < FEWEST - 1 or (aim := call.aim) is None:
+def is_varied(state: State, entry: Entry) -> bool:
+    """Whether it ends a run of `_FEWEST` tries or more. Parts are slow to read, so the tries are counted first."""
+    if not _may_be_varied(state, entry) or len(list(islice(_with_its_aim(state, entry), _FEWEST - 1))) < _FEWEST - 1:
         return False
-    recent = [other for other in recent if other.call.aim and other.call.aim.target == aim.target]
-    return len(recent) >= FEWEST - 1 and any(other.call.key != call.key for other in recent)
+    return len(run_before(state, entry)) >= _FEWEST - 1
+
+
+def _may_be_varied(state: State, entry: Entry) -> bool:
+    """By the calls alone. Each test is finer and slower than the one before."""
+    call, family = entry.call, entry.call.family
+    recent = [other.call for other in state.entries[-REACH - 1 : -1] if other.call.family == family]
+    if len(recent) < _FEWEST - 1:
+        return False
+    kin = call.kin
+    recent = [other for other in recent if other.kin == kin]
+    if len(recent) < _FEWEST - 1 or all(other.key == call.key for other in recent) or (aim := call.aim) is None:
+        return False
+    recent = [other for other in recent if other.aim and other.aim.target == aim.target]
+    return len(recent) >= _FEWEST - 1 and any(other.key != call.key for other in recent)
 
 
 def run_before(state: State, entry: Entry) -> list[Entry]:
     """The earlier tries that this call only varies, oldest first. Before its answer, it is judged by its arguments."""
-    tries = [*reversed(list(_with_its_aim(state, entry))), entry]
+    readable = takewhile(lambda other: other.answer and other.answer.parts, _with_its_aim(state, entry))
+    tries = [*reversed(list(readable)), entry]
     start = 0
     for at in range(1, len(tries)):
         if not _varies(tries[at], tries[start:at], tries[:at]):
@@ -73,13 +85,15 @@ def _with_its_aim(state: State, entry: Entry) -> Iterator[Entry]:
             looks.append(other)
         elif other.step != entry.step:
             answer = other.answer
-            if answer is None or not answer.parts or answer.unfinished or answer.passing:
+            if answer is None:
                 return
             # A new look may follow from an answer that said something, or show what an action did.
             if saw_more and not (answer.failed or _found_nothing(other.call, answer)):
                 return
             pages = (look for look in looks if look.answer and look.answer.substance is Substance.PAGE)
-            if is_blind(other) and not (_is_same_spot(later, other) or any(pages)):
+            if not _is_same_spot(later, other) and is_blind(other) and not any(pages):
+                return
+            if answer.unfinished or answer.passing:
                 return
             yield (later := other)
             found, looks, saw_more = found + 1, [], False
