@@ -190,7 +190,7 @@ class AnswerReader:
     def passing(self) -> bool:
         ends = self._ends
         is_short = self.size <= 2 * _SHORT_BYTES
-        is_failure = self.error or lexicon.BAD_EXIT.regex.search(ends)
+        is_failure: object = self.error or lexicon.BAD_EXIT.regex.search(ends)
         if self._call.shows_text:
             is_failure = is_failure or (is_short and self.lines < 2 and lexicon.OPENS_AS_FAILURE.regex.match(ends))
         else:
