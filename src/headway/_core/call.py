@@ -159,6 +159,8 @@ class CallReader:
             if type(command) is str:
                 self._command = command
                 family = command[:200].rpartition("&& ")[2].partition(" ")[0].encode("utf-8", "replace")
+            elif args.keys().isdisjoint(lexicon.COMMAND_KEYS):  # Most calls are then never parsed again.
+                self._command = None
             if tool.skips_remarks and (len(args) > 1 if type(command) is str else not _REMARKS.isdisjoint(args)):
                 args = self._without_remarks(args, command)
             # The arguments are held as text, because the host may change its own dict later.
