@@ -218,6 +218,8 @@ class Ladder:
 
     async def _after_calls(self) -> Ask | Deliver | End:
         refused = {at: each for at, each in enumerate(self._checked) if not each.is_allowed}
+        if move_on := await self._past_forced_acts(refused):
+            return move_on
         if not refused:
             return Deliver()
         if self._are_copies(refused.values()):  # To hold them back would keep their call from running even once.
@@ -232,6 +234,23 @@ class Ladder:
             verdict = move.stop if move.stop and each is gravest else _as_refusal(each.verdict)
             await self._announce(verdict, each.decision and each.decision[1])
         self._held = tuple(Held(each.verdict.call_id, each.tool, each.args, _result(each)) for each in self._checked)
+        await self._forget_the_response()
+        return self._ask_or_end(move)
+
+    async def _past_forced_acts(self, refused: Mapping[int, _Checked]) -> Ask | End | None:
+        """A weak model that lacks its tool reaches for any other. An act made for that reason is not let through."""
+        if self._asked is None or not self._asked.withheld or not self._are_copies(refused.values()):
+            return None
+        acts = tuple(each.tool for each in self._checked if each.decision and is_act(self.chat, each.tool, each.args))
+        if not acts:
+            return None
+        assert self._objection is not None
+        move = await self._climb(self._objection, acts)
+        if move.rung is None and move.stop is None:
+            return None
+        if move.stop:
+            await self._announce(move.stop, self._notice)
+        self._held = ()
         await self._forget_the_response()
         return self._ask_or_end(move)
 

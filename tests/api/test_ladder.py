@@ -152,6 +152,22 @@ def test_a_turn_that_goes_from_one_withheld_tool_to_the_next_without_news_ends()
     assert host.turn(model, steps=12).account == ACCOUNT
 
 
+REFUND = Call("refund", {"order_id": "A7"}, "Refund RF-1001 issued")
+
+
+def test_an_act_that_is_made_only_because_a_tool_was_withheld_does_not_run():
+    host = Host(tools=(*TOOLS, "refund"))
+    end = host.turn(lambda ask: [REFUND] if ask and ask.withheld else stubborn(ask))
+    assert host.ran == [STUCK] * 2 and end.account == ACCOUNT
+    assert [event.kind for event in host.heard] == ["advice", "refusal", "refusal", "stop"]
+
+
+def test_an_act_that_follows_a_refusal_runs():
+    host = Host(tools=(*TOOLS, "refund"))
+    host.turn(lambda ask: [REFUND] if ask else [STUCK], steps=3)
+    assert host.ran == [STUCK, STUCK, REFUND]
+
+
 def test_a_call_that_was_held_with_a_refused_one_is_no_repeat_later():
     host = Host()
     host.turn(lambda ask: [STUCK], steps=2)
