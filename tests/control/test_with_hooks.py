@@ -14,9 +14,10 @@ def session(request, home):
 
 
 def test_allow_and_the_log(home, session):
+    shell = "bash" if session.host == "copilot-cli" else "Bash"
     assert session.loop() == GUARDED
-    assert f"Project: {home.project}\n    Call: Bash `ls`" in home.headway("log").stdout
-    assert home.headway("allow").stdout.startswith(f"Allowed Bash `ls` for the rest of {session.host}:s")
+    assert f"Project: {home.project}\n    Call: {shell} `ls`" in home.headway("log").stdout
+    assert home.headway("allow").stdout.startswith(f"Allowed {shell} `ls` for the rest of {session.host}:s")
     assert session.loop() == UNHINDERED
     assert home.headway("allow", "--always").exit_code == 0
     assert Session(home, session.host, "another").loop() == UNHINDERED
