@@ -152,6 +152,19 @@ def test_a_turn_that_goes_from_one_withheld_tool_to_the_next_without_news_ends()
     assert host.turn(model, steps=12).account == ACCOUNT
 
 
+def test_a_new_failure_does_not_start_the_ladder_afresh():
+    host, numbers = Host(), count()
+
+    def model(ask):
+        if ask is None or ask.forbids_calls:
+            return stubborn(ask)
+        name = word(next(numbers))
+        return [Call("search", {"query": name}, f"Error: {name} is no index", True)]
+
+    host.turn(model, steps=12)
+    assert host.rungs[:2] == ["refusal", "withholding"]
+
+
 REFUND = Call("refund", {"order_id": "A7"}, "Refund RF-1001 issued")
 
 

@@ -174,7 +174,7 @@ def _place(state: State) -> Climb:
 
 
 def _has_news_since(state: State, step: int) -> bool:
-    """News is a change, a wait, or an answer that no call has had."""
+    """News is a change, a wait, or an answer that no call has had. To fail in a new way is none."""
     seen = set()
     for entry in state.entries:
         if entry.step >= step and (entry.then_changed or entry.then_waited is not None):
@@ -182,7 +182,7 @@ def _has_news_since(state: State, step: int) -> bool:
         if entry.answer is None or entry.refused:
             continue
         acted = entry.call.effect >= Effect.ACT and brought(state, entry) >= Signal.UNKNOWN
-        if entry.step > step and (acted or entry.answer.quiet not in seen):
+        if entry.step > step and (acted or not (entry.answer.failed or entry.answer.quiet in seen)):
             return True
         seen.add(entry.answer.quiet)
     return False
