@@ -39,6 +39,7 @@ def read():
     os._exit(0)
 # A handler would race with the read.
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted := {signal.SIGINT, signal.SIGTERM, signal.SIGUSR2})
+signal.alarm(120)  # A signal that is lost must fail the test, not hang it.
 threading.Thread(target=read).start()
 print("ready", flush=True)
 while (number := signal.sigwait(wanted)) != signal.SIGUSR2:
@@ -47,12 +48,18 @@ os._exit(3)
 """
 
 
+def heed_ctrl_c():
+    """A test run that a script started in the background ignores SIGINT, and its children would too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(tmp_path):
     def popen(*args, options=None, **environ):
         environ = {"PATH": os.environ["PATH"], "HOME": tmp_path, "PYTHONPATH": Path(__file__).parents[2]} | environ
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        return subprocess.Popen([*HEADWAY, *args], env=environ, cwd=tmp_path, text=True, **pipes, **options or {})
+        options = pipes | {"preexec_fn": heed_ctrl_c} | (options or {})
+        return subprocess.Popen([*HEADWAY, *args], env=environ, cwd=tmp_path, text=True, **options)
 
     return popen
 
