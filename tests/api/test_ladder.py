@@ -124,7 +124,7 @@ def test_without_retries_the_host_refuses_in_its_own_way(options):
 def test_a_policy_that_never_stops_gets_a_plain_refusal_at_the_top():
     host = Host(mode="refuse-only")
     assert host.turn(stubborn, steps=10) is None
-    assert len(host.ran) == 2 and len(host.rungs) == 3 and host.chat.stopped is None
+    assert len(host.ran) == 2 and len(host.rungs) == 2 and host.chat.stopped is None
 
 
 def test_observing_changes_no_request():

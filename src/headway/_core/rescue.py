@@ -19,9 +19,6 @@ from headway._core.verdict import Verdict, read_note
 
 Name = Literal["refusal", "withholding", "advisor", "takeover", "account"]
 
-_MOST_WITHOUT_NEWS: Final = 3
-"""Retries. Without a bound, a weak model goes from one withheld tool to the next until its host's step limit."""
-
 HELD_WITH_ANOTHER: Final = (
     f"{MARK}This call did not run, because another call of the same response was refused. Make it again if you need it."
 )
@@ -83,8 +80,9 @@ class Rung(Struct, frozen=True):
 
 
 def _may_retry(need: Need, climb: Climb, settings: Rescue) -> bool:
+    """Only news buys more retries, or a weak model would go from one withheld tool to the next until its step limit."""
     is_final = need.objection.action == "stop" or need.objection.rule == "budget"
-    return not is_final and need.retries < settings.retries and climb.retries < _MOST_WITHOUT_NEWS
+    return not is_final and climb.retries < settings.retries
 
 
 def _words_may_do(need: Need, climb: Climb, settings: Rescue) -> bool:
