@@ -90,14 +90,15 @@ class FamilyReader(Reader):
     def finish(self) -> Iterator[Run]:
         path = (self.source.path or Path()).resolve()
         files = sorted({path, *filter(Path.is_file, self.relatives(path))}) if path.is_file() else []
-        known = _runs_in(type(self), tuple(files)) if len(files) > 1 else {}
+        kind: type = type(self)  # As a plain type, which mypy knows to be hashable.
+        known = _runs_in(kind, tuple(files)) if len(files) > 1 else {}
         return (known.get((path, run.id), run) for run in related(self.runs()))
 
 
 @lru_cache(2)  # Each file of a family asks for the same.
 def _runs_in(kind: type[FamilyReader], files: tuple[Path, ...]) -> dict[tuple[Path, str], Run]:
     """What is wrong with a file is reported when it is scanned itself."""
-    runs = {}
+    runs: dict[tuple[Path, str], Run] = {}
     for path in files:
         reader = kind(Source(path))
         with suppress(Exception), open(path, "rb") as file:
