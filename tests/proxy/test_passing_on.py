@@ -8,10 +8,12 @@ from uuid import uuid4
 
 import pytest
 
+from tests import needs
 from tests.proxy.agents import CHANT, LOOP, NO_ASKING, READ, WITH_HISTORY, ChatAgent
 from tests.proxy.provider import Says
 from tests.proxy.provider_apis import Chat, Messages, Responses
 from tests.proxy.test_server import CHAT, read_until, sending
+from tests.stores.servers import until
 
 MESSAGES, RESPONSES = "/v1/messages", "/v1/responses"
 APIS = {CHAT: Chat(), MESSAGES: Messages(), RESPONSES: Responses()}
@@ -214,11 +216,12 @@ def test_a_client_hears_real_events_while_a_call_is_held(provider, proxy):
 
     provider.play(*[Says(calls=[("read", {"path": " and ".join(map(str, range(99)))})], pause_after=6)] * 6)
     agents = [kind(proxy.url) for kind in WITH_HISTORY]
+    for agent in agents:
+        needs.module(agent.sdk)  # In a thread, a missing one would not skip the test.
     with ThreadPoolExecutor(6) as pool:
         turns = [pool.submit(agent.turn) for agent in agents]
-        while len(provider.seen) < 3:
-            provider.go_on.wait(0.05)
         try:
+            until(lambda: len(provider.seen) >= 3)
             list(pool.map(listen, APIS))
         finally:
             provider.go_on.set()

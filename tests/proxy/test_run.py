@@ -77,9 +77,14 @@ def python(code, *args):
     return ["--", sys.executable, "-c", code, *args]
 
 
+def agent():
+    needs.module("openai")
+    return python(AGENT)
+
+
 def test_a_loop_is_ended_and_logged_with_no_setting(provider, headway, tmp_path):
     provider.play(*LOOP)
-    out, err, status = headway("run", *python(AGENT), OPENAI_BASE_URL=f"{provider.url}/v1")
+    out, err, status = headway("run", *agent(), OPENAI_BASE_URL=f"{provider.url}/v1")
     assert status == 0 and "[headway]" in out and int(out.split()[-1]) <= 4
     assert err.count("\n") == 1 and "1 stop" in err and "fault" not in err
     assert "generic_repeat" in headway("log", "--project", str(tmp_path))[0]
@@ -89,7 +94,7 @@ def test_the_users_policy_applies(provider, headway, tmp_path):
     (tmp_path / ".config/headway").mkdir(parents=True)
     (tmp_path / ".config/headway/headway.toml").write_text('mode = "observe"')
     provider.play(*[READ] * 7)
-    out, err, _ = headway("run", "--upstream", provider.url, *python(AGENT))
+    out, err, _ = headway("run", "--upstream", provider.url, *agent())
     assert out == "Done. 7\n" and "only observed: " in err
     assert "the guard is off" in headway("run", "--upstream", provider.url, "true", HEADWAY_MODE="off")[1]
     assert "its policy is bad" in headway("run", "true", HEADWAY_MODE="of")[1]
@@ -119,7 +124,7 @@ def test_behind_a_web_proxy(provider, headway):
 
 def test_only_the_inner_of_two_runs_guards(provider, headway):
     provider.play(*LOOP)
-    _, err, _ = headway("run", "--upstream", provider.url, "--", *HEADWAY, "run", *python(AGENT))
+    _, err, _ = headway("run", "--upstream", provider.url, "--", *HEADWAY, "run", *agent())
     inner, outer = err.splitlines()
     assert "1 stop" in inner and outer == f"headway: left {len(provider.seen)} requests to an inner `headway run`."
     assert not [name for each in provider.seen for name in each.headers if "headway" in name]
