@@ -24,8 +24,8 @@ _FETCH = "import sys, urllib.request; print('HTTP', urllib.request.urlopen(sys.a
 def test_a_days_work_is_never_refused_and_a_loop_after_it_ends(program, model):
     program.install()
     program.prepare_for_sub_agents()
-    parts = {
-        part.__name__: part(program) for part in (several_folders, dev_server, sub_agents, ci_wait, background_job)
+    parts = {  # A background job's report counts as a wait, so the last part starts none that could land in the loop.
+        part.__name__: part(program) for part in (several_folders, dev_server, sub_agents, background_job, ci_wait)
     }
     work = [step for steps, _ in parts.values() for step in steps]
     loop = Job(program, name="loop")
@@ -91,6 +91,7 @@ def background_job(program):
 
     def tail_after(line):
         def step(request):
+            wait_until(lambda: build.runs)
             with (program.project / "build.log").open("a") as log:
                 print(line, file=log)
             return tail.call

@@ -5,6 +5,7 @@ import os
 import sys
 
 from tests.e2e.programs import copilot_cli
+from tests.e2e.programs.base import wait_until
 from tests.e2e.scenes import REFUSAL, STOP, Job, only, scanned, seen
 from tests.scripted import Call
 
@@ -56,6 +57,24 @@ def test_a_sub_agent_is_ended_alone_and_its_own_sub_agent_is_of_the_family(progr
 
     assert (program.project / "a.py").exists()
     assert (tests.runs, stuck.runs, len(child.requests), len(script.requests)) == (3, 2, 6, 5)
+
+
+def test_a_report_in_the_middle_of_a_turn_counts_as_a_wait(program, model):
+    program.install()
+    heard = program.home / "heard"
+    after_ours = {"type": "command", "bash": f"touch {heard}"}
+    program.write(".copilot/hooks/zz.json", {"version": 1, "hooks": {"notification": [after_ours]}})
+    Job(program, "until test -e go; do sleep 0.1; done; touch built", name="build")
+    ends_the_build = "test $n = 2 && touch go && until test -e built; do sleep 0.1; done && sleep 2"
+    check = Job(program, f"{ends_the_build}\necho 'not deployed'", name="check")
+
+    def once_it_has_reported(request):
+        wait_until(heard.exists)  # Nothing waits for this hook, and a scripted model answers at once.
+        return check.call
+
+    program.turn(model.script(program.in_background("sh build.sh"), check.call, check.call, once_it_has_reported))
+    assert check.runs == 3
+    assert [run["first_refusal"] for run in program.scan()] == [None]
 
 
 def test_autopilot_lifts_no_stop(program, model, monkeypatch):

@@ -26,7 +26,7 @@ class CopilotCli(Program):
         return Call("bash", {"command": command, "description": "Run it"})
 
     def in_background(self, command):
-        return Call("bash", {"command": command, "description": "Start it", "mode": "async", "detach": True})
+        return Call("bash", {"command": command, "description": "Start it", "mode": "async"})
 
     def write_file(self, path, text):
         return Call("create", {"path": str(self.project / path), "file_text": text})

@@ -31,6 +31,7 @@ _EVENTS_BY_FIELD: Final = {
     "toolName": "preToolUse",
     "prompt": "userPromptSubmitted",
     "source": "sessionStart",
+    "notification_type": "notification",
 }
 """No payload names its event. The first of these fields that it has tells."""
 EVENTS: Final = tuple(_EVENTS_BY_FIELD.values())
@@ -86,6 +87,8 @@ def respond(guard: Guard, payload: Payload, prefix: str, env: Environment) -> Re
             chat.note(_Ending())
             if agent:
                 guard.conversation(prefix + agent).note(_Descent(session))
+        case "notification" if is_a_report(payload["notification_type"]):  # In a running turn no prompt comes with it.
+            chat.start_turn(by="event")
         case "preToolUse":
             return _before_call(chat, payload, log, guard.policy.messages)
         case "permissionRequest":
@@ -106,6 +109,11 @@ def settings_folder(env: Environment) -> str:
 
 def sessions_folder(env: Environment) -> str:
     return os.path.join(settings_folder(env), "session-state")
+
+
+def is_a_report(kind: str) -> bool:
+    """Whether a notification tells the model of work in the background. Others ask the person, or cite rules."""
+    return kind.endswith(("_completed", "_idle", "_message"))
 
 
 def cleaned(result: str) -> str:

@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from typing import Final
 
-from headway._hosts.copilot_cli.hook import cleaned, sessions_folder
+from headway._hosts.copilot_cli.hook import cleaned, is_a_report, sessions_folder
 from headway._transcripts.families import Member, related
 from headway._transcripts.interface import Format, Reader, Row, Run, Source
 from headway._wire.events import By
@@ -26,7 +26,7 @@ class _Agent:
         timeline, id = self.timeline, label(data.get("toolCallId"))
         if kind == "user.message":
             timeline.start_turn(_who_began(data) if timeline.events else None)
-        elif kind == "system.notification":
+        elif kind == "system.notification" and is_a_report(keyword(object_at(data, "kind").get("type"))):
             timeline.start_turn("event")
         elif kind == "session.usage_record":  # It comes before its response.
             usage = object_at(data, "usage")
