@@ -19,6 +19,11 @@ _RECEIPTS_KEPT: Final = 32  # The state is written at every call, so only the la
 _REFUSALS_BEFORE_A_STOP: Final = 2
 
 
+def relate(state: State, entry: Entry, call: CallReader, args: object) -> None:
+    """Note on a new entry which of the turn's acts its answer may lift."""
+    entry.undoes = undone_by(state, call, args, is_act=entry.act is not None)
+
+
 def undone_by(state: State, call: CallReader, args: object, *, is_act: bool) -> tuple[int, ...]:
     """The keys of the acts that may be made afresh if this call works, or if this look finds that they failed."""
     deeds = {key: deed for key, deed in state.deeds.items() if not deed.act.once}
