@@ -1,12 +1,14 @@
 """Where `headway run` would send each SDK. Nothing is sent."""
 
 import os
+from base64 import urlsafe_b64encode
 
 import pytest
+from aiohttp.test_utils import make_mocked_request
 from yarl import URL
 
 from headway._proxy.routes import VARIABLES, Routing
-from headway._proxy.upstream import Route, path_at
+from headway._proxy.upstream import Route, is_local, path_at
 
 
 @pytest.fixture
@@ -178,3 +180,49 @@ def test_the_vercel_sdk_gets_its_version_only_where_it_would_have_added_it(routi
 )
 def test_an_upstreams_path_serves_every_sdk(prefix, path, sent):
     assert path_at(Route(URL(f"http://model.example{prefix}")), path) == sent
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def jwt(claims):
+    return bearer(f"eyJhbGciOiJSUzI1NiJ9.{urlsafe_b64encode(claims.encode()).decode().rstrip('=')}.c2ln")
+
+
+@pytest.mark.parametrize(
+    ("path", "headers", "owner"),
+    [
+        ("/", bearer("sk-proj-abc") | {"Idempotency-Key": "1", "Proxy-Authorization": "Basic YTpi"}, "openai"),
+        ("/", bearer("sk-abcT3BlbkFJabc"), "openai"),
+        ("/", jwt('{"iss": "https://auth.openai.com"}'), "openai"),
+        ("/", {"Sec-WebSocket-Key": "a", "Sec-WebSocket-Protocol": "realtime, openai-insecure-api-key.ek_1"}, "openai"),
+        ("/", {"X-Api-Key": "sk-ant-api03-abc"} | bearer(""), "anthropic"),
+        ("/", bearer("sk-ant-oat01-abc"), "anthropic"),
+        ("/v1/oauth/token", {}, "anthropic"),
+        ("/v1beta/models?pageToken=2", {"x-goog-api-key": "AQ.abc"}, "googleapis"),
+        ("/?key=AIzaSyabc", {}, "googleapis"),
+        ("/", bearer("ya29.abc"), "googleapis"),
+        ("/upload/v1beta/files?upload_id=abc", {}, "googleapis"),
+        ("/v1/chat/completions", {}, None),
+        ("/", bearer("ollama"), None),
+        ("/", bearer("sk-" + "0a" * 16), None),
+        ("/", bearer("sk-" + "aB3" * 16), None),
+        ("/", {"Authorization": "Basic YTpi"}, None),
+        ("/", jwt('{"iss": "https://login.example"}'), None),
+        ("/", jwt("[1]"), None),
+        ("/", bearer("sk-proj-abc") | {"Helicone-Auth": "Bearer abc"}, None),
+        ("/", bearer("a-gateways") | {"X-Api-Key": "sk-ant-api03-abc"}, None),
+        ("/?key=a-gateways", {"x-goog-api-key": "AIzaSyabc"}, None),
+        ("/v1/oauth/token", bearer("a-gateways"), None),
+    ],
+)
+def test_a_guessed_server_gets_only_its_own_keys_and_a_named_one_any(routing, path, headers, owner):
+    def taking(found):
+        request = make_mocked_request("POST", path, headers)
+        hosts = (route.url.host for route in found.routes if not found.objection(route, request))
+        return [host.split(".")[1] for host in hosts if not is_local(host)]
+
+    assert taking(routing()) == ([owner] if owner else [])
+    assert "openai" in taking(routing(OPENAI_BASE_URL="https://api.openai.com/v1"))
+    assert taking(routing("https://api.openai.com")) == ["openai"]

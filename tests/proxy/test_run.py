@@ -112,6 +112,31 @@ def test_a_key_reaches_only_its_own_server(provider, headway):
     assert err == "headway: saw 1 model request; could not guard 1 request: /api/generate (an unknown API).\n"
 
 
+@pytest.mark.parametrize("key", ["sk-or-v1-abc", "EMPTY", "sk-proj-abc"])
+def test_a_fallback_url_in_an_imported_module_gives_its_key_to_nobody_else(provider, tmp_path, key):
+    """The provider stands in for every default."""
+    needs.module("openai")
+    (tmp_path / "settings.py").write_text("import os\nURL = os.getenv('OPENAI_BASE_URL', 'http://own.invalid/v1')")
+    (tmp_path / "agent.py").write_text(
+        "import openai, settings\nclient = openai.OpenAI(base_url=settings.URL)\n"
+        "print(client.chat.completions.create(model='m', messages=[{'role': 'user', 'content': 'Hi'}]))"
+    )
+    code = (
+        "from headway._proxy import keys, routes; from headway.__main__ import main\n"
+        f"routes.VARIABLES = [each._replace(server='{provider.url}') for each in routes.VARIABLES]\n"
+        f"routes.ISSUERS = {{'{provider.url}': keys.OPENAI}}; main()"
+    )
+    command = [sys.executable, "-c", code, "run", sys.executable, "agent.py"]
+    environ = {"HOME": tmp_path, "OPENAI_API_KEY": key}
+    done = subprocess.run(command, env=environ, cwd=tmp_path, capture_output=True, text=True)
+    sent = [each.headers["authorization"] for each in provider.seen]
+    if key == "sk-proj-abc":
+        assert (done.returncode, sent) == (0, [f"Bearer {key}"])
+    else:  # The SDK's error says why, and so does the end of the run.
+        assert (done.returncode, sent, done.stderr.count("--upstream"), key in done.stderr) == (1, [], 2, False)
+        assert done.stderr.endswith("headway: sent no model request.\n")
+
+
 def test_behind_a_web_proxy(provider, headway):
     """The provider stands in for it, so the name below is never looked up."""
     web_proxy = provider.url.replace("//", "//me:pw@")

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AsyncExitStack, closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
@@ -70,13 +71,14 @@ async def _guarded(command: list[str], gateway: "Gateway", routing: "Routing", m
     told, tls = list(gateway.notices), _trusting_what_the_command_does()
     say(*told, *(f"headway: {name} is left unguarded, as {why}." for name, why in routing.left.items()), err=True)
     async with AsyncExitStack() as stack:
-        addresses = {
-            route: await stack.enter_async_context(Proxy(gateway, route, most_bytes).listening("127.0.0.1", 0, 1, tls))
-            for route in routing.routes
-        }
+        addresses = {}
+        for route in routing.routes:
+            proxy = Proxy(gateway, route, most_bytes, objection=partial(routing.objection, route))
+            addresses[route] = await stack.enter_async_context(proxy.listening("127.0.0.1", 0, 1, tls))
         status = await child.run(command, routing.environment(addresses))
     parts = ["the guard is off, so nothing was judged"] if is_off else _what_it_did(gateway, routing)
     since = [f"headway: during the run: {line}" for line in gateway.notices if line not in told]
+    since += [f"headway: {why}." for why in routing.held_back]
     with suppress(OSError):  # The terminal or the pipe may have gone, and the status must still get out.
         say(*since, f"headway: {'; '.join(parts)}.", err=True)
     return status
@@ -104,6 +106,8 @@ def _what_it_did(gateway: "Gateway", routing: "Routing") -> list[str]:
         ]
         quiet = [] if total("unguarded") >= seen else ["no loop"]
         parts += [f"saw {counted(seen, 'model request')}", *(done or quiet)]
+    elif routing.held_back:
+        parts.append("sent no model request")
     elif not within:
         parts.append("saw no model traffic, so nothing was guarded; a base URL set in code or in a file goes round it")
         parts += [f"{name} was left unset, as it would override {other}" for name, other in routing.unset.items()]

@@ -1,7 +1,8 @@
 """Where `headway run` sends each SDK: to the server that it would have used anyway, by way of a local port.
 
 Each server gets a port of its own, and only the origin of a base URL changes. So no path decides where a key goes.
-Where it is not certain which server that would have been, the variable is left as it is.
+Where it is not certain which server that would have been, the variable is left as it is. An SDK's default is still only
+a guess, so it gets no key but its own.
 """
 
 import os
@@ -13,9 +14,11 @@ from typing import Final, NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from aiohttp import web
 from yarl import URL
 
 from headway._folders import Environment, home_folder
+from headway._proxy import keys
 from headway._proxy.upstream import Route, is_local
 
 OUTER_RUNS: Final = "HEADWAY_RUN"
@@ -44,6 +47,12 @@ VARIABLES: Final = (
     Variable("GEMINI_API_BASE", "https://generativelanguage.googleapis.com", "/v1beta"),
     Variable("GOOGLE_VERTEX_BASE_URL", None),
 )
+ISSUERS: Final = {
+    "https://api.openai.com": keys.OPENAI,
+    "https://api.anthropic.com": keys.ANTHROPIC,
+    "https://generativelanguage.googleapis.com": keys.GOOGLE,
+}
+"""Of each default that is not on this machine."""
 _GIVEN_A_VALUE: Final = r"""(?mx)
     ( (^[ \t]*|export[ ]|env[ .]) %(name)s [ ]*=       # NAME=...
     | %(name)s ["']\] [ ]*=                            # environ["NAME"] = ...
@@ -69,6 +78,8 @@ class Routing:
         """Why each of these variables is left as it is."""
         self.unset: dict[str, str] = {}
         """The variable that each of these would have hidden. That is usual, and no cause for a warning."""
+        self.held_back: dict[str, None] = {}
+        """Why requests were not sent."""
         if upstream:
             route = self._route(upstream, adds_v1=True)
             self.redirects = {each.name: Redirect(route, each.path) for each in VARIABLES}
@@ -98,19 +109,33 @@ class Routing:
                 environ[name] = hosts if hosts == "*" else f"{hosts},127.0.0.1".lstrip(",")
         return environ
 
+    def objection(self, route: Route, request: web.Request) -> str | None:
+        issuer = ISSUERS.get(str(route.url)) if route.is_guess else None
+        if issuer is None or keys.is_for(issuer, request):
+            return None
+        names = " and ".join(name for name, each in self.redirects.items() if each.route == route)
+        why = (
+            f"a request was not sent to {route.url.host}, as its key is missing or may be another server's. "
+            f"That host was only a guess, with {names} unset. Export the URL that the program should use, "
+            "or pass it to `headway run` as --upstream"
+        )
+        if request.method != "HEAD":  # A client warms its connection with one, and ignores the answer.
+            self.held_back[why] = None
+        return why
+
     def _redirect(self, variable: Variable) -> Redirect | None:
         """Raises with the reason to leave the variable."""
         if value := self._environ.get(variable.name, "").strip():
             if variable.name == "GOOGLE_VERTEX_BASE_URL" and value.endswith(".googleapis.com"):
                 raise ValueError("the SDK would sign in differently at another address")
             return self._in_place_of(_ollama_url(value) if variable.name == "OLLAMA_HOST" else value)
-        if variable.name in self._later:  # Ours would win over that, and the key would go to the SDK's default.
+        if variable.name in self._later:  # Ours would win over that, and take the prompts past the user's gateway.
             raise ValueError(f"{self._later[variable.name]} may set it")
         if hidden := [name for name in variable.hides if self._environ.get(name) or name in self._later]:
             self.unset[variable.name] = hidden[0]
         if hidden or variable.server is None:
             return None
-        return Redirect(self._route(URL(variable.server), adds_v1=True), variable.path)
+        return Redirect(self._route(URL(variable.server), adds_v1=True)._replace(is_guess=True), variable.path)
 
     def _in_place_of(self, base_url: str) -> Redirect:
         url = None

@@ -48,8 +48,10 @@ class Proxy:
         most_bytes: int,
         hosts: Collection[str] = (),
         origins: Collection[str] = (),
+        objection: Callable[[web.Request], str | None] = lambda request: None,
     ) -> None:
-        """`hosts` and `origins` are those to answer besides this machine's."""
+        """`hosts` and `origins` are those to answer besides this machine's. `objection` says why not to send one on."""
+        self._objection = objection
         self._gateway, self._route, self._most_bytes = gateway, route, most_bytes
         self._hosts = {_host_in(each) for each in hosts} - {""}
         self._origins = {each.lower().rstrip("/") for each in origins}
@@ -104,6 +106,8 @@ class Proxy:
             return error_response(403, "this is not a name of this machine; to use it, pass it with --allow-host")
         if origin and not (is_local(_host_in(origin)) or origin.lower() in self._origins):
             return error_response(403, "a web page sent this; to let it, pass its origin with --allow-origin")
+        if why := self._objection(request):
+            return error_response(400, why)
         return await handler(request)
 
     async def _health(self, request: web.Request) -> web.Response:

@@ -32,6 +32,8 @@ class Route(NamedTuple):
     is_outer_run: bool = False
     adds_v1: bool = False
     """To `/messages`. The Vercel AI SDK does that itself only for Anthropic's own address."""
+    is_guess: bool = False
+    """Nobody named this server: it is an SDK's default."""
 
 
 def new_session(route: Route, tls: ssl.SSLContext | bool = True) -> aiohttp.ClientSession:
