@@ -157,10 +157,10 @@ class CallReader:
             command = args.get(key)
             self._path = args.get("path") or args.get("file_path")
             if type(command) is str:
-                self._command = command
+                self.command = command
                 family = command[:200].rpartition("&& ")[2].partition(" ")[0].encode("utf-8", "replace")
             elif args.keys().isdisjoint(lexicon.COMMAND_KEYS):  # Most calls are then never parsed again.
-                self._command = None
+                self.command = None
             if tool.skips_remarks and (len(args) > 1 if type(command) is str else not _REMARKS.isdisjoint(args)):
                 args = self._without_remarks(args, command)
             # The arguments are held as text, because the host may change its own dict later.
@@ -206,33 +206,33 @@ class CallReader:
         return args if type(args) is dict else {}
 
     @lazy
-    def _command(self) -> str | None:
+    def command(self) -> str | None:
         return command_in(self._args)
 
     @lazy
     def _code(self) -> str:
         """The command or the script, if there is one."""
         scripts = (text for key in lexicon.CODE_KEYS if type(text := self._args.get(key)) is str)
-        return self._command or next(scripts, "")
+        return self.command or next(scripts, "")
 
     @property
     def runs_command(self) -> bool:
-        return bool(self._command and _runs(self.tool, self._command))
+        return bool(self.command and _runs(self.tool, self.command))
 
     @property
     def runs_code(self) -> bool:
-        return self.runs_command if self._command else bool(self._code)
+        return self.runs_command if self.command else bool(self._code)
 
     @lazy
-    def _parts(self) -> list[str]:
-        return shell.parts_of(self._command) if self._command else []
+    def parts(self) -> list[str]:
+        return shell.parts_of(self.command) if self.command else []
 
     @lazy
     def _actions(self) -> list[str]:
         """For a tool that does many things, the arguments that say which."""
         actions = [action for key in lexicon.ACTION_KEYS if type(action := self._args.get(key)) is str]
-        if self._command and not _runs(self.tool, self._command):  # An editor's "view" or "create".
-            actions.append(self._command)
+        if self.command and not _runs(self.tool, self.command):  # An editor's "view" or "create".
+            actions.append(self.command)
         if type(request := self._args.get("request")) is dict and type(kind := request.get("kind")) is str:
             actions.append(kind)
         return actions
@@ -251,10 +251,10 @@ class CallReader:
                 named = acted
                 break
         else:
-            if self._command is not None and not self._command.strip():  # Empty input is how a terminal is polled.
+            if self.command is not None and not self.command.strip():  # Empty input is how a terminal is polled.
                 return Role(Effect.LOOK, Waits.YES)
-            if self._command and not self._actions:
-                return Role(shell.effect_of(self._command, self._parts))
+            if self.command and not self._actions:
+                return Role(shell.effect_of(self.command, self.parts))
             if self._code and named.effect is Effect.UNKNOWN:
                 return Role(shell.effect_of_script(self._code))
         if named.effect <= Effect.UNKNOWN and any(args.get(key) is True for key in lexicon.WAIT_KEYS):
@@ -273,7 +273,7 @@ class CallReader:
     def _blocks_for(self) -> float | None:
         if self.tool.declared or self.effect > Effect.UNKNOWN:
             return None
-        return shell.seconds_of(self._code, self._parts)
+        return shell.seconds_of(self._code, self.parts)
 
     @property
     def blocks(self) -> bool:
@@ -299,8 +299,8 @@ class CallReader:
     @lazy
     def _verbs(self) -> set[str]:
         """The words that say what it does: the name, the action, a button's label, the start of each command."""
-        if self._parts:
-            words = (word for part in self._parts for word in part.split(None, 4)[:4] if "/" not in word)
+        if self.parts:
+            words = (word for part in self.parts for word in part.split(None, 4)[:4] if "/" not in word)
             return {piece for word in words for piece in word.lower().split("-")}
         labels = [value for value in self._args.values() if type(value) is str and len(value) <= 20]
         said = " ".join(labels) if self.points else " ".join(self._actions)
@@ -311,7 +311,7 @@ class CallReader:
         if self.tool.declared:
             return False
         if not lexicon.MOVING_ON.isdisjoint(self._verbs):
-            return not self._parts or self.effect > Effect.LOOK or "scroll" in self._code
+            return not self.parts or self.effect > Effect.LOOK or "scroll" in self._code
         return self.effect > Effect.LOOK and lexicon.USES_UP.regex.search(self.text[:600].decode("latin-1")) is not None
 
     @lazy
@@ -320,7 +320,7 @@ class CallReader:
 
     @lazy
     def counts(self) -> bool:
-        looks = bool(self._parts) and self.effect is Effect.LOOK
+        looks = bool(self.parts) and self.effect is Effect.LOOK
         return looks or not lexicon.COUNTING.isdisjoint(words_of(f"{own_name(self.tool.name)} {self._code}"))
 
     @lazy
@@ -331,7 +331,7 @@ class CallReader:
         if not lexicon.PATH_KEYS.isdisjoint(args):
             written = any(args[key] for key in lexicon.CONTENT_KEYS.intersection(args))
             return written or self.replaces or ("text" in args and self.tool.role.effect is Effect.CHANGE)
-        return any(map(shell.is_editor, self._parts[:2]))
+        return any(map(shell.is_editor, self.parts[:2]))
 
     @property
     def size(self) -> int:
@@ -352,7 +352,7 @@ class CallReader:
 
     @lazy
     def shows_text(self) -> bool:
-        is_local = bool(self._parts) or not lexicon.PATH_KEYS.isdisjoint(self._args)
+        is_local = bool(self.parts) or not lexicon.PATH_KEYS.isdisjoint(self._args)
         return (is_local and self.effect <= Effect.LOOK) or not lexicon.RECORDS.isdisjoint(self._verbs)
 
     @lazy
@@ -368,8 +368,8 @@ class CallReader:
     def kin(self) -> int:
         if len(self.text) > LONGEST_BYTES:
             return self.key
-        if self._command and self.runs_command:
-            return crc32(text_bytes(stripped(self._command, of_flags=True)), self.family)
+        if self.command and self.runs_command:
+            return crc32(text_bytes(stripped(self.command, of_flags=True)), self.family)
         if type(self._path) is str:
             return crc32(text_bytes(self._path), self.family)
         return self.key if self._code and not self._gestures else self.family  # Code has no aim.
@@ -383,10 +383,10 @@ class CallReader:
         args, seed = self._args, self.family
         if len(self.text) > LONGEST_BYTES or not args or self.opaque:
             return None
-        if self._command and self.runs_command:
+        if self.command and self.runs_command:
             others = {key: value for key, value in args.items() if key not in lexicon.COMMAND_KEYS}
             can_vary = Effect.LOOK <= self.effect <= Effect.UNKNOWN
-            return of_command(self._command, others, seed, looks=self.effect is Effect.LOOK) if can_vary else None
+            return of_command(self.command, others, seed, looks=self.effect is Effect.LOOK) if can_vary else None
         gestures = self._gestures
         if not gestures and (self._code or self.edits or self.effect < Effect.LOOK):
             return None
@@ -396,7 +396,7 @@ class CallReader:
 
     @lazy
     def words(self) -> bytes:
-        said = " ".join(self._parts[1:] if self._code.startswith("cd ") else _strings(self._args)) or self.text
+        said = " ".join(self.parts[1:] if self._code.startswith("cd ") else _strings(self._args)) or self.text
         return b"".join(map(word_digest, lexicon.WORD.regex.findall(text_bytes(said[:600]).lower())[:_WORDS_KEPT]))
 
 
