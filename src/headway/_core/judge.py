@@ -12,7 +12,7 @@ The question is whether the agent has learnt or changed anything since it last m
 4. When the answer comes, `COMPARISONS` sets it beside the last one. Counts below its signal are cleared. `ECHOES` sets
    it beside the answers of other calls, since a loop may vary its arguments.
 
-In the first three tables, the first row that fits wins.
+In the first three tables, the first row that fits wins. `limits.LIMITS` is asked before `RULES`, under every preset.
 """
 
 from typing import Final

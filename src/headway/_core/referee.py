@@ -175,7 +175,7 @@ class Referee:
             counts.count_try(state, entry, previous, profile.tool)
         entry.act = given.act
         if state.deeds:
-            entry.undoes = ledger.undone_by(state, given.call, given.args, is_act=given.act is not None)
+            ledger.relate(state, entry, given.call, given.args)
         if ruling := self._objection(state, entry, profile, has_run=has_run, held_back=held_back):
             entry.ruling = _in_incident(state, entry, ruling if held_back else messages.with_last_warning(ruling))
         if profile.table.max_calls and (runs_anyway or not entry.objected):
@@ -185,18 +185,12 @@ class Referee:
     def _objection(
         self, state: State, entry: Entry, profile: Profile, *, has_run: bool, held_back: bool
     ) -> Ruling | None:
-        """The user's limits come first, then duplicate acts, then loops."""
-        may_stop, limit = self._may_stop, None
-        if self._has_budget or profile.table.max_calls:
-            limit = limits.over_budget(state, entry, self.settings.budget, may_stop=may_stop)
-            limit = limit or limits.over_cap(state, entry, profile.table.max_calls, may_stop=may_stop)
-        if entry.act is None:
-            return limit or _against_loop(state, entry, profile, has_run=has_run)
-        if limit and entry.refusable:  # Otherwise it would let a duplicate run.
-            return limit
-        duplicate = ledger.objection(state, entry, has_run=has_run, held_back=held_back, may_stop=may_stop)
-        if duplicate or limit or ledger.has(state, entry):  # A second that was promised is no loop.
-            return duplicate or limit
+        cap = profile.table.max_calls
+        if entry.act or cap or self._has_budget:
+            terms = limits.Terms(self.settings.budget, cap, self._may_stop, has_run, held_back)
+            ruling = limits.objection(state, entry, terms)
+            if ruling or ledger.has(state, entry):  # A second act that was promised is no loop.
+                return ruling
         return _against_loop(state, entry, profile, has_run=has_run)
 
     def _take_answer(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> list[Rule]:
@@ -209,7 +203,7 @@ class Referee:
         answer = AnswerReader(compared, error, entry.tool, entry.call, state.latest_edges, whole)
         entry.answer = answer  # type: ignore[assignment]
         was_made = ledger.has(state, entry)
-        if (entry.act or entry.undoes) and ledger.settle(state, entry, text, error, quotes=self.settings.excerpts):
+        if (entry.act or state.deeds) and ledger.settle(state, entry, text, error, quotes=self.settings.excerpts):
             answer.substance = Substance.RECEIPT  # However long it is, different acts may share it.
         elif entry.ruling and entry.ruling.rule == DUPLICATE_ACT:  # It ran in spite of that, and made nothing.
             entry.ruling = None

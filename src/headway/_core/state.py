@@ -128,6 +128,8 @@ class Entry(Struct, omit_defaults=True, gc=False):
     act: Act | None = None
     undoes: tuple[int, ...] = ()
     """The keys of the acts that it undoes if it works."""
+    mentions: tuple[int, ...] = ()
+    """The keys of the acts that it is about, which its answer may show to have failed."""
     ruling: Ruling | None = None
     refused: bool = False
     """It did not run. A host that cannot skip a call runs it whatever the ruling."""
