@@ -2,17 +2,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headway._wire import openai_chat, sse
+from headway._wire import openai_chat
+from headway._wire.framing import SSE, Splitter
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.sampled_from([b"\n", b"\r\n", b"\r"]), st.lists(st.integers(0, 70), max_size=20))
 def test_however_a_stream_is_split_its_events_and_bytes_are_the_same(end, cuts):
     stream = b': hi\n\nevent: a\ndata: {"a":\ndata: 1}\n\ndata: [DONE]\n\n'.replace(b"\n", end)
-    splitter, cuts = sse.Splitter(), sorted(cuts)
+    splitter, cuts = Splitter(SSE), sorted(cuts)
     raws = [raw for a, b in zip([0, *cuts], [*cuts, None], strict=True) for raw in splitter.split(stream[a:b])]
     assert b"".join(raws) + splitter.unfinished == stream
-    assert [event for event in map(sse.decode, raws) if event] == [{"a": 1}, "[DONE]"]
+    assert [event for event in map(SSE.decode, raws) if event] == [{"a": 1}, "[DONE]"]
 
 
 @pytest.mark.parametrize("index", [{}, {"index": 0}])

@@ -64,6 +64,8 @@ def refusal_in(call: Call) -> tuple[str, Row] | None:
 
 def apply(notes: Notes, steps: list[Step], request: Request) -> bool:
     """Edit the request that the steps point into, and say whether it changed."""
+    if not (notes.advice or notes.refusals or REFUSED in [call.tool for step in steps for call in step.calls]):
+        return False
     edited = False
     advised_ids = {place.rsplit(" ", 2)[0] for place in notes.advice}
     seen: Counter[str] = Counter()

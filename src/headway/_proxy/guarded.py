@@ -20,6 +20,7 @@ from headway._proxy.upstream import Upstream, error_response, pass_on, passed
 from headway._wire.apis import Api
 from headway._wire.bodies import TooLargeError, dump, parse
 from headway._wire.fields import Row
+from headway._wire.framing import Splitter
 from headway._wire.request import Request
 
 _DECODERS: Final[dict[str, Callable[[BytesIO], Any]]] = {
@@ -36,7 +37,7 @@ class Guarded:
         self._headers = passed(given.headers, "content-length")
 
     async def respond(self) -> web.StreamResponse:
-        given, framing, exchange = self._given, self._api.FRAMING, None
+        given, framing, exchange = self._given, self._api.framing, None
         if (given.content_length or 0) > self._most_bytes:
             raise web.HTTPRequestEntityTooLarge(self._most_bytes, given.content_length or 0)
         data = await given.read()
@@ -83,7 +84,7 @@ class Guarded:
         """For a request that finds its turn stopped."""
         opening = relay.open_without_model()
         if exchange.request.is_streamed and not relay.outcome.can_only_fail:
-            headers = CIMultiDict({"Content-Type": self._api.FRAMING.CONTENT_TYPE})
+            headers = CIMultiDict({"Content-Type": self._api.framing.content_type})
             return await self._relay_stream(relay, _nothing(), headers, opening)
         if (whole := await relay.whole(None)) is None:
             return error_response(500, "a fault kept it from ending the turn")
@@ -104,7 +105,7 @@ class Guarded:
     def _is_stream(self, answer: aiohttp.ClientResponse, request: Request) -> bool:
         """Not every server says so."""
         kind = answer.content_type
-        return kind == self._api.FRAMING.CONTENT_TYPE or (request.is_streamed and "json" not in kind)
+        return kind == self._api.framing.content_type or (request.is_streamed and "json" not in kind)
 
     async def _read_some(self, answer: aiohttp.ClientResponse) -> bytes:
         """The whole body, unless it is over the limit."""
@@ -117,7 +118,7 @@ class Guarded:
         self, answer: aiohttp.ClientResponse, give_up: Callable[[], list[bytes]]
     ) -> AsyncGenerator[list[bytes], None]:
         """The events that each chunk completes. Past the limit, or at a break, it gives up, and bare bytes follow."""
-        splitter, size, chunks = self._api.FRAMING.Splitter(), 0, answer.content.iter_any()
+        splitter, size, chunks = Splitter(self._api.framing), 0, answer.content.iter_any()
         try:
             async for chunk in chunks:
                 if batch := splitter.split(chunk):

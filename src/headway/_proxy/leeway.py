@@ -32,7 +32,7 @@ class Leeway:
         """Those that are safe. A part of the first attempt that the client has may rule out a second."""
         request = self._exchange.unchanged
         rungs = RUNGS - {"withholding"} if request.forces_a_tool else RUNGS
-        if not request.can_ask_again or (request.wants_json and self.has_sent_text()):
+        if request.wants_json and self.has_sent_text():
             rungs = ONLY_AN_ACCOUNT
         if self.may_end():
             return rungs

@@ -120,7 +120,7 @@ class Outcome(Generic[Raw]):
         exchange, extra = self._exchange, self.tokens - (0 if self.error else self.given.reply.tokens or 0)
         told = {"action": action, "rule": verdict.rule, "reason": verdict.reason, "incident": exchange.ladder.incident}
         self.field, self.is_changed = {"headway": told | {"extra_tokens": extra}}, True
-        exchange.gateway.count("extra_tokens", extra, api=exchange.api.NAME)
+        exchange.gateway.count("extra_tokens", extra, api=exchange.api.name)
 
 
 def brief(verdict: Verdict) -> str:

@@ -202,5 +202,5 @@ class Rescue(Generic[Raw]):
         return ending if isinstance(ending, End) else end, last
 
     def _count(self, ask: Ask, result: str) -> None:
-        rule, api = (self._objection.rule if self._objection else None) or "", self._exchange.api.NAME
+        rule, api = (self._objection.rule if self._objection else None) or "", self._exchange.api.name
         self._exchange.gateway.count("rescues", api=api, rule=rule, rung=ask.rung, outcome=result)

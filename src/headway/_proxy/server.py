@@ -127,7 +127,7 @@ class Proxy:
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         api = api_at(request.path, request.query.get("alt"))
         is_socket, is_post = request.headers.get("Upgrade", "").lower() == "websocket", request.method == "POST"
-        API_NAME.set(api.NAME if api and is_post else "other")
+        API_NAME.set(api.name if api and is_post else "other")
         self._gateway.count("requests", api=API_NAME.get())
         if self._gateway.project and GUARDED in request.headers:  # Only `headway run` takes a client's word for it.
             self._gateway.count("guarded_within", api=API_NAME.get())

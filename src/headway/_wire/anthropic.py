@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Final, Self
 
-from headway._wire import reply, request, sse
+from headway._wire import reply, request
 from headway._wire.bodies import dump
 from headway._wire.events import Event
 from headway._wire.fields import (
@@ -24,7 +24,6 @@ from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "anthropic"
-FRAMING: Final = sse
 _STREAMED: Final = ("text", "partial_json", "thinking")
 _THINKING: Final = ("thinking", "redacted_thinking")
 _KINDS: Final[dict[str, reply.Kind]] = {
@@ -100,14 +99,6 @@ def _awaits_server(blocks: list[Row]) -> bool:
     return bool(asked - {block.get("tool_use_id") for block in blocks})
 
 
-def serves(path: str) -> bool:
-    return path == "/messages" or path.endswith("/v1/messages")
-
-
-def _name_of(tool: Row) -> str:
-    return str(tool.get("name") or "")
-
-
 def _less_thinking(message: Row) -> Row:
     content = message["content"]
     kept = [block for block in content if block["type"] not in _THINKING] if isinstance(content, list) else None
@@ -115,11 +106,9 @@ def _less_thinking(message: Row) -> Row:
 
 
 class Request(request.Request):
-    can_ask_again = True
-
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
-        replies = (message["content"] for message in body["messages"] if message.get("role") == "assistant")
+        replies = (message["content"] for message in self.history if message.get("role") == "assistant")
         said = [content if isinstance(content, list) else [] for content in replies]
         thinking = object_at(body, "thinking")
         if object_at(thinking, "block_binding").get("prefix_mismatch_behavior") == "drop_block":
@@ -133,21 +122,17 @@ class Request(request.Request):
         self.requires_a_call, self.forces_a_tool = choice == "any", choice == "tool"
         self.wants_json = bool(object_at(body, "output_config").get("format") or body.get("output_format"))
 
-    @property
-    def tools(self) -> list[str]:
-        return [name for tool in self.body.get("tools") or () if (name := _name_of(tool))]
-
     def read(self, timeline: Timeline) -> None:
-        events_of(self.body["messages"], timeline)
+        events_of(self.history, timeline)
 
-    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
-        answers = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in results]
-        return self._with(messages=[*self.body["messages"], *said, {"role": "user", "content": answers}])
+    def as_results(self, results: list[tuple[Call, str]]) -> list[Row]:
+        blocks = [{"type": "tool_result", "tool_use_id": call.id, "content": text} for call, text in results]
+        return [{"role": "user", "content": blocks}]
 
     def without(self, tools: Collection[str]) -> Self:
         """A signature may cover the tools too. The cache is lost anyway, so the thinking is left out."""
-        messages = [*map(_less_thinking, self.body["messages"])] if self.signed else self.body["messages"]
-        return self._with(tools=[tool for tool in self.body["tools"] if _name_of(tool) not in tools], messages=messages)
+        less = super().without(tools)
+        return less.with_history(*map(_less_thinking, self.history)) if self.signed else less
 
     def aside(self, note: str) -> Self:
         return super().aside(note)._with(max_tokens=_ASIDE_TOKENS)
@@ -162,7 +147,6 @@ class Reply(reply.Reply):
     def __init__(self) -> None:
         super().__init__()
         self._by_index: dict[int, Block] = {}
-        self._last: Row | None = None
         self._signatures: dict[Block, str] = {}
 
     def load(self, whole: Row) -> None:
@@ -186,7 +170,7 @@ class Reply(reply.Reply):
             case "message_start":
                 self.head, self.usage = event["message"], object_at(event["message"], "usage")
             case "message_delta":
-                self._last, self.holding, self.finishing = event, True, True
+                self._finish(event)
                 self.usage = self.usage | {key: count for key, count in object_at(event, "usage").items() if count}
             case "message_stop":
                 self.finished = True

@@ -6,9 +6,9 @@ Names may be the REST API's or the Python SDK's. A part is kept or dropped whole
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Final, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from headway._wire import reply, request, sse
+from headway._wire import reply, request
 from headway._wire.events import Event
 from headway._wire.fields import Row, first_of, is_set, keyword, label, object_at, objects, text_of, total, words_in
 from headway._wire.reply import Block, Piece
@@ -16,8 +16,7 @@ from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "gemini"
-FRAMING: Final = sse
-STREAMS: Final = "streamGenerateContent"
+STREAMS: Final = ":streamGenerateContent"
 _CALL: Final = ("functionCall", "function_call")
 _RESULT: Final = ("functionResponse", "function_response")
 _SIGNATURE: Final = ("thoughtSignature", "thought_signature")
@@ -75,13 +74,17 @@ def _wrapper_in(result: Row) -> str | None:
 
 
 def _tokens_in(usage: Row) -> int | None:
-    return total(usage.get(_key(usage, "totalTokenCount")))
+    return total(_get(usage, "totalTokenCount"))
 
 
 def _key(holder: Row, name: str) -> str:
     """The name as this object spells it."""
-    snake = re.sub("[A-Z]", r"_\g<0>", name).lower()
+    snake = name if name.islower() else re.sub("[A-Z]", r"_\g<0>", name).lower()
     return snake if snake in holder else name
+
+
+def _get(holder: Row, name: str) -> Any:
+    return holder.get(_key(holder, name))
 
 
 def _at(holder: Row, name: str) -> Row:
@@ -90,7 +93,7 @@ def _at(holder: Row, name: str) -> Row:
 
 def _listed(holder: Row, name: str) -> list[Row]:
     """The API takes a lone object for a list of one."""
-    value = holder.get(name)
+    value = _get(holder, name)
     return [value] if isinstance(value, dict) else objects(value, name)
 
 
@@ -104,54 +107,47 @@ def as_chat(body: Row) -> list[Row]:
     return messages
 
 
-def serves(path: str) -> bool:
-    return path.endswith((":generateContent", f":{STREAMS}"))
-
-
 class Request(request.Request):
-    can_ask_again = True
+    HISTORY = "contents"
 
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
-        self.model, self.is_streamed = "".join(_MODEL.findall(path)), STREAMS in path
-        self._contents = _listed(body, "contents")
+        self.model, self.is_streamed = "".join(_MODEL.findall(path)), STREAMS in unquote(path)
+        self.history = _listed(body, "contents")
         settings = _at(body, "generationConfig")
         calling = self._calling = _at(_at(body, "toolConfig"), "functionCallingConfig")
-        self._allowed = calling.get(_key(calling, "allowedFunctionNames")) or []
-        if settings.get(_key(settings, "candidateCount")) not in (None, 1):
+        self._allowed = _get(calling, "allowedFunctionNames") or []
+        if _get(settings, "candidateCount") not in (None, 1):
             self.unguardable = "it asks for several candidates"
-        elif calling.get(_key(calling, "streamFunctionCallArguments")):
+        elif _get(calling, "streamFunctionCallArguments"):
             self.unguardable = "it asks for calls in pieces"
         self.requires_a_call = keyword(calling.get("mode")) == "any"
         self.forces_a_tool = self.requires_a_call and len(self._allowed) == 1
-        self.wants_json = settings.get(_key(settings, "responseMimeType")) not in (None, "", "text/plain")
+        self.wants_json = _get(settings, "responseMimeType") not in (None, "", "text/plain")
 
     @property
     def tools(self) -> list[str]:
-        groups = _listed(self.body, "tools")
-        names = (each["name"] for group in groups for each in _listed(group, _key(group, "functionDeclarations")))
-        return list(self._allowed or names)
+        declared = (each for group in _listed(self.body, "tools") for each in _listed(group, "functionDeclarations"))
+        return list(self._allowed or map(self._name_of, declared))
 
     def read(self, timeline: Timeline) -> None:
-        events_of(self._contents, timeline)
+        events_of(self.history, timeline)
 
     def advise(self, result: Row, advice: str) -> bool:
         if "role" in result:  # It is a whole message, from `as_chat`.
             result["parts"].append({"text": advice})
             return True
         response, key = object_at(result, "response"), _wrapper_in(result)
-        is_text = key is not None and isinstance(response[key], str)
-        result["response"] = response | (
-            {key: f"{response[key]}\n\n{advice}"} if key and is_text else {"headway": advice}
-        )
+        added = {key: f"{response[key]}\n\n{advice}"} if key and isinstance(response[key], str) else {"headway": advice}
+        result["response"] = response | added
         return True
 
-    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
+    def as_results(self, results: list[tuple[Call, str]]) -> list[Row]:
         parts = [
             {_RESULT[0]: ({"id": call.id} if call.id else {}) | {"name": call.tool, "response": {"error": text}}}
             for call, text in results
         ]
-        return self._with(contents=[*self._contents, *said, {"role": "user", "parts": parts}])
+        return [{"role": "user", "parts": parts}]
 
     def without(self, tools: Collection[str]) -> Self:
         groups = []
@@ -164,10 +160,7 @@ class Request(request.Request):
         return less._with_calling(self._calling | allowed) if self._allowed else less
 
     def with_note(self, note: str) -> Self:
-        return self._with(contents=[*self._contents, {"role": "user", "parts": [{"text": note}]}])
-
-    def aside(self, note: str) -> Self:
-        return self._only().with_note(note)
+        return self.with_history(*self.history, {"role": "user", "parts": [{"text": note}]})
 
     def without_tools(self, note: str) -> list[Self]:
         noted = self.with_note(note)
@@ -177,7 +170,7 @@ class Request(request.Request):
     def with_model(self, model: str) -> Self:
         """A newer model rejects a call that has no signature, and an older one may have made it."""
         path = _MODEL.sub(quote(model.removeprefix("models/"), safe="@"), self.path)
-        return type(self)(path, self.body | {"contents": list(map(_signed, self._contents))})
+        return type(self)(path, self.body | {"contents": list(map(_signed, self.history))})
 
     def _with_calling(self, calling: Row) -> Self:
         config = _at(self.body, "toolConfig")
@@ -198,11 +191,6 @@ class Reply(reply.Reply):
     def __init__(self) -> None:
         super().__init__()
         self._parts: list[tuple[Row, Block]] = []
-        self._last: Row | None = None
-        """The latest chunk that gave a reason to finish."""
-
-    def load(self, whole: Row) -> None:
-        self.add(whole)
 
     def add(self, event: reply.Event) -> list[Piece]:
         if isinstance(event, str):
@@ -213,7 +201,7 @@ class Reply(reply.Reply):
             return []
         self.head = event
         if event["candidates"][0].get("finishReason"):
-            self._last, self.holding, self.finishing = event, True, True
+            self._finish(event)
         return [piece for part in _parts_of(event) for piece in self._read(part)]
 
     def _read(self, part: Row) -> list[Piece]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from msgspec import Struct
-from xxhash import xxh3_128, xxh3_128_hexdigest
+from xxhash import xxh3_128_hexdigest
 
-from headway._core.canonical import canonical, text_bytes
+from headway._core.canonical import canonical
 from headway._wire.events import By, Called, Responded, Returned, TurnStarted
 from headway._wire.fields import Row, label, text_of, words_in
 from headway._wire.request import Call
@@ -119,10 +119,7 @@ class History(Timeline):
         place = ""
         for step in steps:
             calls = [(call.tool, call.args) for call in step.calls]
-            shape = [(each.id if each.call is None else each.call, each.error, len(each.text)) for each in step.results]
-            hasher = xxh3_128(canonical((place, calls or step.text, shape)))
-            for result in step.results:
-                hasher.update(text_bytes(result.text))
-            step.digest = hasher.hexdigest()
+            results = [(each.id if each.call is None else each.call, each.error, each.text) for each in step.results]
+            step.digest = digest(place, calls or step.text, results)
             place = step.place
         return steps

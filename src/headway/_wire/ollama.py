@@ -1,10 +1,10 @@
 """Ollama's `/api/chat`: a recorded history, a live request, and a live reply."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, Final, Self
 
-from headway._wire import ndjson, openai_chat, reply, request
+from headway._wire import openai_chat, reply, request
 from headway._wire.events import Event
 from headway._wire.fields import Row, label, object_at, total, words_in
 from headway._wire.reply import Block, Piece
@@ -12,7 +12,6 @@ from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "ollama"
-FRAMING: Final = ndjson
 _TEXTS: Final[dict[reply.Kind, str]] = {"reasoning": "thinking", "text": "content"}
 _DONE: Final = {"done": True, "done_reason": "stop"}
 
@@ -39,41 +38,25 @@ def content_of(message: Row) -> object:
     return [{"type": "text", "text": words_in(content)}, *({"type": "image", "data": image} for image in images)]
 
 
-def serves(path: str) -> bool:
-    return path.endswith("/api/chat")
-
-
-def _name_of(tool: Row) -> str:
-    return str(object_at(tool, "function").get("name") or "")
-
-
 class Request(request.Request):
-    can_ask_again = True
-
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
         self.is_streamed, self.wants_json = body.get("stream") is not False, bool(body.get("format"))
-        self._messages = body.get("messages") or ()  # A request with none loads the model.
-        has_results = any(message.get("role") == "tool" for message in self._messages)
-        if has_results and not any(message.get("tool_calls") for message in self._messages):
+        has_results = any(message.get("role") == "tool" for message in self.history)
+        if has_results and not any(message.get("tool_calls") for message in self.history):
             self.unguardable = "its history has results, but not their calls"
 
-    @property
-    def tools(self) -> list[str]:
-        return [name for tool in self.body.get("tools") or () if (name := _name_of(tool))]
+    def _name_of(self, tool: Row) -> str:
+        return super()._name_of(object_at(tool, "function"))
 
     def read(self, timeline: Timeline) -> None:
-        events_of(self._messages, timeline)
+        events_of(self.history, timeline)
 
     def advise(self, result: Row, advice: str) -> bool:
         return super().advise(result.get("original", result), advice)
 
-    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
-        answers = [{"role": "tool", "tool_name": call.tool, "content": text} for call, text in results]
-        return self._with(messages=[*self._messages, *said, *answers])
-
-    def without(self, tools: Collection[str]) -> Self:
-        return self._with(tools=[tool for tool in self.body["tools"] if _name_of(tool) not in tools])
+    def as_results(self, results: list[tuple[Call, str]]) -> list[Row]:
+        return [{"role": "tool", "tool_name": call.tool, "content": text} for call, text in results]
 
     def without_tools(self, note: str) -> list[Self]:
         return [self.with_note(note)._with("tools")]
@@ -82,13 +65,6 @@ class Request(request.Request):
 class Reply(reply.Reply):
     """A call comes whole, in one line. None is renamed, as the loop that runs it is the user's own, and may raise."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._texts: dict[reply.Kind, Block] = {}
-
-    def load(self, whole: Row) -> None:
-        self.add(whole)
-
     def add(self, event: reply.Event) -> list[Piece]:
         assert isinstance(event, dict)
         self.failed |= bool(event.get("error"))
@@ -96,11 +72,8 @@ class Reply(reply.Reply):
             self.holding = self.finishing = self.finished = True
         if "message" in event or self.finished:
             self.head = event
-        message, pieces = object_at(event, "message"), []
-        for kind, key in _TEXTS.items():
-            if message.get(key):
-                self._texts[kind] = self._texts.get(kind) or self._open(kind, {})
-                pieces += self._grow(self._texts[kind], message[key])
+        message = object_at(event, "message")
+        pieces = [piece for kind, key in _TEXTS.items() for piece in self._say(kind, message.get(key))]
         for call in message.get("tool_calls") or ():
             block = self._owners[id(call)] = self._open("arguments", call)
             self.holding = block.done = True

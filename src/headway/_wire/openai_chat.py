@@ -1,11 +1,11 @@
 """OpenAI Chat Completions: a recorded history, a live request, and a live reply."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from time import time
 from typing import Any, Final, Self
 
-from headway._wire import reply, request, sse
+from headway._wire import reply, request
 from headway._wire.bodies import dump
 from headway._wire.events import Event
 from headway._wire.fields import (
@@ -26,7 +26,6 @@ from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "openai-chat"
-FRAMING: Final = sse
 ROLES: Final = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
@@ -34,7 +33,11 @@ ROLES: Final = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _STOP: Final[Row] = {"delta": {}, "finish_reason": "stop"}
-_REASONING: Final = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
+_REASONING_IN_PIECES: Final = ("reasoning_content", "reasoning", "reasoning_details")
+_KEYS: Final[dict[reply.Kind, tuple[str, ...]]] = {
+    "text": ("content",),
+    "reasoning": (*_REASONING_IN_PIECES, "thinking_blocks"),
+}
 
 
 def recognises(message: Mapping[str, Any]) -> bool:
@@ -102,41 +105,26 @@ def _arguments(named: Row) -> object:
     return named.get("arguments") or first_of(named, "arguments", "input", "args")
 
 
-def serves(path: str) -> bool:
-    return path.endswith("/chat/completions")
-
-
-def _name_of(tool: Row) -> str:
-    return str(object_at(tool, _form(tool)).get("name") or "")
-
-
 class Request(request.Request):
-    can_ask_again = True
-
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
         if body.get("n") not in (None, 1) or body.get("functions"):
             self.unguardable = "it asks for several choices, or has legacy functions"
         if "claude" in self.model.lower():  # Gateways carry its signed thinking over this API, in fields of their own.
-            has_some = any(each.get("thinking_blocks") or each.get("reasoning_details") for each in body["messages"])
+            has_some = any(each.get("thinking_blocks") or each.get("reasoning_details") for each in self.history)
             self.signed = has_some or any(map(body.get, ("thinking", "reasoning", "reasoning_effort")))
         choice = body.get("tool_choice")
         self.requires_a_call, self.forces_a_tool = choice in ("required", "any"), isinstance(choice, dict)
         self.wants_json = keyword(object_at(body, "response_format").get("type")).startswith("json")
 
-    @property
-    def tools(self) -> list[str]:
-        return [name for tool in self.body.get("tools") or () if (name := _name_of(tool))]
+    def _name_of(self, tool: Row) -> str:
+        return super()._name_of(object_at(tool, _form(tool)))
 
     def read(self, timeline: Timeline) -> None:
-        events_of(self.body["messages"], timeline)
+        events_of(self.history, timeline)
 
-    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
-        answers = [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in results]
-        return self._with(messages=[*self.body["messages"], *said, *answers])
-
-    def without(self, tools: Collection[str]) -> Self:
-        return self._with(tools=[tool for tool in self.body["tools"] if _name_of(tool) not in tools])
+    def as_results(self, results: list[tuple[Call, str]]) -> list[Row]:
+        return [{"role": "tool", "tool_call_id": call.id, "content": text} for call, text in results]
 
     def with_usage(self) -> Self:
         options = object_at(self.body, "stream_options")
@@ -153,11 +141,9 @@ class Request(request.Request):
 class Reply(reply.Reply):
     def __init__(self) -> None:
         super().__init__()
-        self._streaming: dict[object, Block] = {}
-        """The text and the reasoning by their kind, and each call by its index."""
+        self._calls: dict[object, Block] = {}
+        """The latest with each index."""
         self._first_pieces: set[int] = set()
-        self._last: Row | None = None
-        """The latest chunk that gave a reason to finish. Some servers send several."""
         self._deltas: list[Row] = []
         self._told_role = False
 
@@ -175,7 +161,7 @@ class Reply(reply.Reply):
             return []
         self.head, choice = event, event["choices"][0]
         if why := choice.get("finish_reason"):
-            self._last, self.holding, self.finishing = event, True, True
+            self._finish(event)
             self.failed |= why == "error"
         self._deltas.append(choice.get("delta") or {})
         return self._read(self._deltas[-1], streamed=True)
@@ -191,30 +177,26 @@ class Reply(reply.Reply):
             pieces += self._read_call(piece, streamed)
         return pieces
 
-    def _say(self, kind: reply.Kind, text: str) -> list[Piece]:
-        if text and kind not in self._streaming:
-            self._streaming[kind] = self._open(kind, {})
-        return self._grow(self._streaming[kind], text) if text else []
-
     def _read_call(self, piece: Row, streamed: bool) -> list[Piece]:
-        named, block = piece.get(_form(piece)) or {}, self._streaming.get(piece.get("index")) if streamed else None
+        named, block = piece.get(_form(piece)) or {}, self._calls.get(piece.get("index")) if streamed else None
         # Some servers give every call the same index, or none.
         if block is None or (piece.get("id") and block.item["id"] and piece["id"] != block.item["id"]):
-            block = self._streaming[piece.get("index")] = self._open("arguments", {"id": "", "name": ""})
+            block = self._calls[piece.get("index")] = self._open(
+                "arguments", {"id": "", "name": "", "form": "function"}
+            )
             self._first_pieces.add(id(piece))
         self._owners[id(piece)] = block
         block.item["id"] = label(piece.get("id")) or block.item["id"]
-        block.item["key"] = block.item.get("key") or ("input" if _form(piece) == "custom" else None)
+        if _form(piece) == "custom":
+            block.item["form"] = "custom"
         if named.get("name") not in (None, block.item["name"]):
             block.item["name"] += named["name"]
         args = _arguments(named)
         return self._grow(block, dump(args).decode() if isinstance(args, dict) else args)
 
     def call_in(self, block: Block) -> Call:
-        item = block.item
-        return Call(
-            item["id"], item["name"], block.text, {"name": item["name"], item["key"] or "arguments": block.text}
-        )
+        name = block.item["name"]
+        return Call(block.item["id"], name, block.text, _named(block, name, block.text))
 
     def is_complete(self, block: Block) -> bool:
         """Nothing marks a call's end, and some servers stream several side by side."""
@@ -230,13 +212,13 @@ class Reply(reply.Reply):
         message: Row = {"role": "assistant", "content": self.text}
         calls: dict[Block, Row] = {block: {"type": "function"} for block in self.of_kind("arguments")}
         for delta in self._deltas:
-            for key in filter(delta.get, _REASONING[:3]):
+            for key in filter(delta.get, _REASONING_IN_PIECES):
                 message[key] = message[key] + delta[key] if key in message else delta[key]
             for piece in delta.get("tool_calls") or ():
                 extras = {key: value for key, value in piece.items() if value and key not in ("index", "custom")}
                 calls.get(self._owners[id(piece)], {}).update(extras)
         for block, call in calls.items():
-            call |= {"id": block.item["id"], "custom" if block.item["key"] else "function": self.call_in(block).source}
+            call |= {"id": block.item["id"], block.item["form"]: self.call_in(block).source}
         return [message | {"tool_calls": list(calls.values())}]
 
     def follow(self, first: Self, held: list[Row]) -> list[reply.Event]:
@@ -263,13 +245,12 @@ class Reply(reply.Reply):
         if self.words is None or not choice.get("finish_reason"):
             return [event if delta == given else event | {"choices": [choice | {"delta": delta}]}]
         ending = [self._chunk({"content": self.words}), event | {"choices": [choice | _STOP]}]
-        return [self._chunk(delta)] * bool(delta) + ending * (event is self._last)
+        return ([self._chunk(delta)] if delta else []) + (ending if event is self._last else [])
 
     def _changed(self, message: Row) -> Row:
         """A message or a delta, less what was dropped, and with the new name of what was renamed."""
         unwanted = ["tool_calls", "role"] if self.first else ["tool_calls"]  # The SDK would add the two roles up.
-        for kind, keys in (("text", ("content",)), ("reasoning", _REASONING)):
-            unwanted += keys if kind in self._streaming and self._streaming[kind].dropped else ()
+        unwanted += [key for kind, block in self._texts.items() if block.dropped for key in _KEYS[kind]]
         calls = [self._piece(each) for each in message.get("tool_calls") or () if not self._owners[id(each)].dropped]
         kept = {key: value for key, value in message.items() if not (key in unwanted and value)}
         return kept | ({"tool_calls": calls} if calls else {})
@@ -287,9 +268,9 @@ class Reply(reply.Reply):
             piece = piece | {"index": self._call_places[block]}
         if block.renamed is None:
             return piece
-        form, key = ("custom", "input") if block.item["key"] else ("function", "arguments")
         name, args = block.renamed
-        return piece | {form: {"name": name, key: dump(args).decode()} if is_first else {key: ""}}
+        named = _named(block, name, dump(args).decode()) if is_first else _named(block, None, "")
+        return piece | {block.item["form"]: named}
 
     def closing(self) -> Iterator[reply.Event]:
         if not self.finishing:
@@ -315,3 +296,8 @@ class Reply(reply.Reply):
             "object": "chat.completion.chunk",
             "choices": [{"index": 0, "delta": delta, "finish_reason": why}],
         }
+
+
+def _named(block: Block, name: str | None, args: str) -> Row:
+    """A call's inner object. Only the first piece of a streamed call has the name."""
+    return ({} if name is None else {"name": name}) | {"input" if block.item["form"] == "custom" else "arguments": args}

@@ -5,7 +5,7 @@ from itertools import compress
 from time import time
 from typing import Any, Final, Self
 
-from headway._wire import reply, request, sse
+from headway._wire import reply, request
 from headway._wire.bodies import dump
 from headway._wire.events import Event
 from headway._wire.fields import Row, first_of, keyword, label, new_id, object_at, text_of, tokens_in, words_in
@@ -15,7 +15,6 @@ from headway._wire.request import Call
 from headway._wire.timeline import Timeline
 
 NAME: Final = "openai-responses"
-FRAMING: Final = sse
 _ARGUMENTS: Final = tuple("arguments input actions action operation operations queries code revised_prompt".split())
 _RESULTS: Final = ("output", "outputs", "results", "result", "tools", "error")
 _RUN_BY_THE_SERVER: Final = frozenset(
@@ -145,10 +144,6 @@ def _arguments(item: Row) -> object:
     return {"id": item.get("id")} if args is None and "name" not in item else args
 
 
-def serves(path: str) -> bool:
-    return path.endswith("/responses")
-
-
 def _names_of(tool: Row) -> list[str]:
     """A built-in tool is known by its type."""
     if tool.get("type") == "namespace":
@@ -156,24 +151,21 @@ def _names_of(tool: Row) -> list[str]:
     return [str(tool.get("name") or tool.get("type"))]
 
 
-def _outputs(results: Iterable[tuple[Call, str]]) -> list[Row]:
-    return [{"type": f"{call.source['type']}_output", "call_id": call.id, "output": text} for call, text in results]
-
-
 class Request(request.Request):
-    can_ask_again = True
+    HISTORY = "input"
 
     def __init__(self, path: str, body: Row) -> None:
         super().__init__(path, body)
-        given, stored = body.get("input") or [], body.get("conversation")
-        self._items: list[Row] = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        if isinstance(given := body.get("input"), str):
+            self.history = [{"role": "user", "content": given}]
+        stored = body.get("conversation")
         self.unguardable = "its response is fetched later" if body.get("background") else None
         # OpenAI's encrypted reasoning is not known to be bound to earlier items. Claude's, behind a gateway, can be.
         self.signed = "claude" in self.model.lower() and bool(body.get("reasoning"))
         self.previous = label(body.get("previous_response_id"))
         self.conversation = label(stored.get("id") if isinstance(stored, dict) else stored)
         self.may_be_stored = body.get("store") is not False
-        self.leans_on_provider = bool(self.previous or self.conversation) or any(map(_is_reference, self._items))
+        self.leans_on_provider = bool(self.previous or self.conversation) or any(map(_is_reference, self.history))
         choice = body.get("tool_choice")
         self.requires_a_call, self.forces_a_tool = choice == "required", isinstance(choice, dict)
         self.wants_json = keyword(object_at(object_at(body, "text"), "format").get("type")).startswith("json")
@@ -184,13 +176,16 @@ class Request(request.Request):
 
     def read(self, timeline: Timeline) -> None:
         """A reference shows only that the model said something."""
-        events_of(({"type": "reasoning"} if _is_reference(item) else item for item in self._items), timeline)
+        events_of(({"type": "reasoning"} if _is_reference(item) else item for item in self.history), timeline)
 
     def advise(self, result: Row, advice: str) -> bool:
         return advise(result, advice)
 
     def replace_result(self, result: Row, text: str) -> None:
         result["output"] = text
+
+    def as_results(self, results: list[tuple[Call, str]]) -> list[Row]:
+        return [{"type": f"{call.source['type']}_output", "call_id": call.id, "output": text} for call, text in results]
 
     def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
         if any(call.source["type"] not in _NAMED for call, _ in results):  # A screenshot, say, has no room for words.
@@ -199,7 +194,7 @@ class Request(request.Request):
             # The provider could not find that reasoning, and would miss it if it knew the calls by their ids.
             calls = (item for item in said if item.get("type") != "reasoning")
             said = [{key: value for key, value in item.items() if key != "id"} for item in calls]
-        return self._with(input=[*self._items, *said, *_outputs(results)])
+        return super().with_results(said, results)
 
     def without(self, tools: Collection[str]) -> Self:
         kept = []
@@ -209,11 +204,8 @@ class Request(request.Request):
                 kept.append(tool if all(stay) else tool | {"tools": list(compress(tool["tools"], stay))})
         return self._with(tools=kept)
 
-    def with_note(self, note: str) -> Self:
-        return self._with(input=[*self._items, {"role": "user", "content": note}])
-
     def aside(self, note: str) -> Self:
-        return self._only("model", "stream", store=False, input=[{"role": "user", "content": note}])
+        return super().aside(note)._with(store=False)
 
     def without_tools(self, note: str) -> list[Self]:
         return [self.with_note(note)._with(tool_choice="none")]
@@ -225,7 +217,7 @@ class Request(request.Request):
         if not (self.previous or self.conversation) or any(call.source["type"] not in _NAMED for call in calls):
             return None
         after = {"previous_response_id": response} if self.previous else {}
-        return self._with(input=_outputs((call, text) for call in calls), tool_choice="none", **after)
+        return self._with(input=self.as_results([(call, text) for call in calls]), tool_choice="none", **after)
 
 
 def _is_reference(item: Row) -> bool:
@@ -378,7 +370,8 @@ class Reply(reply.Reply):
         if block.done:
             return _after_gap(item, self.gap) if self._is_after_gap(block) else item
         if block.kind == "text":
-            return item | _message(item.get("id"), block.text + (self.words or "") * (block is self._open_text()))
+            words = self.words if block is self._open_text() else None
+            return item | _message(item.get("id"), block.text + (words or ""))
         return item | {"content": [{"type": "reasoning_text", "text": block.text}]} if block.parts else item
 
     def _is_after_gap(self, block: Block) -> bool:

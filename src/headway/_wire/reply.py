@@ -1,7 +1,7 @@
 """A live response, whole or streamed, as blocks that can be changed until the client has been sent them."""
 
 from collections.abc import Iterator
-from typing import Final, Literal, Protocol, Self
+from typing import Final, Literal, Self
 
 from msgspec import Struct
 
@@ -12,26 +12,6 @@ Kind = Literal["text", "reasoning", "arguments"]
 Event = Row | str
 """The data of one event of a stream. The only one that is no object is `DONE`."""
 DONE: Final = "[DONE]"
-
-
-class Splitter(Protocol):
-    unfinished: bytearray
-
-    def split(self, chunk: bytes) -> list[bytes]: ...
-
-
-class Framing(Protocol):
-    """How a stream's events lie in its bytes. `sse` is one."""
-
-    @property
-    def CONTENT_TYPE(self) -> str: ...
-
-    @property
-    def Splitter(self) -> type[Splitter]: ...
-
-    def decode(self, raw: bytes) -> Event | None: ...
-
-    def encode(self, event: Event) -> bytes: ...
 
 
 class Block(Struct, eq=False):
@@ -91,12 +71,16 @@ class Reply:
         self.gap = ""
         """What is to stand between that one's text and this one's."""
         self._opened = 0
+        self._texts: dict[Kind, Block] = {}
+        self._last: Row | None = None
+        """The latest event that gave a reason to finish. Some servers send several."""
         self._owners: dict[int, Block] = {}
         """The block that each held event, or part of one, belongs to. By the object's identity."""
         self._places: dict[Block, int] = {}
 
     def load(self, whole: Row) -> None:
-        raise NotImplementedError
+        """Take a response that is not streamed. In some APIs it looks like one event."""
+        self.add(whole)
 
     def add(self, event: Event) -> list[Piece]:
         """Take the stream's next event, which must be left as it is, and give the text in it."""
@@ -204,12 +188,21 @@ class Reply:
                 self._places[each] = each.index - gone
         return start + (self._places[block] if block else max(self._places.values(), default=-1) + 1)
 
+    def _finish(self, event: Row) -> None:
+        self._last, self.holding, self.finishing = event, True, True
+
     def _unfinished(self) -> list[Block]:
         return [block for block in self.blocks if not (block.done or block.dropped)]
 
     def _open(self, kind: Kind | None, item: Row, index: int = 0, text: str = "") -> Block:
         self.blocks.append(Block(kind, item, index, [text] if text else []))
         return self.blocks[-1]
+
+    def _say(self, kind: Kind, text: object) -> list[Piece]:
+        """For an API whose response has one text and one piece of reasoning."""
+        if text and kind not in self._texts:
+            self._texts[kind] = self._open(kind, {})
+        return self._grow(self._texts[kind], text) if text else []
 
     def _grow(self, block: Block, text: object) -> list[Piece]:
         if not text or not isinstance(text, str):

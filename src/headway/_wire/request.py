@@ -33,6 +33,8 @@ def naming_in(source: Row) -> Row:
 class Request:
     """Each API fills this in. Methods that give a request leave this one as it is. The others edit `body` in place."""
 
+    HISTORY = "messages"
+    """The key of the history in the body."""
     signed: bool | None = False
     """Whether thinking may be bound to the messages before it. None where that is up to the model."""
     leans_on_provider = False
@@ -44,8 +46,6 @@ class Request:
     """The response, or the conversation, that the provider is to go on from. The history is then only the last step."""
     unguardable: str | None = None
     """Why the request cannot be judged, if it cannot."""
-    can_ask_again = False
-    """Whether `with_results`, `without` and the reply's `as_history` and `follow` are filled in."""
     requires_a_call = False
     forces_a_tool = False
     """Whether it also says which."""
@@ -57,11 +57,12 @@ class Request:
         self.model = label(body.get("model")) or ""
         self.is_streamed = bool(body.get("stream"))
         self.has_tools = bool(body.get("tools"))
+        self.history: list[Row] = body.get(self.HISTORY) or []
 
     @property
     def tools(self) -> list[str]:
         """The names of those offered, as a `Call` has them."""
-        return []
+        return [name for tool in self.body.get("tools") or () if (name := self._name_of(tool))]
 
     @property
     def output_tools(self) -> list[str]:
@@ -81,20 +82,27 @@ class Request:
     def replace_result(self, result: Row, text: str) -> None:
         result["content"] = text
 
-    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
-        """With one more response, as `Reply.as_history` gives it, and a result for each of its calls."""
+    def as_results(self, results: list[tuple[Call, str]]) -> list[Row]:
+        """What a client would add to the history, to give these calls these results."""
         raise NotImplementedError
 
+    def with_results(self, said: list[Row], results: list[tuple[Call, str]]) -> Self:
+        """With one more response, as `Reply.as_history` gives it, and a result for each of its calls."""
+        return self.with_history(*self.history, *said, *self.as_results(results))
+
+    def with_history(self, *history: Row) -> Self:
+        return self._with(**{self.HISTORY: list(history)})
+
     def without(self, tools: Collection[str]) -> Self:
-        raise NotImplementedError
+        return self._with(tools=[tool for tool in self.body["tools"] if self._name_of(tool) not in tools])
 
     def with_note(self, note: str) -> Self:
         """With a last user message."""
-        return self._with(messages=[*self.body["messages"], {"role": "user", "content": note}])
+        return self.with_history(*self.history, {"role": "user", "content": note})
 
     def aside(self, note: str) -> Self:
         """The note alone, with no history, instructions, tools or output format."""
-        return self._only("model", "stream", messages=[{"role": "user", "content": note}])
+        return self._with(*self.body.keys() - {"model", "stream"}).with_note(note)
 
     def with_usage(self) -> Self:
         """One whose response says how many tokens it used. If that is not this one, see `Reply.is_only_usage`."""
@@ -115,8 +123,8 @@ class Request:
         """With this stored response in place of `previous`."""
         raise NotImplementedError
 
-    def _only(self, *kept: str, **changed: object) -> Self:
-        return self._with(*self.body.keys() - kept, **changed)
+    def _name_of(self, tool: Row) -> str:
+        return str(tool.get("name") or "")
 
     def _with(self, *dropped: str, **changed: object) -> Self:
         return type(self)(self.path, {key: each for key, each in self.body.items() if key not in dropped} | changed)

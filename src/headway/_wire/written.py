@@ -52,7 +52,8 @@ def text_in(content: object) -> str:
 
 
 def instructions_in(messages: Iterable[Row]) -> str:
-    return "\n".join(text_in(message.get("content")) for message in messages if role_of(message) == "system")
+    others = [message for message in messages if message.get("role") not in ("assistant", "tool", "user")]  # For speed.
+    return "\n".join(text_in(message.get("content")) for message in others if role_of(message) == "system")
 
 
 def taught_by(instructions: str) -> list[Dialect]:

@@ -1,8 +1,9 @@
 """A live request and reply whose calls are written as text, laid over the API that carries them."""
 
+from functools import cache
 from typing import Any, Self, cast
 
-from msgspec import Struct
+from msgspec.structs import replace
 
 from headway._wire import gemini, openai_responses, reply, request, written
 from headway._wire.apis import Api
@@ -25,9 +26,13 @@ def api_for(api: Api, body: Row) -> Api:
     fitting = [dialect for dialect in taught if dialect.has_tools or not body.get("tools")]
     if not fitting or any(map(holds_a_call, messages)):
         return api
-    dialect = written.dialect_of(messages, fitting) or fitting[0]
+    return _laid_over(api, written.dialect_of(messages, fitting) or fitting[0])
+
+
+@cache
+def _laid_over(api: Api, dialect: Dialect) -> Api:
     request_type = type("Request", (_Request, api.Request), {"dialect": dialect})
-    return _Api(api.NAME, api.FRAMING, request_type, lambda: _Reply(api.Reply(), dialect))
+    return replace(api, Request=request_type, Reply=lambda: cast("reply.Reply", _Reply(api.Reply(), dialect)))
 
 
 def _messages_in(body: Row) -> list[Row]:
@@ -37,16 +42,6 @@ def _messages_in(body: Row) -> list[Row]:
     given = first_of(body, "messages", "input")
     system = {"role": "system", "content": first_of(body, "system", "instructions")}
     return [system, *(given if isinstance(given, list) else ())]
-
-
-class _Api(Struct):
-    NAME: str
-    FRAMING: reply.Framing
-    Request: Any
-    Reply: Any
-
-    def serves(self, path: str) -> bool:
-        return False
 
 
 class _WrittenCall(Call):
@@ -75,8 +70,7 @@ class _Request(request.Request):
         call, text = results[0]
         if not isinstance(call, _WrittenCall):
             return super().with_results(said, results)
-        key = "contents" if "contents" in self.body else "messages"
-        return self._with(**{key: [*self.body[key], *said]}).with_note(self.dialect.as_result.format(text))
+        return self.with_history(*self.history, *said).with_note(self.dialect.as_result.format(text))
 
 
 class _Reply:

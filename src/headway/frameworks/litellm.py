@@ -17,10 +17,11 @@ from headway._proxy.exchange import Exchange, begin
 from headway._proxy.gateway import API_NAME, Gateway
 from headway._proxy.outcome import STOP_CODE
 from headway._proxy.relay import Relay
-from headway._wire import anthropic, openai_chat, openai_responses, sse
+from headway._wire import anthropic, openai_chat, openai_responses
 from headway._wire.apis import api_at
 from headway._wire.bodies import dump
 from headway._wire.fields import Row, object_at
+from headway._wire.framing import SSE, Splitter
 from headway._wire.reply import Event
 from headway._wire.request import Request
 from headway.frameworks._adapter import needs_extra
@@ -65,9 +66,9 @@ class HeadwayCallback(CustomLogger):
         try:
             request = data.get("proxy_server_request") or {}
             api = api_at(path := urlsplit(request.get("url", "")).path)
-            if api is None or api.NAME not in _ROUTES or request.get("method") != "POST":
+            if api is None or api.name not in _ROUTES or request.get("method") != "POST":
                 return data
-            API_NAME.set(api.NAME)
+            API_NAME.set(api.name)
             headers = {name.lower(): str(value) for name, value in request["headers"].items()}
             # LiteLLM cannot stream a reply of our own in every API, so a stop is always the model's to deliver.
             exchange = await begin(
@@ -132,12 +133,12 @@ def _relay(exchange: Exchange, sent: Row) -> Relay[Any]:
         openai_chat.NAME: partial(_chat_chunk, sent),
         openai_responses.NAME: _responses_event,
     }
-    return Relay(exchange, encoders.get(exchange.api.NAME, sse.encode), _event_in, partial(_ask, exchange))
+    return Relay(exchange, encoders.get(exchange.api.name, SSE.encode), _event_in, partial(_ask, exchange))
 
 
 async def _batches(response: Any) -> AsyncGenerator[list[Any], None]:
     """Messages come as bytes, and the other APIs as objects."""
-    splitter = sse.Splitter()
+    splitter = Splitter(SSE)
     try:
         async for chunk in response:
             data = chunk.encode() if isinstance(chunk, str) else chunk
@@ -157,7 +158,7 @@ async def _ask(exchange: Exchange, request: Request) -> AsyncGenerator[Row | lis
     body = {key: value for key, value in request.body.items() if key not in _OF_ONE_CALL}
     body |= {key: dict(given[key]) for key in ("metadata", "litellm_metadata") if given.get(key)}
     try:
-        response = await getattr(llm_router, _ROUTES[exchange.api.NAME])(**body, num_retries=0)
+        response = await getattr(llm_router, _ROUTES[exchange.api.name])(**body, num_retries=0)
     except APIStatusError as error:
         raise TurnedDownError(error.status_code) from None
     if not request.is_streamed:
@@ -179,7 +180,7 @@ def _remade(response: Any, changed: Row, *, has_new_id: bool) -> Any:
 
 
 def _event_in(chunk: Any) -> Event | None:
-    return sse.decode(chunk) if isinstance(chunk, bytes) else _as_row(chunk)
+    return SSE.decode(chunk) if isinstance(chunk, bytes) else _as_row(chunk)
 
 
 def _as_row(value: Any) -> Row:

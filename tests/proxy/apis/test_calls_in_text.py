@@ -7,7 +7,8 @@ from uuid import uuid4
 
 import pytest
 
-from headway._wire import openai_responses, written
+from headway._wire import written
+from headway._wire.apis import api_at
 from headway._wire.written_api import api_for
 from tests.proxy.agents import CHANT
 from tests.proxy.apis.model import CHAT, GEMINI, GEMINI_STREAM, MESSAGES, OLLAMA, framed, post
@@ -167,4 +168,4 @@ def test_the_proxy_says_when_it_cannot_judge_such_an_agent(model, model_proxy):
     post(model_proxy, CHAT, request(CHAT, False, messages) | {"response_format": {"type": "json_object"}})
     assert "calls are written as text" in model_proxy.log and len(model.seen) == 1
     body = {"instructions": messages[0]["content"], "input": messages[1:]}
-    assert api_for(openai_responses, body).Request("/v1/responses", body).unguardable
+    assert api_for(api_at("/v1/responses"), body).Request("/v1/responses", body).unguardable
