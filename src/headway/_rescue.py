@@ -279,8 +279,8 @@ class Ladder:
 
     async def _climb(self, objection: Verdict, refused: tuple[str, ...]) -> Move:
         self._objection, self._quote = objection, objection.quote
-        retries = sum(name in ("refusal", "withholding") for name in self.climbed)
-        need = Need(objection, refused, self._tools, self.can, self._may_stop, retries)
+        was_retried = any(name in ("refusal", "withholding") for name in self.climbed)
+        need = Need(objection, refused, self._tools, self.can, self._may_stop, was_retried)
         move: Move | None = await self._apply(
             "asking again", as_given, rescue.climb, need, self._settings.rescue, self.incident
         )

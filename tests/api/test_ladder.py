@@ -152,14 +152,15 @@ def test_a_turn_that_goes_from_one_withheld_tool_to_the_next_without_news_ends()
     assert host.turn(model, steps=12).account == ACCOUNT
 
 
-def test_a_new_failure_does_not_start_the_ladder_afresh():
+@pytest.mark.parametrize("answer", ["Error: {} is no index", "No such index: {}", "No results for {}"])
+def test_to_fail_or_find_nothing_in_a_new_way_does_not_start_the_ladder_afresh(answer):
     host, numbers = Host(), count()
 
     def model(ask):
         if ask is None or ask.forbids_calls:
             return stubborn(ask)
         name = word(next(numbers))
-        return [Call("search", {"query": name}, f"Error: {name} is no index", True)]
+        return [Call("search", {"query": name}, answer.format(name))]
 
     host.turn(model, steps=12)
     assert host.rungs[:2] == ["refusal", "withholding"]

@@ -10,6 +10,7 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from headway._core import messages, turn
+from headway._core.answer import Substance
 from headway._core.command import Effect
 from headway._core.evidence import brought
 from headway._core.messages import MARK
@@ -67,8 +68,8 @@ class Need(Struct, frozen=True):
     can: Collection[Name]
     """The rungs that the host can climb."""
     may_stop: bool
-    retries: int = 0
-    """How often this response has been asked for again already."""
+    was_retried: bool = False
+    """Whether this response has been asked for again already."""
 
 
 class Rung(Struct, frozen=True):
@@ -88,7 +89,7 @@ def _may_retry(need: Need, climb: Climb, settings: Rescue) -> bool:
 def _words_may_do(need: Need, climb: Climb, settings: Rescue) -> bool:
     """Once words have been ignored they are passed over, unless there is nothing else to try."""
     is_all_there_is = settings.retries < 2 or not _can_withhold(need, climb, settings)
-    return _may_retry(need, climb, settings) and (climb.retries == 0 or (is_all_there_is and need.retries == 0))
+    return _may_retry(need, climb, settings) and (climb.retries == 0 or (is_all_there_is and not need.was_retried))
 
 
 def _can_withhold(need: Need, climb: Climb, settings: Rescue) -> bool:
@@ -172,7 +173,7 @@ def _place(state: State) -> Climb:
 
 
 def _has_news_since(state: State, step: int) -> bool:
-    """News is a change, a wait, or an answer that no call has had. To fail in a new way is none."""
+    """News is a change, a wait, or an answer that no call has had. To fail or find nothing in a new way is none."""
     seen = set()
     for entry in state.entries:
         if entry.step >= step and (entry.then_changed or entry.then_waited is not None):
@@ -180,7 +181,8 @@ def _has_news_since(state: State, step: int) -> bool:
         if entry.answer is None or entry.refused:
             continue
         acted = entry.call.effect >= Effect.ACT and brought(state, entry) >= Signal.UNKNOWN
-        if entry.step > step and (acted or not (entry.answer.failed or entry.answer.quiet in seen)):
+        is_in_vain = entry.answer.failed or entry.answer.substance is Substance.EMPTY or entry.answer.quiet in seen
+        if entry.step > step and (acted or not is_in_vain):
             return True
         seen.add(entry.answer.quiet)
     return False
