@@ -161,10 +161,20 @@ class Ladder:
         return self._ask_or_end(await self._climb(stop, ()))
 
     async def check(
-        self, id: str, tool: str, args: object, *, hints: Mapping[str, object] | None = None, refusable: bool = True
+        self,
+        id: str,
+        tool: str,
+        args: object,
+        *,
+        hints: Mapping[str, object] | None = None,
+        refusable: bool = True,
+        droppable: bool = False,
     ) -> Verdict:
-        """Judge the response's next call. `refusable`: whether the host could refuse it without asking again."""
-        chat, held_back = self.chat, self._may_retry
+        """Judge the response's next call. `refusable`: whether the host could refuse it without asking again.
+
+        `droppable`: whether the host would just leave it out, so that the model never reads the refusal.
+        """
+        chat, held_back = self.chat, self._may_retry or droppable
         call = tool, args, id, self._step, hints, refusable or held_back, held_back
         decision: Decision | None = await self._apply("check", chat._checking, *call)
         verdict = chat._deliver(decision and (decision[0], None), id)  # Listeners hear of it once its fate is known.
@@ -218,11 +228,11 @@ class Ladder:
 
     async def _after_calls(self) -> Ask | Deliver | End:
         refused = {at: each for at, each in enumerate(self._checked) if not each.is_allowed}
-        if move_on := await self._past_forced_acts(refused):
+        if move_on := await self._past_forced_acts():
             return move_on
         if not refused:
             return Deliver()
-        if self._are_copies(refused.values()):  # To hold them back would keep their call from running even once.
+        if self._are_copies():  # To hold them back would keep their call from running even once.
             return await self._deliver(refused, drops=self._drops and self._may_retry)
         gravest = max(refused.values(), key=lambda each: each.verdict.action == "stop")
         self._notice = gravest.decision and gravest.decision[1]
@@ -237,9 +247,9 @@ class Ladder:
         await self._forget_the_response()
         return self._ask_or_end(move)
 
-    async def _past_forced_acts(self, refused: Mapping[int, _Checked]) -> Ask | End | None:
+    async def _past_forced_acts(self) -> Ask | End | None:
         """A weak model that lacks its tool reaches for any other. An act made for that reason is not let through."""
-        if self._asked is None or not self._asked.withheld or not self._are_copies(refused.values()):
+        if self._asked is None or not self._asked.withheld or not self._are_copies():
             return None
         acts = tuple(each.tool for each in self._checked if each.decision and is_act(self.chat, each.tool, each.args))
         if not acts:
@@ -254,12 +264,16 @@ class Ladder:
         await self._forget_the_response()
         return self._ask_or_end(move)
 
-    def _are_copies(self, refused: Iterable[_Checked]) -> bool:
-        prepare = self.chat._guard._referee.profiles.prepare
-        allowed = {prepare(each.tool, each.args).call.key for each in self._checked if each.is_allowed}
-        return all(
-            each.verdict.action == "refuse" and prepare(each.tool, each.args).call.key in allowed for each in refused
-        )
+    def _are_copies(self) -> bool:
+        """Whether each refused call comes after its like. A response's first call may carry the model's signature."""
+        prepare, allowed = self.chat._guard._referee.profiles.prepare, set()
+        for each in self._checked:
+            key = prepare(each.tool, each.args).call.key
+            if each.is_allowed:
+                allowed.add(key)
+            elif each.verdict.action != "refuse" or key not in allowed:
+                return False
+        return True
 
     async def _deliver(self, refused: Mapping[int, _Checked], *, drops: bool) -> Deliver:
         for each in refused.values():
