@@ -93,16 +93,16 @@ class ConversationBase:
 
     def _apply(self, where: str, make_change: Callable[..., Change], *given: Any) -> Any:
         """Change the state. None if the guard is off, or had a fault."""
-        if self._guard._off:
+        guard, change = self._guard, None
+        if guard._off:
             return None
-        change = None
         try:
-            change = make_change(*given)
-            if self._parent is None or where not in _OF_CALLS:
-                return self._guard._store.update(self._key, *self._counted(change))
-            steps, result = self._in_family(self._counted(change)), None
+            function, args = change = make_change(*given)
+            if guard._in_memory and self._parent is None:  # There are no counts to keep, and nobody to tell.
+                return guard._store.update(self._key, function, args)
+            updates, result = self._updates(where, change), None
             while True:
-                store, key, function, args = steps.send(result)
+                store, key, function, args = updates.send(result)
                 result = store.update(key, function, args)
         except StopIteration as done:
             return done.value
@@ -115,12 +115,9 @@ class ConversationBase:
             return None
         change = None
         try:
-            change = make_change(*given)
-            if self._parent is None or where not in _OF_CALLS:
-                return await self._guard._store.aupdate(self._key, *self._counted(change))
-            steps, result = self._in_family(self._counted(change)), None
+            updates, result = self._updates(where, change := make_change(*given)), None
             while True:
-                store, key, function, args = steps.send(result)
+                store, key, function, args = updates.send(result)
                 result = await store.aupdate(key, function, args)
         except StopIteration as done:
             return done.value
@@ -128,16 +125,13 @@ class ConversationBase:
             self._lost(where, error, change)
         return None
 
-    def _counted(self, change: Change) -> Change:
-        """A shared store keeps counts for `headway stats`."""
-        if self._guard._in_memory:
-            return change
-        teller = tally.Teller(self._guard._referee, self._project, time(), self._is_heard, self._is_retold)
-        return tally.counted, (teller, *change)
-
-    def _in_family(self, change: Change) -> Generator[_Update, Any, Any]:
-        """The updates for a sub-agent's call. It does no I/O, so blocking and async code run the same ones."""
-        assert self._parent is not None
+    def _updates(self, where: str, change: Change) -> Generator[_Update, Any, Any]:
+        """The updates that one change takes. It does no I/O, so blocking and async code run the same ones."""
+        if not self._guard._in_memory:  # A shared store keeps counts for `headway stats`.
+            teller = tally.Teller(self._guard._referee, self._project, time(), self._is_heard, self._is_retold)
+            change = tally.counted, (teller, *change)
+        if self._parent is None or where not in _OF_CALLS:
+            return (yield self._guard._store, self._key, *change)
         head, member = self._head(), xxh3_64_intdigest(self._key.encode())
         store, key = head._guard._store, head._key
         for _ in range(_MOST_ANCESTORS):

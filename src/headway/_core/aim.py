@@ -66,6 +66,13 @@ def of_arguments(args: dict[str, Any], seed: int, *, gestures: bool) -> Aim:
     return Aim(crc32(canonical(target), seed), tuple(amounts[:_MOST_AMOUNTS]), terms, names)
 
 
+def plain_values(args: dict[str, Any]) -> bytes:
+    """The arguments that are one word, such as an id. But for a gesture, they are all part of the target."""
+    words = [(key, value) for key, value in args.items() if type(value) is str and value.isascii() and " " not in value]
+    is_amount = lexicon.AMOUNT_KEY.regex.search
+    return canonical([word for key, word in words if key not in lexicon.QUERY_KEYS and not is_amount(key)])
+
+
 def term_of(word: bytes) -> int:
     """For a word in lower case."""
     return crc32(word[:_STEM_BYTES].removesuffix(b"s") if word.isalpha() else word) & 0xFFFF

@@ -8,7 +8,7 @@ import codecs
 import re
 from collections.abc import Callable, Mapping
 from enum import IntEnum
-from typing import Final, cast
+from typing import Final
 from zlib import adler32
 
 from msgspec import Struct
@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from headway._core import frame, lexicon
 from headway._core.aim import term_of
-from headway._core.call import Call, word_digest, word_list, words_of
+from headway._core.call import Call, digests_in, word_digest, words_of
 from headway._core.canonical import OPAQUE, letters_of, text_bytes
 from headway._core.command import Effect
 from headway._core.frame import Edges
@@ -42,7 +42,7 @@ _HEX_DIGITS: Final = _DIGITS + b"abcdef"
 _LETTERS_ONLY: Final = bytes(
     byte | 32 if chr(byte).isalpha() and byte < 128 else byte if byte > 127 or byte == 95 else 32 for byte in range(256)
 )
-_SPACES_KEPT: Final = bytes(32 if byte <= 32 else 120 for byte in range(256))
+_DATA_AS_X: Final = bytes(120 if (byte < 128 and chr(byte).isalnum()) or byte in b"+/_-" else 32 for byte in range(256))
 _LONG_RUN: Final = b"x" * _SHORT_BYTES
 _DIGITS_AS_LETTERS: Final = bytes.maketrans(_DIGITS, b"qrstuvwxyz")
 
@@ -109,21 +109,24 @@ class AnswerReader:
         self._tool = tool
         self._call = call
         self._latest = latest
-        self.digest = xxh3_64_intdigest(text)
         self.size = len(text)
         self.text = self.ends = text
-        if len(text) > HELD_BYTES:
+        if self.size > HELD_BYTES:
             self.ends = _ends_of(text, _END_BYTES)
             if not whole:
-                self.text, self.quiet, self.bare, self.gist = self.ends, self.digest, self.digest, self.digest
-        self.lines = self.ends.count(b"\n")
+                self.quiet = self.bare = self.gist = self.digest
+                self.text = self.ends
         # This one is asked of every answer, so most get their "no" here.
         if text.find(b"ool", 0, _OPENING_BYTES) < 0 and text.find(b"unction", 0, _OPENING_BYTES) < 0:
             self.no_such_tool = False
 
-    @property
-    def facts(self) -> Answer:
-        return cast(Answer, self)
+    @lazy
+    def digest(self) -> int:
+        return xxh3_64_intdigest(self.text)
+
+    @lazy
+    def lines(self) -> int:
+        return self.ends.count(b"\n")
 
     @lazy
     def marks(self) -> frozenset[int]:
@@ -210,7 +213,7 @@ class AnswerReader:
         if (name := words_of(self._tool)) and name[-1].encode() in set(said) - {b"tool"}:
             return True
         # A tool that runs other tools says this of the one that it was asked for.
-        asked = word_list(self._call)
+        asked = digests_in(self._call.words)
         return not any(word_digest(word) in asked for word in lexicon.WORD.regex.findall(opening) if len(word) > 4)
 
     @lazy
@@ -233,7 +236,7 @@ class AnswerReader:
         """The size of the pictures or other binary data in it."""
         if _is_binary(self.text):
             return self.size
-        if _LONG_RUN not in self.text.translate(_SPACES_KEPT) and b"[attachment " not in self.text:
+        if _LONG_RUN not in self.text.translate(_DATA_AS_X) and b"[attachment " not in self.text:
             return 0
         sizes = sum(map(len, lexicon.DATA.regex.findall(self.text)))
         return sizes if sizes and lexicon.PICTURE.regex.search(self.text) else 0
@@ -338,7 +341,7 @@ class AnswerReader:
     def gist(self) -> int:
         if self.partly_read:
             return self.digest
-        given = set(word_list(self._call))
+        given = digests_in(self._call.words)
         if self.failed:
             text = self.wording
             if not self._call.edits and lexicon.FORBIDDEN.regex.search(text, 0, _OPENING_BYTES):
@@ -357,8 +360,7 @@ class AnswerReader:
         return digest_of_lines(self.without_doubts)
 
 
-def parts_in(answer: Answer) -> list[bytes]:
-    return [answer.parts[at : at + 2] for at in range(0, len(answer.parts), 2)]
+AnyAnswer = Answer | AnswerReader
 
 
 def quoted(value: object) -> str:

@@ -16,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 
 from headway._core import command as shell
 from headway._core import lexicon
-from headway._core.aim import LONGEST_BYTES, Aim, of_arguments, of_command, stripped
+from headway._core.aim import LONGEST_BYTES, Aim, of_arguments, of_command, plain_values, stripped
 from headway._core.canonical import OPAQUE, canonical, text_bytes
 from headway._core.command import Effect
 from headway._core.lazy import lazy
@@ -120,7 +120,7 @@ class Tool(Struct, frozen=True):
 
 
 def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skips_remarks: bool) -> Tool:
-    role = DECLARED[kind] if kind else role_of(name)
+    role, words = DECLARED[kind] if kind else role_of(name), _words_in_name(own_name(name))
     return Tool(
         name=name,
         seed=xxh3_64_intdigest(text_bytes(name)),
@@ -130,9 +130,9 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
         skips_remarks=skips_remarks,
         polls=role.waits >= Waits.YES,
         idles=role.effect <= Effect.NOTE,
-        is_shell=not lexicon.SHELLS.isdisjoint(words_of(own_name(name))),
+        is_shell=not lexicon.SHELLS.isdisjoint(words),
         asks_a_person=kind is None and _asks_a_person(name),
-        words=frozenset(words_of(own_name(name))),
+        words=words,
     )
 
 
@@ -212,8 +212,7 @@ class CallReader:
     @lazy
     def _code(self) -> str:
         """The command or the script, if there is one."""
-        scripts = (text for key in lexicon.CODE_KEYS if type(text := self._args.get(key)) is str)
-        return self.command or next(scripts, "")
+        return self.command or next(iter(_texts_under(lexicon.CODE_KEYS, self._args)), "")
 
     @property
     def runs_command(self) -> bool:
@@ -230,12 +229,17 @@ class CallReader:
     @lazy
     def _actions(self) -> list[str]:
         """For a tool that does many things, the arguments that say which."""
-        actions = [action for key in lexicon.ACTION_KEYS if type(action := self._args.get(key)) is str]
-        if self.command and not _runs(self.tool, self.command):  # An editor's "view" or "create".
+        actions = _texts_under(lexicon.ACTION_KEYS, self._args)
+        if self.command and not self.runs_command:  # An editor's "view" or "create".
             actions.append(self.command)
         if type(request := self._args.get("request")) is dict and type(kind := request.get("kind")) is str:
             actions.append(kind)
         return actions
+
+    @lazy
+    def _names(self) -> frozenset[str]:
+        """The words in the name of its tool and of its action."""
+        return self.tool.words.union(*map(_words_in_name, self._actions))
 
     @lazy
     def _role(self) -> Role:
@@ -302,9 +306,11 @@ class CallReader:
         if self.parts:
             words = (word for part in self.parts for word in part.split(None, 4)[:4] if "/" not in word)
             return {piece for word in words for piece in word.lower().split("-")}
-        labels = [value for value in self._args.values() if type(value) is str and len(value) <= 20]
-        said = " ".join(labels) if self.points else " ".join(self._actions)
-        return {*self.tool.words, *words_of(said), *re.findall(r"(\w+)\(", self._code[:300])}
+        verbs = set(self._names)
+        if self.points:
+            labels = (value for value in self._args.values() if type(value) is str and len(value) <= 20)
+            verbs.update(words_of(" ".join(labels)))
+        return verbs.union(re.findall(r"(\w+)\(", self._code[:300])) if self._code else verbs
 
     @lazy
     def moves_on(self) -> bool:
@@ -347,8 +353,7 @@ class CallReader:
 
     @lazy
     def points(self) -> bool:
-        said = (*self.tool.words, *words_of(" ".join(self._actions))) if self._actions else self.tool.words
-        return not lexicon.POINTING.isdisjoint(said)
+        return not lexicon.POINTING.isdisjoint(self._names)
 
     @lazy
     def shows_text(self) -> bool:
@@ -372,7 +377,9 @@ class CallReader:
             return crc32(text_bytes(stripped(self.command, of_flags=True)), self.family)
         if type(self._path) is str:
             return crc32(text_bytes(self._path), self.family)
-        return self.key if self._code and not self._gestures else self.family  # Code has no aim.
+        if self._gestures:
+            return self.family
+        return self.key if self._code else crc32(plain_values(self._args), self.family)  # Code has no aim.
 
     @lazy
     def _gestures(self) -> bool:
@@ -429,12 +436,18 @@ def word_digest(word: bytes) -> bytes:
     return (crc32(word) & 0xFFFF).to_bytes(2)
 
 
-def word_list(call: Call) -> list[bytes]:
-    return [call.words[at : at + 2] for at in range(0, len(call.words), 2)]
+def digests_in(joined: bytes) -> set[bytes]:
+    """The word digests that were joined to be stored."""
+    return {joined[at : at + 2] for at in range(0, len(joined), 2)}
 
 
 def words_of(name: str) -> list[str]:
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name[:200]).lower())
+
+
+@lru_cache(maxsize=1024)
+def _words_in_name(name: str) -> frozenset[str]:
+    return frozenset(words_of(name))
 
 
 @lru_cache(maxsize=1024)
@@ -487,6 +500,10 @@ def _asks_a_person(name: str) -> bool:
 def _runs(tool: Tool, command: str) -> bool:
     """Whether it is a command for a shell, and not the name of one of the tool's own actions."""
     return not command.isidentifier() or tool.is_shell
+
+
+def _texts_under(keys: tuple[str, ...], args: dict[str, Any]) -> list[str]:
+    return [] if args.keys().isdisjoint(keys) else [args[key] for key in keys if type(args.get(key)) is str]
 
 
 def _strings(value: object, depth: int = 4) -> Iterator[str]:

@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 
 from headway._core import near
 from headway._core.answer import Substance
-from headway._core.call import Waits, word_list
+from headway._core.call import Waits, digests_in
 from headway._core.command import Effect
 from headway._core.echoes import Neighbours
 from headway._core.evidence import brought, brought_nothing, came_to_nothing, has_waited, is_new_edit, is_same
@@ -252,9 +252,9 @@ def _fruitless_tries(state: State, entry: Entry) -> Iterator[Entry]:
 
 def _changes_course(entry: Entry, tries: list[Entry]) -> bool:
     """Whether the call lacks something that all those tries had in common."""
-    ran = [set(word_list(other.call)) for other in tries if not other.refused]
+    ran = [digests_in(other.call.words) for other in tries if not other.refused]
     common = set.intersection(*ran) if ran else set()
-    return 8 * len(common.difference(word_list(entry.call))) > len(common)
+    return 8 * len(common - digests_in(entry.call.words)) > len(common)
 
 
 def _steps(earlier: list[Entry]) -> Count:

@@ -88,11 +88,11 @@ class Pair:
         self.advance: Advance | None = None
         self.moved = False
         # To a call that times something, a duration is the whole point.
-        same = is_same(answer.facts, last)
+        same = is_same(answer, last)
         self.same = same and (answer.digest == last.digest or answer.failed or not self.call.times)
         # Following answers is slow, so it begins with a poll, a third try, or a second that is hard to tell apart.
         begins = track.polls is not None and track.trend is None
-        if begins or (not self.same and (track.tries > 2 or track.polls or looks_alike(answer.facts, last))):
+        if begins or (not self.same and (track.tries > 2 or track.polls or looks_alike(answer, last))):
             # After a step onwards, even a new id, number or picture is another item.
             self.moved = self.call.moves_on or (answer.picture_size > 0 and state.entries[-2].call.moves_on)
             track.trend = track.trend or Trend()
@@ -104,7 +104,7 @@ class Pair:
         """Whether it worked after a failure. The failures are then not held against the call."""
         if self.same or self.call.edits or self.call.writes:
             return False
-        return fell_short(self.last) and not fell_short(self.answer.facts)
+        return fell_short(self.last) and not fell_short(self.answer)
 
     def is_unreadable(self) -> bool:
         return self.answer.opaque
@@ -121,7 +121,7 @@ class Pair:
         return self.same
 
     def is_same_but_for_asides(self) -> bool:
-        return is_same(self.answer.facts, self.last, but_for_asides=True) and self.was_seen_before()
+        return is_same(self.answer, self.last, but_for_asides=True) and self.was_seen_before()
 
     def works_again(self) -> bool:
         return self.recovered and self.was_seen_before()

@@ -8,7 +8,7 @@ from headway._core.answer import AnswerReader
 from headway._core.call import Tool, Waits
 from headway._core.command import Effect
 from headway._core.compare import Gap, Pair, signal_of
-from headway._core.echoes import Neighbours, lookalikes
+from headway._core.echoes import Neighbours, lookalikes, near_in_size
 from headway._core.evidence import brought_nothing, earlier_tries, fell_short, has_waited, looks_alike, waits
 from headway._core.state import FIRST, Count, Entry, Signal, State, Track
 from headway._core.turn import known_to, last_try
@@ -96,14 +96,9 @@ def count_refusal(state: State, entry: Entry, refused_at: int) -> None:
 
 
 def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -> None:
-    # Reading is slow, so most answers are first read when several look alike. The earlier ones are then marked too.
-    at_once = cases.repeats_unchanged(state, entry) or cases.follows_an_echo(state, entry)
-    at_once = at_once or (len(state.entries) > 1 and state.entries[-2].signal is not None and entry.call.shows_text)
-    alike = lookalikes(state, entry, answer.facts, 1 if at_once else _ALIKE_TO_BE_READ)
-    entry.looks_idle = tool.idles or len(alike) >= _ALIKE_TO_LOOK_IDLE
-    if alike:
-        _mark_echoes(entry, alike)
-        state.has_echo |= entry.echo
+    entry.looks_idle = tool.idles
+    if similar := near_in_size(state, answer):
+        _compare_with_others(state, entry, answer, similar)
     if answer.no_such_tool:
         state.has_missing_tool = True
     if entry.track is not None:
@@ -112,13 +107,20 @@ def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -
         entry.varied = state.has_variation = True
 
 
-def _mark_echoes(entry: Entry, alike: list[Entry]) -> None:
-    """Mark each of these calls but the first that got this answer."""
+def _compare_with_others(state: State, entry: Entry, answer: AnswerReader, similar: list[Entry]) -> None:
+    """Reading is slow, so most answers are first read when several look alike. Each but the first is then an echo."""
+    at_once = cases.repeats_unchanged(state, entry) or cases.follows_an_echo(state, entry)
+    at_once = at_once or (state.entries[-2].signal is not None and entry.call.shows_text)
+    alike = lookalikes(entry, answer, similar, 1 if at_once else _ALIKE_TO_BE_READ)
+    if not alike:
+        return
+    entry.looks_idle |= len(alike) >= _ALIKE_TO_LOOK_IDLE
     echoed = [other for other in alike if _is_echo(entry, other)]
     for other in echoed[1:]:
         other.echo = other.echo or _is_echo(other, echoed[0])
-    entry.echo = bool(echoed)
-    if not echoed and entry.track is None and entry.call.effect is Effect.CHANGE_AND_RUN:
+    if echoed:
+        entry.echo = state.has_echo = True
+    elif entry.track is None and answer.failed and entry.call.effect is Effect.CHANGE_AND_RUN:
         entry.failures = (alike[-1].failures or len(alike)) + 1
 
 
@@ -136,7 +138,7 @@ def _compare_with_last(state: State, entry: Entry, track: Track, answer: AnswerR
     if last is None or last.digest != answer.digest:
         track.identical = Count()
     if last and track.after_change:  # This follows most edits, so it goes by looks. The rule reads before it speaks.
-        entry.failures = (tries[0].failures or 1) + 1 if looks_alike(answer.facts, last) else 0
+        entry.failures = (tries[0].failures or 1) + 1 if looks_alike(answer, last) else 0
         return
     pair = last and Pair(state, entry, track, answer, last)
     entry.signal = signal_of(judge.COMPARISONS, pair) if pair else Signal.UNKNOWN

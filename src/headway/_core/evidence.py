@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from headway._core.answer import Answer
+from headway._core.answer import AnyAnswer
 from headway._core.call import Waits
 from headway._core.command import Effect
 from headway._core.state import Entry, Signal, State
@@ -41,17 +41,22 @@ def may_have_changed(state: State, entry: Entry) -> bool:
     return entry.call.effect > Effect.LOOK and brought(state, entry) >= Signal.UNKNOWN
 
 
+def only_asks(entry: Entry) -> bool:
+    """Whether it is a look, or may be one."""
+    return Effect.LOOK <= entry.call.effect <= Effect.UNKNOWN
+
+
 def came_to_nothing(entry: Entry) -> bool:
     """Whether it failed outright. A test that fails after an edit in the same command did not."""
     answer = entry.answer
     return answer is not None and (answer.not_run if entry.call.effect is Effect.CHANGE_AND_RUN else answer.failed)
 
 
-def fell_short(answer: Answer | None) -> bool:
+def fell_short(answer: AnyAnswer | None) -> bool:
     return answer is not None and (answer.failed or answer.passing)
 
 
-def is_same(one: Answer | None, other: Answer | None, *, but_for_asides: bool = False) -> bool:
+def is_same(one: AnyAnswer | None, other: AnyAnswer | None, *, but_for_asides: bool = False) -> bool:
     """Whether two answers agree but for noise. An unknown answer matches nothing."""
     if one is None or other is None or abs(one.size - other.size) > most_noise_in(one):
         return False
@@ -59,13 +64,13 @@ def is_same(one: Answer | None, other: Answer | None, *, but_for_asides: bool = 
     return agree and not one.opaque
 
 
-def looks_alike(one: Answer, other: Answer) -> bool:
+def looks_alike(one: AnyAnswer, other: AnyAnswer) -> bool:
     """Whether two answers may be the same, going by what can be told without reading them."""
     near = abs(one.size - other.size) <= most_noise_in(one)
     return one.digest == other.digest or (near and not one.marks.isdisjoint(other.marks))
 
 
-def most_noise_in(answer: Answer) -> int:
+def most_noise_in(answer: AnyAnswer) -> int:
     """Answers that are further apart in size than this are different, and need not be read."""
     return 24 + answer.size // 32
 
@@ -80,7 +85,7 @@ def was_seen(state: State, entry: Entry) -> bool:
     return any(is_same(entry.answer, other.answer, but_for_asides=True) for other in earlier_tries(state, entry))
 
 
-def waits(entry: Entry, answer: Answer | None) -> bool:
+def waits(entry: Entry, answer: AnyAnswer | None) -> bool:
     """Whether time passes in a call that gets this answer. A poll that fails outright is no wait."""
     return entry.call.waits >= Waits.YES and (entry.call.blocks or answer is None or not answer.dead_end)
 

@@ -62,6 +62,7 @@ COMPARISONS: Final = (
 )
 
 ECHOES: Final = (
+    Comparison(Neighbours.say_little, NEWS, "Any two calls may get an 'ok', or nothing."),
     Comparison(Neighbours.share_content, SAME, "Another look, or another failed attempt, was told just this."),
     Comparison(Neighbours.share_a_page, SAME, "Another click left the page just as it is."),
     Comparison(otherwise, NEWS, "Different changes may well get one receipt, however long."),

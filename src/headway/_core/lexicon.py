@@ -1,7 +1,8 @@
 """Every word list and pattern for reading calls and answers. Most come with text that they fit and don't.
 
 Patterns for answers work on lower-case UTF-8. Only ASCII is lowered, so other words are given without their capital.
-Every quantifier is bounded, or possessive from the start of a word, so each search takes linear time.
+Every quantifier is bounded, or possessive from the start of a word, so each search takes linear time. It is several
+times as quick if each branch opens with a plain character.
 """
 
 import re
@@ -332,7 +333,6 @@ HANDLES: Final = byte_pattern(
     rf"(?:thread|session|conversation|response|completion|context|snapshot)[ _-]?id{_ASSIGNED}",
     ['"threadid": "th_41"'],
     ['"order_id": 41'],
-    clues="thread session conversation response completion context snapshot",
 )
 """A host's name for an exchange, which may be new each time."""
 SCORES: Final = byte_pattern(
@@ -342,14 +342,13 @@ SCORES: Final = byte_pattern(
     clues="score similarity relevance distance confidence rank 0.",
 )
 PART_BORDERS: Final = byte_pattern(
-    r'\n|[}"\]], ?[{\[]|\[[{"]|[}"]\]|[a-z]\. ', ['{"a":1},{"b":2}', "no. ask"], ["a, b"]
+    r'\n|\}(?:, ?[{\[]|\])|"(?:, ?[{\[]|\])|\], ?[{\[]|\[[{"]|\.(?<=[a-z]\.) ', ['{"a":1},{"b":2}', "no. ask"], ["a, b"]
 )
 NUMBERED_FILE: Final = byte_pattern(r"\d[\w-]{0,40}+\.[a-z]{2,4}\b", ["shots/page-17.png"], ["version 1.12"])
 ELEMENT_IDS: Final = byte_pattern(
     r"ref=[\w-]{1,12}+|uid=[\w-]{1,12}+|@e[\w-]{1,12}+|\[\d{1,5}+\](?=[ -]{0,3}(?:<|button|link|text))",
     ["[ref=e12]", "[31]<button>"],
     ["items[3] = 4"],
-    clues="ref= uid= @e ]",
 )
 ITEM_BORDERS: Final = byte_pattern(r'(?:\}|"), ?[{"]', ['{"a":1},{"a":2}', '["a", "b"]'], ["a, b"])
 ITEM_NUMBERS: Final = byte_pattern(r"\n \d{1,2}\. ", ["\n 2. second hit"], ["\n 2.5 times"])

@@ -9,16 +9,14 @@ from itertools import islice, pairwise, takewhile
 from typing import Final
 
 from headway._core.aim import Aim
-from headway._core.answer import Answer, Substance, parts_in
-from headway._core.call import Call
+from headway._core.answer import Answer, Substance
+from headway._core.call import Call, digests_in
 from headway._core.command import Effect
 from headway._core.echoes import Neighbours
-from headway._core.evidence import brought, has_waited
+from headway._core.evidence import brought, has_waited, only_asks
 from headway._core.state import Entry, Signal, State
 from headway._core.turn import REACH, before, last_try
 
-_FEWEST: Final = 3
-"""A run is first looked for at this many tries."""
 _LOOKED_BACK: Final = 24
 _JITTER_PIXELS: Final = 12
 _LEAST_PIXEL: Final = 30  # Smaller numbers may be rows and columns.
@@ -26,24 +24,19 @@ _SCREEN_PARTS: Final = 3
 
 
 def is_varied(state: State, entry: Entry) -> bool:
-    """Whether it ends a run of `_FEWEST` tries or more. Parts are slow to read, so the tries are counted first."""
-    if not _may_be_varied(state, entry) or len(list(islice(_with_its_aim(state, entry), _FEWEST - 1))) < _FEWEST - 1:
-        return False
-    return len(run_before(state, entry)) >= _FEWEST - 1
-
-
-def _may_be_varied(state: State, entry: Entry) -> bool:
-    """By the calls alone. Each test is finer and slower than the one before."""
+    """Whether it ends a run of three tries or more. Each test is finer and slower than the one before."""
     call, family = entry.call, entry.call.family
     recent = [other.call for other in state.entries[-REACH - 1 : -1] if other.call.family == family]
-    if len(recent) < _FEWEST - 1:
+    if len(recent) < 2:
         return False
     kin = call.kin
     recent = [other for other in recent if other.kin == kin]
-    if len(recent) < _FEWEST - 1 or all(other.key == call.key for other in recent) or (aim := call.aim) is None:
+    if len(recent) < 2 or all(other.key == call.key for other in recent) or (aim := call.aim) is None:
         return False
     recent = [other for other in recent if other.aim and other.aim.target == aim.target]
-    return len(recent) >= _FEWEST - 1 and any(other.key != call.key for other in recent)
+    if len(recent) < 2 or all(other.key == call.key for other in recent):
+        return False
+    return len(list(islice(_with_its_aim(state, entry), 2))) == 2 and len(run_before(state, entry)) >= 2
 
 
 def run_before(state: State, entry: Entry) -> list[Entry]:
@@ -67,7 +60,7 @@ def is_blind(entry: Entry) -> bool:
     answer, call = entry.answer, entry.call
     if answer is None or not (call.points or call.moves_on):
         return False
-    return answer.substance is not Substance.PAGE and (call.points or len(parts_in(answer)) < _SCREEN_PARTS)
+    return answer.substance is not Substance.PAGE and (call.points or len(digests_in(answer.parts)) < _SCREEN_PARTS)
 
 
 def _with_its_aim(state: State, entry: Entry) -> Iterator[Entry]:
@@ -109,10 +102,6 @@ def _found_nothing(call: Call, answer: Answer) -> bool:
     return answer.substance <= (Substance.RECEIPT if call.effect is Effect.LOOK else Substance.EMPTY)
 
 
-def _asks(entry: Entry) -> bool:
-    return Effect.LOOK <= entry.call.effect <= Effect.UNKNOWN
-
-
 def _is_same_spot(one: Entry, other: Entry) -> bool:
     mine, theirs = _aim(one).amounts, _aim(other).amounts
     if not one.call.points or len(mine) != len(theirs):
@@ -135,15 +124,17 @@ def _varies(entry: Entry, run: list[Entry], earlier: list[Entry]) -> bool:
     if not _aim(entry).terms or any(other.call.key == entry.call.key for other in run):
         return True
     last = run[-1].answer
-    says_much = last is not None and last.substance >= Substance.CONTENT and len(parts_in(last)) >= _SCREEN_PARTS
-    if says_much and entry.answer and _asks(entry):  # It did not get this by chance, so a shared word is enough.
+    says_much = (
+        last is not None and last.substance >= Substance.CONTENT and len(digests_in(last.parts)) >= _SCREEN_PARTS
+    )
+    if says_much and entry.answer and only_asks(entry):  # It did not get this by chance, so a shared word is enough.
         return not set(_aim(entry).terms).isdisjoint(term for other in run for term in _aim(other).terms)
     return _rewords(entry, [_aim(each) for each in run], [_aim(each) for each in earlier])
 
 
 def _only_shows_more(entry: Entry, run: list[Entry]) -> bool:
     """Whether its answer is a longer piece of the same output. A probe that brings more has still brought news."""
-    parts, known = set(parts_in(entry.answer) if entry.answer else ()), _known_parts(run)
+    parts, known = _known_parts([entry]), _known_parts(run)
     return (
         len(parts) > len(known)
         and not parts.isdisjoint(known)
@@ -160,11 +151,11 @@ def _drifts(spots: list[tuple[int, ...]]) -> bool:
 def _brings_nothing(entry: Entry, earlier: list[Entry]) -> bool:
     if entry.answer is None or entry.refused:
         return True
-    return bool(entry.answer.parts) and _known_parts(earlier).issuperset(parts_in(entry.answer))
+    return bool(entry.answer.parts) and _known_parts([entry]) <= _known_parts(earlier)
 
 
 def _known_parts(tries: list[Entry]) -> set[bytes]:
-    return {part for other in tries if other.answer for part in parts_in(other.answer)}
+    return digests_in(b"".join(other.answer.parts for other in tries if other.answer))
 
 
 def _rewords(entry: Entry, run: list[Aim], earlier: list[Aim]) -> bool:
@@ -173,17 +164,17 @@ def _rewords(entry: Entry, run: list[Aim], earlier: list[Aim]) -> bool:
     terms = set(mine.terms)
     core = set.intersection(*(set(each.terms) for each in run))
     new = terms.difference(*(each.terms for each in earlier))
-    if set(mine.names).difference(last.terms) and (set(last.names) - terms or not _asks(entry)):
+    if set(mine.names).difference(last.terms) and (set(last.names) - terms or not only_asks(entry)):
         return False  # One name for another, or a message that tells of a new one.
     is_padded = any(core.issuperset(each.terms) for each in run) and core <= terms
-    if is_padded and core and _asks(entry):
+    if is_padded and core and only_asks(entry):
         return True
     swaps_subject = new and not core <= terms and any(_fills_in(mine, each) for each in run)
     if swaps_subject or (_fills_in(mine, last) and _fills_one_form([*earlier[-2:], mine])):
         return False
-    if terms < core and _asks(entry):
+    if terms < core and only_asks(entry):
         return False  # It leaves out what every try had, which is the way to find more.
-    return 2 * len(new) <= len(terms) if _asks(entry) or entry.call.effect is Effect.SEND else not new
+    return 2 * len(new) <= len(terms) if only_asks(entry) or entry.call.effect is Effect.SEND else not new
 
 
 def _fills_in(one: Aim, other: Aim) -> bool:

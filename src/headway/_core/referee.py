@@ -176,22 +176,17 @@ class Referee:
         entry.act = given.act
         if state.deeds:
             ledger.relate(state, entry, given.call, given.args)
-        if ruling := self._objection(state, entry, profile, has_run=has_run, held_back=held_back):
-            entry.ruling = _in_incident(state, entry, ruling if held_back else messages.with_last_warning(ruling))
-        if profile.table.max_calls and (runs_anyway or not entry.objected):
-            limits.count_against_cap(state, entry)
-        return entry
-
-    def _objection(
-        self, state: State, entry: Entry, profile: Profile, *, has_run: bool, held_back: bool
-    ) -> Ruling | None:
-        cap = profile.table.max_calls
+        ruling, cap = None, profile.table.max_calls
         if entry.act or cap or self._has_budget:
             terms = limits.Terms(self.settings.budget, cap, self._may_stop, has_run, held_back)
             ruling = limits.objection(state, entry, terms)
-            if ruling or ledger.has(state, entry):  # A second act that was promised is no loop.
-                return ruling
-        return _against_loop(state, entry, profile, has_run=has_run)
+        if ruling is None and (rules := profile.rules.applying_to(state, entry)):
+            ruling = _against_loop(state, entry, profile, rules, has_run=has_run)
+        if ruling:
+            entry.ruling = _in_incident(state, entry, ruling if held_back else messages.with_last_warning(ruling))
+        if cap and (runs_anyway or not entry.objected):
+            limits.count_against_cap(state, entry)
+        return entry
 
     def _take_answer(self, state: State, entry: Entry, profile: Profile, text: bytes, error: bool) -> list[Rule]:
         """Give the entry its answer, and return the rules that now apply to it."""
@@ -269,9 +264,8 @@ class Referee:
         return notice
 
 
-def _against_loop(state: State, entry: Entry, profile: Profile, *, has_run: bool) -> Ruling | None:
-    rules = profile.rules.applying_to(state, entry)
-    if not rules or turn.is_allowed(state, entry):
+def _against_loop(state: State, entry: Entry, profile: Profile, rules: list[Rule], *, has_run: bool) -> Ruling | None:
+    if turn.is_allowed(state, entry) or ledger.has(state, entry):  # A second act that was promised is no loop.
         return None
     recurring = state.recurring if state.scheduled else None
     recurs = recurring is not None and turn.subject_of(entry) in recurring.subjects
