@@ -1,6 +1,7 @@
 """An act is not made twice unawares, and everyday work is no act."""
 
 import json
+from functools import reduce
 
 import pytest
 
@@ -38,8 +39,9 @@ def test_the_second_is_refused(name):
 
 
 @pytest.mark.parametrize("name", NO_ACTS)
-def test_everyday_work_may_be_done_again(name):
+def test_everyday_work_may_be_done_again(name, caplog):
     assert run(NO_ACTS[name], NO_ACTS[name]).refused == []
+    assert not caplog.records  # A fault would let it run too.
 
 
 @pytest.mark.parametrize("failure", FAILURES)
@@ -52,6 +54,66 @@ def test_an_act_that_is_later_found_to_have_failed_may_be_tried_again():
     look = Call("get_refund", {"id": "RF-1001"}, '{"status": "failed"}')
     assert run(REFUND, look, REFUND, REFUND).refused == [4]
     assert run(REFUND, [look, REFUND]).refused == [3]
+
+
+CODE = Call("send_login_code", {"phone": "+4915"}, "Sent")
+
+
+@pytest.mark.parametrize(
+    ("act", "later"),
+    [
+        (CODE, Call("check_login_code", {"code": "four"}, "Error: the code has expired", True)),
+        (ACTS["capitals"], Call("gmail_search", {"q": "newer_than:1h"}, "From: Mailer-Daemon")),
+        (ACTS["an order"], Call("track", {"number": 1001}, "Order 1001 was cancelled by the seller")),
+        (REFUND, Call("ask_user", {"question": "Has it come?"}, "Please try again")),
+        (ACTS["silence"], bash("sleep 1800")),
+        (ACTS["a remark on a pull request"], bash("gh run watch 7", "Error: the run failed")),
+        (REFUND, Call("stop_payment", {"id": "RF-1001"}, "ok")),
+        (Call("place_order", {"payment_method": "card"}, "A-{n}"), Call("add_to_cart", {"sku": "tea"}, "ok")),
+        (CREATE, Call("scrap", {"id": "ev_1001"}, "ok")),
+        (ACTS["a script"], bash("python rebuild.py", "Error: one page was left out")),
+        (ACTS["a script"], Call("Edit", {"path": "a.py", "new_string": "b", "description": "Mend it"}, "ok")),
+        (ACTS["curl"], bash(f"curl -X PUT {API}/settings -d currency=eur", "ok")),
+        (ACTS["curl"], bash("gh secret set TOKEN", "ok")),
+        (ACTS["curl"], bash("./fetch_and_build.sh", "ok")),
+    ],
+)
+def test_an_act_may_be_made_again_on_a_new_ground(act, later):
+    assert duplicates(run(act, later, act, act)) == [4]
+
+
+@pytest.mark.parametrize(
+    ("act", "later"),
+    [
+        (REFUND, bash("sleep 1800")),
+        (REFUND, Call("list_refunds", {"order_id": "5521"}, '[{"id": "RF-7", "status": "failed"}]')),
+        (REFUND, Call("reconcile", {"id": "RF-1001"}, "ok")),
+        (REFUND, Call("get_order", {"order_id": "5521"}, '{"status": "cancelled"}')),
+        (REFUND, Call("cancel_order", {"order_id": "5521"}, "ok")),
+        (Call("pay", {"to": "depot"}, "ok"), Call("unsubscribe_list", {"name": "depot"}, "ok")),
+        (Call("top_up", {"user": 7, "amount": 5}, "T-{n}"), edit("a", "b")),
+        (ACTS["silence"], edit("a", "b")),
+        (Call("create_label", {"order": 7}, "L-{n}"), edit("a", "b")),
+        (REFUND, Call("freeze_payments", {"account": 7}, "ok")),
+        (CREATE, Call("rename_calendar", {"name": "Work"}, "ok")),
+    ],
+)
+def test_a_dearer_act_needs_a_stronger_ground(act, later):
+    assert duplicates(run(act, later, act)) == [3]
+
+
+def test_a_failure_that_opens_the_answer_is_no_quotation():
+    text = ACTS["a failure that is quoted"]._replace(result="Declined, ref: A{n}")
+    assert run(text, text).refused == []
+
+
+def test_arguments_that_cannot_be_read_match_no_others():
+    assert run(*[giving(REFUND, order_id=lambda: 1) for _ in range(2)]).refused == []
+
+
+def test_arguments_may_be_nested_to_any_depth():
+    deep = giving(REFUND, items=reduce(lambda inner, _: [inner], range(600), []))
+    assert duplicates(run(deep, deep)) == [2]
 
 
 def test_a_number_in_a_sentence_is_no_receipt():
@@ -102,6 +164,31 @@ def test_a_copy_of_what_only_might_be_an_act_runs():
     assert run([NO_ACTS["a shape"]] * 3).refused == []
 
 
+def test_a_copy_of_what_has_proved_to_be_an_act_is_refused():
+    berth = ACTS["something unheard of"]
+    assert run(berth, berth, [berth, berth]).ran == [1, 3]
+
+
+def test_a_refused_copy_of_an_act_that_failed_offers_no_second():
+    failed = REFUND._replace(result="Card declined")
+    assert run([failed, failed], REFUND, REFUND).refused == [2, 4]
+
+
+def test_copies_never_insist_though_no_answer_comes():
+    chat = chat_under()
+    actions = [chat.check(REFUND.tool, REFUND.args, step=step).action for step in (1, 1, 2, 2)]
+    assert actions == ["allow", "refuse", "allow", "refuse"]
+
+
+def test_a_second_that_is_running_is_not_offered_again():
+    assert "once more" not in run(REFUND, REFUND, [REFUND, REFUND]).verdicts[4].message
+
+
+def test_a_failure_on_the_way_does_not_use_up_the_second():
+    failed = REFUND._replace(result="Card declined")
+    assert run([failed, failed], REFUND, REFUND, REFUND).ran == [1, 3, 5]
+
+
 def test_a_copy_does_not_insist_where_calls_run_one_by_one():
     chat = chat_under()
     chat.record("Refund RF-1 issued", call_id=chat.check(REFUND.tool, REFUND.args, step=1).call_id)
@@ -113,8 +200,9 @@ def test_a_copy_does_not_insist_where_calls_run_one_by_one():
     [
         (REFUND, {"reason": "It broke"}, {"reason": "Item 2 came damaged"}),
         (REFUND, {}, {"internal_note": "Second try"}),
+        (Call("pay", {"invoice": 7}, "ok"), {"reason": "It is due"}, {"reason": "It is late"}),
         (REFUND, {"idempotency_key": "a1"}, {"idempotency_key": "b2"}),
-        (REFUND, {}, {"amount": "40.00", "currency": None}),
+        (REFUND, {}, {"amount": "40.00", "currency": None, "items": []}),
         (ACTS["a meeting"], {"justification": "She asked"}, {"justification": "It was wanted"}),
         (ACTS["an issue"], {"description": "File the issue"}, {"description": "Report it"}),
     ],
@@ -136,6 +224,7 @@ def test_other_remarks_make_no_other_act(call, one, other):
         (Call("send_payment_reminder", {"invoice": 7, "message": "It is due"}, "ok"), {"message": "It is late"}),
         (Call("add_payment_note", {"payment_id": 7, "note": "It is due"}, "ok"), {"note": "It is late"}),
         (Call("pay", {**MONEY, "payment_method": "card", "memo": "March"}, "ok"), {"memo": "April"}),
+        (REFUND, {"credit_note_id": 4}),
         (ACTS["an issue"], {"workdir": "/src/other"}),
     ],
 )
@@ -158,6 +247,12 @@ def test_different_acts_may_share_one_long_receipt():
         (CREATE, Call("remove_from_calendar", {"title": "Lunch"}, "")),
         (CREATE, Call("update_event", {"id": "ev_1001", "status": "cancelled"}, "ok")),
         (CREATE, Call("undo", {}, "ok")),
+        (CREATE, Call("delete_event", {"id": "ev_1001"}, "Deleted. This cannot be undone.")),
+        (CREATE, Call("clear_events", {"calendar": "work"}, "ok")),
+        (ACTS["a charge"], Call("issue_refund", {"customer": "c41"}, "Refunded")),
+        (ACTS["a charge"], Call("void_all", {}, "ok")),
+        (REFUND, Call("api", {"method": "POST", "path": "/refunds/RF-1001/cancel"}, "ok")),
+        (bash("aws ec2 create-instance --name web1", '{"Id": "i-{n}"}'), bash("aws ec2 delete-instance --name web1")),
         (CREATE, Call("delete_event", {"day": "2026-05-15"}, "ok")),
         (ACTS["an id with a dot"], Call("chat_delete", {"channel": "C1", "ts": "1001.0042"}, "ok")),
         (ACTS["a trade"], Call("sell_shares", {"symbol": "V", "quantity": 2}, "Sold 2 V")),
@@ -194,6 +289,17 @@ def test_an_act_that_was_undone_may_be_made_again_and_once_only(act, undoing):
         (REFUND, Call("close_ticket", {"id": 88}, "Closed")),
         (ACTS["an issue"], edit("a", "b")),
         (ACTS["curl"], bash(f"curl {API}/charges", "[]")),
+        (ACTS["curl"], bash("cd app && gh issue list | head", "")),
+        (ACTS["a script"], Call("update_ticket", {"note": "The invoice is out."}, "ok")),
+        (ACTS["a script"], REFUND),
+        (ACTS["a script"], Call("editor", {"command": "inspect", "path": "a.py"}, "def main")),
+        (ACTS["a meeting"], Call("list_meetings", {"status": "cancelled"}, "[]")),
+        (ACTS["a bare yes"]._replace(tool="send_sms"), Call("issue_refund", {"customer": "c41"}, "Refunded")),
+        (ACTS["silence"], Call("refund", {"item": "lamp"}, "Refunded")),
+        (CREATE, bash("grep use notes", "")),
+        (ACTS["capitals"], giving(ACTS["capitals"], to="bo@shop.example")._replace(result="Status: failed")),
+        (ACTS["a trade"], Call("sell_shares", {"symbol": "W"}, "Sold W")),
+        (Call("send_gift", {"to": "ada"}, "ok"), Call("void_payment", {"payee": "bo"}, "ok")),
     ],
 )
 def test_other_calls_undo_nothing(act, other):
@@ -213,6 +319,9 @@ def test_other_calls_undo_nothing(act, other):
         bash("gh pr comment 4 -b /retest", "https://git.example/a/pull/4#issuecomment-{n}"),
         bash("gh issue comment 4 --body-file notes.md", "https://git.example/a/issues/4#issuecomment-{n}"),
         Call("add_issue_comment", {"issue": 4, "body": "/retest"}, '{"id": {n}}'),
+        Call("send_message", {"channel": "ops", "text": "/deploy web"}, "Sent"),
+        Call("create_model", {"name": "small"}, '{"id": "m{n}"}'),
+        CODE,
         Call("request_review", {"pull": 4}, '{"id": {n}}'),
     ],
 )
@@ -225,6 +334,7 @@ def test_what_tests_or_sends_the_agents_own_work_is_new_after_a_change(act, chan
     [
         ("moor_boat", {"idempotentHint": False, "openWorldHint": True}, "refuse"),
         ("moor_boat", {"idempotentHint": False, "openWorldHint": False}, "allow"),
+        ("moor_boat", {"openWorldHint": True}, "allow"),
         ("moor_boat", None, "allow"),
         ("create_order", {"idempotentHint": True}, "allow"),
         ("create_order", {"readOnlyHint": True}, "allow"),
@@ -234,6 +344,12 @@ def test_a_tools_hints_come_before_its_name(tool, hints, action):
     chat = chat_under()
     chat.record('{"id": 7}', call_id=chat.check(tool, {"boat": "Ada"}, hints=hints).call_id)
     assert chat.check(tool, {"boat": "Ada"}, hints=hints).action == action
+
+
+def test_a_hint_makes_no_act_of_running_code():
+    chat, hints = chat_under(), {"idempotentHint": False}
+    chat.record('{"id": 7}', call_id=chat.check("python", {"code": "f()"}, hints=hints).call_id)
+    assert chat.check("python", {"code": "f()"}, hints=hints).action == "allow"
 
 
 @pytest.mark.parametrize(
@@ -267,6 +383,19 @@ def test_with_once_nobody_can_insist_or_undo(preset):
 def test_once_allows_another_try_after_a_failure_and_can_be_set_for_a_command():
     assert run(REFUND._replace(result="Card declined"), REFUND, **ONCE).refused == []
     assert run(bash("make ship"), bash("make ship"), match=[{"command": "make ship", "once": True}]).refused == [2]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "refused"),
+    [
+        ({"boat": "Ada", "reason": "Storm"}, {"boat": "Ada", "reason": "Wind"}, [2]),
+        ({"dry_run": True}, {"dry_run": True}, [2]),
+        ({"reason": "Storm"}, {"reason": "Wind"}, []),
+        ("Ada", "Bo", []),
+    ],
+)
+def test_what_once_takes_for_the_same_call(one, other, refused):
+    assert run(Call("moor", one, "ok"), Call("moor", other, "ok"), tools={"moor": {"once": True}}).refused == refused
 
 
 def test_a_person_can_allow_one_act_and_no_other():

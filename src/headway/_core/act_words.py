@@ -10,12 +10,14 @@ SENDS: Final = words(
     "send resend sendmail notify broadcast publish senden sende enviar envoyer invia", ["sendSms"], ["sender"]
 )
 PAYS: Final = words(
-    "pay repay reimburse buy purchase sell withdraw donate disburse remit bezahlen pagar payer erstatten reembolsar",
+    "pay repay reimburse purchase withdraw donate disburse remit settle bezahlen pagar payer erstatten reembolsar",
     ["pay_bill"],
     ["payload"],
 )
 BOOKS: Final = words("reserve rebook enroll enrol buchen reservar reserver", ["reserve_table"], ["reserved"])
 CREATES: Final = words("create provision erstellen anlegen crear creer criar", ["createJiraIssue"], ["creator"])
+TRADES: Final = words("buy sell", ["buy_shares"], ["buyer"])
+"""Games have these too, so they are read as `CREATES` are."""
 VERBS_OR_NOUNS: Final = words(
     "post reply forward tweet invite comment announce share escalate refund charge transfer wire payout deposit book "
     "schedule rsvp",
@@ -32,9 +34,11 @@ MAKES: Final = words(
     ["orders"],
 )
 """These are acts only with one of `MONEY` or `THINGS`."""
+ADDS: Final = words("add insert submit", ["add_task"], ["launch_task"])
+"""These are acts with one of `RECORDS` too."""
 MONEY: Final = words(
     "payment refund charge transfer wire payout deposit withdrawal transaction money fund credit reimbursement trade "
-    "purchase expense voucher coupon gift refunds charges transfers payouts credits",
+    "purchase expense voucher coupon gift stock shares crypto refunds charges transfers payouts credits",
     ["make_payment"],
     ["make_plot"],
 )
@@ -49,7 +53,9 @@ RECORDS: Final = words(
     "task calendar account user record row entry card note post page message form", ["create_task"], ["create_box"]
 )
 """A task that is launched or a page that is opened is no act, so these count only when created or added."""
-FOLLOWS_WORK: Final = words("publish review pr mr", ["request_review"], ["send_mail"])
+NOTICES: Final = words("note comment reminder notice email message", ["send_payment_reminder"], ["pay"])
+"""A name that ends with one of these only tells of a payment."""
+FOLLOWS_WORK: Final = words("publish review pr mr comment", ["request_review"], ["send_mail"])
 """These are rightly done again after each round of edits."""
 OTHER_VERBS: Final = words(
     "get read list search find fetch view show lookup look check count describe retrieve query browse download load "
@@ -67,34 +73,36 @@ ASKING: Final = words(
 )
 """After a word that may be a noun, these show that it is one."""
 NOT_OUTSIDE: Final = words(
-    "ui key keystroke input stdin signal click mouse tab window browser terminal shell tmux pane repl command file "
+    "ui key keystroke input stdin signal click mouse tab window browser terminal shell tmux pane repl command "
     "directory dir folder editor workbook worksheet slide plot chart diagram cell shape node layer frame rectangle "
     "circle mesh object scene element branch commit worktree sandbox container session context snapshot screenshot "
-    "checkpoint agent subagent teammate handoff todo plan memory thought progress heartbeat ping typing query search "
+    "checkpoint agent subagent teammate handoff todo memory thought progress heartbeat ping typing query search "
     "completion embedding prompt token port serial packet test action battery "
-    "build deployment backup job scroll wakeup connection mqtt",
+    "build deployment backup job scroll wakeup connection mqtt draft",
     ["send_key", "create_directory", "transfer_to_agent"],
     ["send_invoice"],
 )
 """What an agent works on or with. Doing the same to these twice is its everyday work."""
+NO_ACT: Final = Pattern(
+    r"^transfer (?:\w+ )?to (?!account)|^text to |^post process|^(?:go|skip|step|seek|fast|navigate) forward"
+    r"|^(?:pr|mr) create|(?:create|transfer) file|file transfer|^send request|^mobile ",
+    ["transfer to billing", "text to speech", "post process", "go forward", "pr create", "create file", "send request"],
+    ["transfer to account", "text customer", "mail forward", "send file"],
+)
+"""These only sound like acts. `gh pr create` opens a pull request for each branch, and a forge refuses a second."""
 UNDOES: Final = words(
     "cancel cancelled canceled cancellation delete deleted remove void voided revoke reverse reversal undo rollback "
     "terminate destroy deprovision recall retract unsend unbook unschedule unpublish unenroll unsubscribe release "
-    "discard trash archive archived close closed drop purge clear reset refund stornieren cancelar annuler eliminar",
+    "discard trash archive archived close closed drop purge clear reset stornieren cancelar annuler eliminar",
     ["void_payment"],
     ["list_events"],
 )
-OPPOSITES: Final = {"buy": "sell", "sell": "buy", "deposit": "withdraw", "withdraw": "deposit"}
-"""Each of these acts undoes the other."""
+REVERSES: Final = words("refund buy sell deposit withdraw", ["sell_shares"], ["pay_bill"])
+"""These acts undo others."""
 SWITCHES: Final = words(
     "cd pushd export switch use select login activate", ["switch_account", "cd repo"], ["user_info"]
 )
 """After one of these, the same words may reach another account or project."""
-RESTARTS: Final = words(
-    "restart deploy redeploy rollout push up start kill pkill reload migrate reset seed apply sync patch",
-    ["systemctl restart app"],
-    ["gh issue list"],
-)
 
 # Arguments.
 
@@ -114,14 +122,20 @@ ADDRESS_KEYS: Final = words(
 )
 AMOUNT_KEYS: Final = words("amount betrag monto importe montant", ["amount_cents"], ["limit"])
 FILE_KEYS: Final = words("attachment file filename filepath path media", ["attachment_path"], ["profile"])
-AGENT_KEYS: Final = words("agent subagent teammate session pane", ["agent_id"], ["user_id"])
+AGENT_KEYS: Final = words("agent subagent teammate worker helper session pane", ["agent_id"], ["user_id"])
+PERSON_KEYS: Final = ADDRESS_KEYS | words("id user email customer contact number", ["user_id"], ["mood"])
 TEXT_KEYS: Final = frozenset("message text content body".split())
 TELLING: Final = TEXT_KEYS | words(
-    "send reply notify notification desktop user title level type priority sound", ["send_notification"], ["post_tweet"]
+    "send reply notify notification desktop user title level type priority sound",
+    ["send_notification"],
+    ["post_tweet"],
 )
 """A call whose name and keys have only these words has no address, so it talks to the agent's own user or terminal."""
-TOOL_KEYS: Final = ("tool_name", "toolName", "tool")
+TOOL_KEYS: Final = frozenset(("tool_name", "toolName", "tool"))
 """A tool that calls other tools names them so."""
+GIVEN_ID: Final = Pattern(
+    r"^(?!\d{4}-\d\d-)[a-z_.-]*+\d[\w.-]*+$", ["ev_7", "1712.0042"], ["2026-05-15", "last 2 days"]
+)
 NUDGE: Final = Pattern(
     r"(?i)^\W{0,3}(?:(?:please|ok|okay|yes|good|thanks)\W{1,3})?(?:(?:yes|no|y|ok|next|status|retry|ping)\W{0,3}$"
     r"|(?:continue|go on|go ahead|carry on|keep going|proceed|try again"
@@ -134,26 +148,27 @@ NUDGE: Final = Pattern(
 
 # Commands and requests.
 
-MAY_ACT: Final = Pattern(
-    r"send|mail|mutt|smtp|swaks|curl|wget|http|pay|notify|publish|refund|charge|transfer|book|reserve|post|create|comment"
-    r"|gh api",
-    ["gh issue create"],
-    ["pytest -q"],
-)
-"""Most commands are spared a closer reading by this."""
+SCRIPT_VERBS: Final = words("send notify pay refund charge book reserve", ["send_invoice.py"], ["gradlew publish"])
+"""The name of any other program must have one of these."""
+METHODS: Final = ("GET", "POST", "PUT", "PATCH", "DELETE")
 SERVICES: Final = words(
     "gh glab jira linear stripe twilio slack aws az gcloud doctl hcloud himalaya gog gcalcli",
     ["gh issue create"],
     ["docker create"],
 )
 MAILERS: Final = words("mail mailx sendmail mutt msmtp swaks", ["mail -s Hi ada"], ["make"])
-INTERPRETERS: Final = words("python node bash sh ruby php", ["python a.py"], ["mypy a.py"])
+INTERPRETERS: Final = words("python python3 node bash sh ruby php", ["python a.py"], ["mypy a.py"])
 HTTP_CLIENTS: Final = words("curl wget http https xh", ["curl -d a b"], ["ssh a"])
 POSTS: Final = Pattern(
     r"\s(?:-X ?|--request[ =]|--method[ =])?['\"]?POST\b|^(?!.*\s(?:-X|--request|-G\b|--get)).*\s"
     r"(?:-[a-zA-Z]{0,3}d|-F|--data[\w-]{0,12}|--json|--form|--post-data)[ ='\"]",
     ["curl -XPOST a", "curl -sd '{}' a", "http POST a"],
     ["curl -X PUT -d a b", "curl -G -d q=1 a", "curl a"],
+)
+CHANGES_BY_HTTP: Final = Pattern(
+    r"\b(?:POST|PUT|PATCH|DELETE)\b|\s(?:-[dFT]\b|--data|--json|--form)",
+    ["curl -X PUT a", "curl -d a b"],
+    ["curl -s a"],
 )
 FORGE_POSTS: Final = Pattern(
     r"^gh api (?!.*(?:-X|--method)[ =]?(?:GET|PUT|PATCH|DELETE))(?=.*\s(?:-[fF]|--(?:raw-)?field|--input)\s)"
@@ -163,13 +178,13 @@ FORGE_POSTS: Final = Pattern(
 )
 """With a field and no other method, `gh api` posts to this path."""
 URL: Final = Pattern(
-    r"https?://(?:[^\s/@'\"]{1,200}@)?([^\s/:'\"?]{1,200}+)(:\d{1,5})?([^\s'\"?]{0,300}+)",
+    r"https?://(?:[^\s/@'\"]{1,200}@)?([^\s/'\"?]{1,200}+)([^\s'\"?]{0,300}+)",
     ["curl https://a.example/b"],
     ["curl $URL/b"],
 )
 OWN_HOST: Final = Pattern(
-    r"^[^.]*+$|^[\d.]++$|[$\[{]|\.(?:local|localhost|test|internal|lan|svc)$|\b(?:dev|staging|sandbox|preview|httpbin)[.-]",
-    ["localhost", "10.0.0.5", "app.test", "staging.shop.example"],
+    r"^[^.]*+$|^[\d.]++$|[$\[{:]|\.(?:local|localhost|test|internal|lan|svc)$|\b(?:dev|staging|sandbox|preview|httpbin)[.-]",
+    ["localhost", "10.0.0.5", "app.test", "shop.example:8443", "staging.shop.example"],
     ["api.shop.example"],
 )
 """A server that the agent is likely to be working on."""
@@ -182,7 +197,7 @@ ASKS_BY_POST: Final = words(
 ASKING_BODY: Final = Pattern(
     r"\b(?:query|q|model|prompt|jsonrpc|filters?)\\?[\"']? ?[:=]", ['{"query": "a"}', "q=a"], ['{"amount": 4}']
 )
-REHEARSAL: Final = Pattern(
+REHEARSAL: Final = byte_pattern(
     r"--help\b|--dry-?run|--endpoint-url|stripe trigger|(?i:dry_?run\W{1,3}true)",
     ["gh issue create --help", '"dryRun":true'],
     ['"dry_run":false'],
@@ -198,6 +213,7 @@ UNSEEN_CONTENT: Final = Pattern(
 
 _NOTHING = r"""(?!["']?[:=] ?(?:null|none|false|0|\[\]|\{\}|""|''))"""
 _DONE_WORD = r"(?:\w{1,12} ){0,2}(?:\w{2,20}ed|sent|paid|made|valid|available|enough|possible|go through)\b"
+_CAME_TO_NOTHING = r"(?:failed|rejected|declined|cancell?ed|voided|expired|bounced|undelivered|returned)\b"
 NOT_DONE: Final = byte_pattern(
     # At the start of the answer, at the start of a word, and anywhere. So grouped, most bytes are passed over quickly.
     r"^(?:\W{0,3}(?:please\b|[45]\d\d [a-z])|\W*+false\W*+$)"
@@ -208,7 +224,7 @@ NOT_DONE: Final = byte_pattern(
     r"|no(?:thing| \w{1,20}) (?:was |were |has been )?(?:sent|paid|made|\w{2,20}ed|available|left)\b"
     r"|already\b|must\b|limit\b(?!\W{0,2}[:,])|busy\b|nicht\b|no se\b|não\b"
     r"|(?:ok|success|sent|paid|booked|created|delivered|accepted)[\"']?: ?false|requires?_[a-z])"
-    rf"|n't {_DONE_WORD}|try ?again|call \w{{0,9}} {{0,2}}again"
+    rf"|n't {_DONE_WORD}|try ?again|retry.?(?:later|after)|call \w{{0,9}} {{0,2}}again"
     r"|too (?:many|large|long|soon)|rate.limit|sorry|can't|is (?:taken|full)|dry.run"
     r"|http\S{0,4} [45]\d\d\b|status[\"':= ]{1,4}[45]\d\d\b|code[\"':= ]{1,4}[45]\d\d\b"
     # It waits for something from the caller or a person.
@@ -249,13 +265,18 @@ TERMS: Final = byte_pattern(
     ["booked. the card was declined"],
 )
 """After word that the thing was done, these give its terms and are no failure."""
-FELL_THROUGH: Final = byte_pattern(
-    r"(?s)^(?:(?:(?!status|state).)*+(?:status|state)\W{1,4}|[^.{\n]{0,60} (?:was|has been) )"
-    r"(?:failed|rejected|declined|cancell?ed|voided|expired|bounced|undelivered|returned)\b",
-    ['{"id": "o7", "status": "rejected"}', "state: undelivered", "order 7 was cancelled"],
-    ['{"status": "paid", "attempts": [{"status": "failed"}]}', "error: no such order"],
+BAD_STATUS: Final = byte_pattern(
+    rf"(?s)^(?:(?!status|state).)*+(?:status|state)\W{{1,4}}{_CAME_TO_NOTHING}",
+    ['{"id": "o7", "status": "rejected"}', "state: undelivered"],
+    ['{"status": "paid", "attempts": [{"status": "failed"}]}'],
 )
-"""The first status in a record, or the first sentence, says that the act came to nothing."""
+"""The first status in a record says that the act came to nothing."""
+FELL_THROUGH: Final = byte_pattern(
+    rf"^[^.{{\n]{{0,60}} (?:(?:was|has been) {_CAME_TO_NOTHING}|expired|bounced)|mailer-daemon|undeliverable",
+    ["order 7 was cancelled", "error: the code has expired", "from: mailer-daemon"],
+    ["error: no such order", "the request failed"],
+)
+"""So does the first sentence of a later answer, or a mail that came back."""
 NO_RECEIPT: Final = byte_pattern(
     r"^\W{0,4}(?:i(?:'ve|'m| )|pass\b)|\d passed"
     r"|\b(?:sub-?agent|agent_?id|teammate)|'s inbox|\"(?:results|hits|matches|choices)\": ?\[",

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final
 
-from headway._core import acts, messages
+from headway._core import acts, messages, receipts
+from headway._core.act_names import Proof
 from headway._core.answer import quoted
 from headway._core.call import CallReader
 from headway._core.command import Effect
+from headway._core.lifting import LaterCall
 from headway._core.state import Deed, Entry, Ruling, State
 
 _MOST_DEEDS: Final = 500
@@ -21,26 +23,10 @@ _REFUSALS_BEFORE_A_STOP: Final = 2
 
 def relate(state: State, entry: Entry, call: CallReader, args: object) -> None:
     """Note on a new entry which of the turn's acts its answer may lift."""
-    entry.undoes = undone_by(state, call, args, is_act=entry.act is not None)
-
-
-def undone_by(state: State, call: CallReader, args: object, *, is_act: bool) -> tuple[int, ...]:
-    """The keys of the acts that may be made afresh if this call works, or if this look finds that they failed."""
-    deeds = {key: deed for key, deed in state.deeds.items() if not deed.act.once}
-    if not deeds or call.effect < Effect.LOOK:
-        return ()
-    if call.effect is Effect.LOOK:
-        names = acts.looked_up(call, args)
-        return tuple(key for key, deed in deeds.items() if not names.isdisjoint(deed.ids))
-    if acts.switches(call, args):
-        return tuple(deeds)
-    undoing = acts.undoing(call, args)
-    changes = not is_act and any(deed.act.lapses for deed in deeds.values()) and acts.changes_own_work(call, args)
-    return tuple(
-        key
-        for key, deed in deeds.items()
-        if (changes and deed.act.lapses) or (undoing and undoing.undoes(deed.act, deed.ids))
-    )
+    later = LaterCall(call, args, is_act=entry.act is not None)
+    deeds = [(key, deed) for key, deed in state.deeds.items() if not deed.act.once]
+    entry.undoes = tuple(key for key, deed in deeds if later.lifts(deed))
+    entry.mentions = tuple(key for key, deed in deeds if later.mentions(deed))
 
 
 def has(state: State, entry: Entry) -> bool:
@@ -54,11 +40,11 @@ def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may
     if act is None or (act.key in state.allowed and not act.once):
         return None
     running = list(_running(state, entry))
-    is_being_undone = any(act.key in other.undoes and other.call.effect > Effect.LOOK for other in running)
+    is_being_undone = any(act.key in other.undoes for other in running)
     deed = None if is_being_undone else state.deeds.get(act.key)
     same = [other for other in running if other.act and other.act.key == act.key]
     # Until its answer shows it, a call that only might be an act is given the benefit of the doubt.
-    is_copy = any(other.step == entry.step for other in same) and (act.proof < acts.Proof.ID or deed is not None)
+    is_copy = any(other.step == entry.step for other in same) and (act.proof < Proof.ID or deed is not None)
     if not (is_copy or (deed and deed.made)):
         return None
     deed = deed or _enter(state, act)
@@ -88,9 +74,8 @@ def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may
 
 def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool) -> bool:
     """Take a call's answer, and say whether it is a receipt."""
-    if entry.undoes and _has_undone(entry.call.effect, text, error):
-        for key in entry.undoes:
-            state.deeds.pop(key, None)
+    if entry.undoes or entry.mentions:
+        _lift(state, entry, text, error)
     if (act := entry.act) is None:
         return False
     deed, ids = state.deeds.get(act.key), acts.receipt_ids(act, text, error)
@@ -109,11 +94,15 @@ def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool
     return True
 
 
-def _has_undone(effect: Effect, text: bytes, error: bool) -> bool:
-    if effect <= Effect.LOOK:
-        return not error and acts.fell_through(text)
-    # A command that edits and then fails its tests has still edited.
-    return effect is Effect.CHANGE_AND_RUN or not acts.has_failed(text, error)
+def _lift(state: State, entry: Entry, text: bytes, error: bool) -> None:
+    # Only an undoing has to work: a script that fails may have changed much, and a person's "no" is an answer.
+    # What follows its first sentence is no failure, as in "Deleted. This cannot be undone."
+    failed = entry.call.effect > Effect.LOOK and receipts.has_failed(text.partition(b". ")[0], error)
+    lifted = {key for key in state.deeds.keys() & entry.undoes if state.deeds[key].act.lapses or not failed}
+    if entry.mentions and receipts.fell_through(text):
+        lifted.update(entry.mentions)
+    for key in lifted:
+        state.deeds.pop(key, None)
 
 
 def _enter(state: State, act: acts.Act) -> Deed:
