@@ -187,6 +187,7 @@ FAILURES = [
     '{"errors": [{"code": "E1042"}]}',
     "HTTP 503",
     "Hold on",
+    "451 4.7.1 Greylisted, id q8812a",
     "Sent 0 of 1\nExit code: 2",
     "The mail cannot be sent",
     "The message was not delivered.",

@@ -134,6 +134,10 @@ def test_a_model_that_has_read_the_refusal_gets_one_more_and_is_then_stopped():
     assert "ran 2 times" in later.message and "once more" not in later.message
 
 
+def test_an_act_does_not_undo_itself():
+    assert run(*[giving(CREATE, title="Cancel")] * 5).ran == [1, 3]
+
+
 def test_the_promise_holds_though_the_receipts_are_the_same():
     assert run(*[ACTS["silence"]] * 4).ran == [1, 3]
 

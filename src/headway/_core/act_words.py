@@ -91,9 +91,9 @@ NO_ACT: Final = Pattern(
 )
 """These only sound like acts. `gh pr create` opens a pull request for each branch, and a forge refuses a second."""
 UNDOES: Final = words(
-    "cancel cancelled canceled cancellation delete deleted remove void voided revoke reverse reversal undo rollback "
-    "terminate destroy deprovision recall retract unsend unbook unschedule unpublish unenroll unsubscribe release "
-    "discard trash archive archived close closed drop purge clear reset stornieren cancelar annuler eliminar",
+    "cancel cancelled canceled cancellation delete deleted remove void voided revoke abort reverse reversal undo "
+    "rollback terminate destroy deprovision recall retract unsend unbook unschedule unpublish unenroll unsubscribe "
+    "release discard trash archive archived close closed drop purge clear reset stornieren cancelar annuler eliminar",
     ["void_payment"],
     ["list_events"],
 )

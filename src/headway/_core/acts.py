@@ -80,12 +80,13 @@ def read(call: CallReader, args: object, hints: Mapping[str, object] | None, *, 
         identity: object = [without_remarks(command), {key: given[key] for key in given.keys() - _BESIDE_A_COMMAND}]
     else:
         identity = _without_reasons(given, is_payment=is_payment, once=once) or call.key
+    sends = not known.SENDS.isdisjoint(reading.name) or _MAKING.isdisjoint(reading.name)
     return Act(
         key=xxh3_64_intdigest(canonical([name, identity]), tool.seed),
         proof=reading.proof,
         lapses=reading.lapses,
         pays=is_payment,
-        talks=_MAKING.isdisjoint(reading.name) and not known.TEXT_KEYS.isdisjoint(given),
+        talks=sends and not known.TEXT_KEYS.isdisjoint(given),
         values=receipts.digests(values_in(command.split() if command else given)),
         topics=receipts.digests(word.removesuffix("s") for word in reading.name),
         alarms=receipts.alarms_in(call.text),

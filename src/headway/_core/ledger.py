@@ -24,7 +24,8 @@ _REFUSALS_BEFORE_A_STOP: Final = 2
 def relate(state: State, entry: Entry, call: CallReader, args: object) -> None:
     """Note on a new entry which of the turn's acts its answer may lift."""
     later = LaterCall(call, args, is_act=entry.act is not None)
-    deeds = [(key, deed) for key, deed in state.deeds.items() if not deed.act.once]
+    own = entry.act and entry.act.key  # No act lifts itself, whatever its words.
+    deeds = [(key, deed) for key, deed in state.deeds.items() if not (deed.act.once or key == own)]
     entry.undoes = tuple(key for key, deed in deeds if later.lifts(deed))
     entry.mentions = tuple(key for key, deed in deeds if later.mentions(deed))
 
