@@ -20,7 +20,7 @@ from headway._core import messages, rescue, turn
 from headway._core.acts import DUPLICATE_ACT
 from headway._core.answer import quoted
 from headway._core.referee import Decision, Notice
-from headway._core.rescue import HELD_WITH_ANOTHER, RUNGS, Climb, Move, Name, Need
+from headway._core.rescue import HELD_WITH_ANOTHER, RUNGS, Climb, Detour, Move, Name, Need
 from headway._core.text import TextWatch
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation
@@ -248,14 +248,16 @@ class Ladder:
         return self._ask_or_end(move)
 
     async def _past_forced_acts(self) -> Ask | End | None:
-        """A weak model that lacks its tool reaches for any other. An act made for that reason is not let through."""
-        if self._asked is None or not self._asked.withheld or not self._are_copies():
-            return None
+        """An act that the model came to only by losing its tool is not let through."""
         acts = tuple(each.tool for each in self._checked if each.decision and is_act(self.chat, each.tool, each.args))
-        if not acts:
+        if not (acts and self._may_retry and self._are_copies()):
             return None
-        assert self._objection is not None
-        move = await self._climb(self._objection, acts)
+        detour: Detour | None = await self._apply("asking again", as_given, rescue.detour_to, acts)
+        if detour is None:
+            return None
+        self.incident = detour.incident
+        self._notice = self._notice or Notice(detour.tool, incident=detour.incident)
+        move = await self._climb(self._objection or detour.objection, acts)
         if move.rung is None and move.stop is None:
             return None
         if move.stop:

@@ -176,6 +176,33 @@ def test_an_act_that_is_made_only_because_a_tool_was_withheld_does_not_run():
     assert [event.kind for event in host.heard] == ["advice", "refusal", "refusal", "stop"]
 
 
+def after_a_detour(lookup, act, stuck=STUCK):
+    """The model loses its tool, makes the lookup instead, and then acts."""
+    host = Host(tools=(*TOOLS, "refund"))
+    host.turn(lambda ask: [lookup] if ask and ask.withheld else [stuck], steps=3)
+    return host, host.step(lambda ask: ACCOUNT if ask else [act])
+
+
+NOBODY = Call("search", {"query": "John Doe"}, "No such customer")
+
+
+def test_nor_does_a_later_act_while_the_detour_has_brought_no_news():
+    host, end = after_a_detour(NOBODY, REFUND)
+    assert (host.ran, end.account) == ([STUCK, STUCK, NOBODY], ACCOUNT)
+    first, *_, last = host.heard
+    assert (last.kind, last.tool, last.incident, last.reason) == ("stop", "read", first.incident, first.reason)
+
+
+def test_an_act_runs_once_the_detour_has_brought_news():
+    host, _ = after_a_detour(search(1), REFUND)
+    assert host.ran[-1] == REFUND
+
+
+def test_the_act_that_the_model_was_trying_all_along_may_be_put_right():
+    host, _ = after_a_detour(NOBODY, REFUND, stuck=Call("refund", {"order_id": "7"}, "Error: invalid order_id"))
+    assert host.ran[-1] == REFUND
+
+
 def test_an_act_that_follows_a_refusal_runs():
     host = Host(tools=(*TOOLS, "refund"))
     host.turn(lambda ask: [REFUND] if ask else [STUCK], steps=3)

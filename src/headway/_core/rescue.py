@@ -45,6 +45,14 @@ ADVISED: Final = f"{MARK}This call did not run: {{reason}}.\nAnother model was s
 """None of these urges the model to answer anyway, which makes it invent answers."""
 
 
+class Detour(Struct, frozen=True):
+    """The loop that a model was pushed out of by losing its tool."""
+
+    objection: Verdict
+    tool: str
+    incident: str | None
+
+
 class Climb(Struct, frozen=True):
     """Where a turn stands on the ladder."""
 
@@ -55,6 +63,8 @@ class Climb(Struct, frozen=True):
     refused: tuple[str, ...] = ()
     """The tools that were refused since the last news."""
     used: tuple[Name, ...] = ()
+    detour: Detour | None = None
+    """Set while the last rung was withholding."""
 
 
 class Need(Struct, frozen=True):
@@ -146,7 +156,9 @@ def climb(state: State, need: Need, settings: Rescue, incident: str | None) -> M
         return Move(None)
     refused = tuple(dict.fromkeys((*place.refused, *need.refused)))
     used = place.used if name is None or name in place.used else (*place.used, name)
-    place = Climb(state.step, place.retries + 1, refused, used)
+    unquoted = replace(need.objection, message=None, quote=None)
+    detour = Detour(unquoted, refused[0], incident) if name == "withholding" else None
+    place = Climb(state.step, place.retries + 1, refused, used, detour)
     if name == "takeover":
         turn.forget_calls(state)
         place = Climb(state.step, used=used)
@@ -157,6 +169,12 @@ def climb(state: State, need: Need, settings: Rescue, incident: str | None) -> M
     if name != "withholding":
         return Move(name)
     return Move(name, withheld=refused if set(need.tools).difference(refused) else need.refused)
+
+
+def detour_to(state: State, acts: Collection[str]) -> Detour | None:
+    """A weak model that lacks its tool reaches for any other. Until that brings news, it has no ground to act."""
+    place = _place(state)
+    return None if set(acts) <= set(place.refused) else place.detour
 
 
 def end_turn(state: State, objection: Verdict, incident: str | None) -> Verdict:
