@@ -157,7 +157,7 @@ def climb(state: State, need: Need, settings: Rescue, incident: str | None) -> M
     refused = tuple(dict.fromkeys((*place.refused, *need.refused)))
     used = place.used if name is None or name in place.used else (*place.used, name)
     unquoted = replace(need.objection, message=None, quote=None)
-    detour = Detour(unquoted, refused[0], incident) if name == "withholding" else None
+    detour = Detour(unquoted, need.refused[0], incident) if name == "withholding" else None
     place = Climb(state.step, place.retries + 1, refused, used, detour)
     if name == "takeover":
         turn.forget_calls(state)
