@@ -1,6 +1,7 @@
 """`headway allow`, and its `--always`."""
 
 import json
+import re
 import time
 import tomllib
 from contextlib import closing
@@ -204,6 +205,7 @@ def test_the_session_whose_shell_it_was_typed_in_is_meant(home, guards, later, m
     [
         ("make test", "make test-all"),
         ("ls *.py", "ls app.py"),
+        ("make firmware", "make manual"),
         ("grep -c '[ab]?' \"a b\" | wc -l", "grep -c 'aa' \"a b\" | wc -l"),
         ("cd app && timeout 5 ./flaky.sh", "cd app && timeout 5 ./other.sh"),
         ('python - <<EOF\nprint("é\\n\x1b")\nEOF', "python -"),
@@ -274,6 +276,9 @@ def test_always_neither_writes_to_a_strangers_file_nor_trusts_it(home, session, 
         (shell("API_KEY=hunter2 ./deploy.sh", "Rejected", True), shell("API_KEY=a ./undo.sh", "Rejected", True)),
         (shell('deploy --token "hunter2" eu', "Rejected", True), shell("deploy --token a us", "Rejected", True)),
         (shell("./sign hunter2 a.zip", "Rejected", True), shell("./sign hunter2 b.zip", "Rejected", True)),
+        (shell("./unlock swordfish", "Rejected", True), shell("./unlock marlin", "Rejected", True)),
+        (Call("fill", {"text": "swordfish"}, "Rejected", True), Call("fill", {"text": "marlin"}, "Rejected", True)),
+        (Call("dial", {"pin": 471147}, "Rejected", True), Call("dial", {"pin": 123412}, "Rejected", True)),
         (shell("make " + "all " * 200 + "hunter2", "Rejected", True), shell("make all", "Rejected", True)),
         (
             Call("connect", {"host": "db", "password": "hunter2"}, "Rejected", True),
@@ -284,7 +289,9 @@ def test_always_neither_writes_to_a_strangers_file_nor_trusts_it(home, session, 
 def test_always_leaves_a_secret_out_of_the_rule(home, session, later, call, other):
     drive([call] * 3, chat=session.chat)
     result = home.headway("allow", "--always")
-    assert (result.exit_code, "hunter2" in result.output + (home.path / USERS).read_text()) == (0, False)
+    written = result.output.replace(str(home.path), "") + (home.path / USERS).read_text()
+    assert (result.exit_code, re.findall("hunter2|swordfish|471147", written)) == (0, [])
+    assert "There is a rule" in home.headway("allow", "--always").stdout
     assert drive([call] * 9, chat=later.chat).refusal is None
     later.chat.start_turn()
     assert drive([other] * 3, chat=later.chat).refusal == 3

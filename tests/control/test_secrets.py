@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from headway._core.secrets import masked, outline
+from headway._core.outline import outline
+from headway._core.secrets import masked
 
 RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6"
 
@@ -116,13 +117,21 @@ def test_a_command_that_fits_once_masked_is_not_called_clipped():
         ("./flaky.sh", None),
         ("python3 -m pytest -q tests/test_oauth2.py::TestLogin --tb=short 2>&1 | tail -20", None),
         ("curl -s http://localhost:8080/api/v1/größe?page=2", None),
-        ('{"path":"src/userName.ts","limit":200,"order":"RF-1001"}', None),
+        ('{"address1":2,"limit":200,"orderId":"RF-1001","path":"userName","query":"rust lifetimes"}', None),
+        ("cd ~/shop && terraform plan -out=tf.out | grep -c error && cat billing/rates.py", None),
+        ("./flaky_run2", None),
         ("HOME=$PWD make e2e", None),
         ("DSN=swordfish python3 app.py", "DSN=*** python3 app.py"),
-        ("htpasswd -b users ada hunter2", "htpasswd -b users ada ***"),
-        ("unlock --with=xKqPzWmb 4111111111111111", "unlock --with=*** ***"),
+        ("htpasswd -b users ada hunter2", "htpasswd -b *** ada ***"),
+        ("sword-fish\n", "***\n"),
+        ("sqlplus scott/tiger@db.example.com", "sqlplus ***"),
+        ("unlock -kswordfish --with correct horse battery", "unlock *** --with ***"),
+        ("ssh db <<EOF\nswordfish\nEOF", "ssh db <<EOF\n***\nEOF"),
+        ('{"pin":4711,"selector":"#login","value":"swordfish"}', '{"pin":***,"selector":"#login","value":"***"}'),
+        ('{"query":"select \'swordfish\'"}', '{"query":"select \'***\'"}'),
+        ("unlock --with=xKqPzWmb 4111111111111111", "unlock --with=***"),
         ('{"text":"a\\nTr0ub4dor","to":"ada"}', '{"text":"a\\n***","to":"ada"}'),
-        ("echo" + " word" * 100, "echo" + " word" * 19 + " ***"),
+        ("echo" + " test" * 100, "echo" + " test" * 19 + " ***"),
     ],
 )
 def test_an_outline_has_the_program_and_its_plain_words(call, kept):

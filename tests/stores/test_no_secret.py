@@ -25,6 +25,9 @@ COMMANDS = [
     "vault login swordfish",
     "DSN=swordfish ./deploy.sh",
     "./unlock vault swordfish42",
+    "./unlock vault swordfish",
+    "./unlock --with swordfish",
+    "swordfish",
 ]
 
 
@@ -63,4 +66,21 @@ def test_a_secret_in_a_receipt(backend):
     receipt = '{"status": "created", "id": "U-1001", "password": "swordfish"}'
     story = drive([Call("create_user", {"name": "ada"}, receipt)] * 2, chat=backend.chat())
     assert story.rule == "duplicate_act" and "U-1001" in story.verdicts[2].message
+    assert b"swordfish" not in backend.everything()
+
+
+@pytest.mark.parametrize("mode", ["enforce", "observe"])
+@pytest.mark.parametrize("password", ["swordfish", "Sw0rdfish", "пароль"])
+def test_a_password_that_the_tool_echoes_is_quoted_and_not_stored(backend, mode, password):
+    answer = f"Error: typed '{password}' into #login, and nothing happened"
+    call = Call("fill", {"selector": "#login", "text": f"ada\n{password}"}, answer, True)
+    story = drive([call] * 6, chat=backend.chat(mode=mode))
+    assert mode == "observe" or answer in story.verdicts[3].message
+    assert b"nothing happened" in backend.everything() and password[-5:].encode() not in backend.everything()
+
+
+def test_so_is_one_in_a_receipt(backend):
+    receipt = "Created user U-1001, who logs in with swordfish"
+    story = drive([Call("create_user", {"name": "ada", "login": "swordfish"}, receipt)] * 5, chat=backend.chat())
+    assert story.rule == "duplicate_act" and receipt in story.verdicts[2].message
     assert b"swordfish" not in backend.everything()

@@ -85,8 +85,12 @@ def _allow_pattern(pattern: str, store: str | None, conversation: str, *, always
         overrides.save(url, changed)
         whose = meant[0] if len(meant) == 1 else counted(len(meant), "conversation")
         say(f"Allowed the commands that fit `{pattern}` for the rest of {whose}.")
-        for loop in allowing.latest_that_fit(table, (each for each in entries_in(store) if each.conversation in meant)):
-            _free(url, loop)  # A stop holds for every call, whatever the policy says of it.
+        # A stop holds for every call, whatever the policy says of it.
+        for loop in allowing.standing(each for each in entries_in(store) if each.conversation in meant):
+            if fits := allowing.fits(pattern, loop.last):
+                _free(url, loop)
+            elif fits is None and allowing.lift_stop(url, loop):
+                say(f"Lifted the stop of {call_in(loop.last)}, which may fit. Tell the agent to go on.")
     elif not always:
         which = f"has {conversation!r} in its id" if conversation else f"is at work in {folder}"
         fail(f"Nothing was allowed: no conversation {which}. For those to come, add --always.")

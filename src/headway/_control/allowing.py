@@ -1,5 +1,6 @@
 """`headway allow`: which loop the person means, what freeing it frees, and the tables that allow it for good."""
 
+import fnmatch
 import json
 import os
 import re
@@ -9,6 +10,8 @@ from contextlib import closing
 from typing import Final, NamedTuple
 from zlib import crc32
 
+from msgspec.structs import replace
+
 from headway._control import matches
 from headway._control.incidents import Incident, incidents_in
 from headway._control.policy_files import File, keys_of
@@ -16,15 +19,18 @@ from headway._core import turn
 from headway._core.canonical import printable
 from headway._core.policy import validated
 from headway._core.profile import Profiles
-from headway._core.secrets import masked
+from headway._core.secrets import MASK, masked
 from headway._core.state import Codec, State
 from headway._folders import Environment, is_within
 from headway._guard import Guard
+from headway._policy import parsed
 from headway._stores import open_store
 from headway._stores.base import DAY
-from headway._stores.log import Logged
+from headway._stores.log import Logged, in_outline
 
 _AT_ONCE_SECONDS: Final = 600
+_BARE_MASK: Final = r'"(?:\\.|[^"\\])*+"|(\*{3})'
+"""In JSON, where a number was. A string is matched only to pass over it."""
 _CODEC: Final = Codec(excerpts=True)
 
 
@@ -95,13 +101,29 @@ def table_of(pattern: str) -> matches.Table:
     return {"command": printable(pattern), "unlimited": True}
 
 
-def latest_that_fit(table: matches.Table, entries: Iterable[Logged]) -> list[Incident]:
-    """Each agent's latest refusal, where that still stands and is of a command which the table fits."""
-    profiles = Profiles(validated({"match": [table]}))
-    refused = (each for each in incidents_in(entries) if each.last.kind != "advice")
-    latest = {_key(each): each for each in refused}.values()
-    standing = (each for each in latest if each.last.command and each.ending != "allowed")
-    return [each for each in standing if profiles.table_for(each.last.tool, {"command": each.last.subject}).unlimited]
+def standing(entries: Iterable[Logged]) -> list[Incident]:
+    """Each agent's latest refusal, where that is of a command and has not been allowed."""
+    latest = {_key(each): each for each in incidents_in(entries) if each.last.kind != "advice"}.values()
+    return [each for each in latest if each.last.command and each.ending != "allowed"]
+
+
+def fits(pattern: str, call: Logged) -> bool | None:
+    """None if that hangs on words which the log has left out."""
+    subject, spelt = call.subject or "", pattern.strip("*")
+    profiles = Profiles(validated({"match": [table_of(pattern)]}))
+    if profiles.table_for(call.tool, {"command": subject}).unlimited:
+        return True
+    as_logged = in_outline(replace(call, subject=spelt))
+    if call.digest and (as_logged.subject, as_logged.digest) == (subject, call.digest):
+        return True
+    has_its_program = pattern.startswith("*") or fnmatch.filter(subject.split(), pattern.split()[0])
+    return None if MASK in subject and has_its_program else False
+
+
+def lift_stop(store: str, loop: Incident) -> bool:
+    """Say whether there was one. The loop is judged as before."""
+    with closing(open_store(store, _CODEC)) as states:
+        return states.update(_key(loop), _lift_stop, ())
 
 
 def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[matches.Table]]:
@@ -113,15 +135,23 @@ def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[
         return Profiles(validated(keys_of((*weaker, file._replace(content=text.encode())))))
 
     for call in calls:
+        call = in_outline(call) if call.verbatim else call  # An older release logged it whole.
         args = _arguments(call)
-        if (applying := profiles(text).table_for(call.tool, args)).unlimited:
+        applying = profiles(text).table_for(call.tool, args)
+        if applying.unlimited and not getattr(applying, "digest", None):  # An outline can have that only by chance.
             continue
         if applying.once:
             raise NoRuleError("the policy marks that call `once`")
-        table = matches.fitting([(call.tool, args)])
-        if args and (table.keys() == {"tool"} or table.get("command", "").startswith("*")):
+        table = matches.fitting([(call.tool, args)], by_args=not call.command)
+        if table.get("command", "*")[0] == "*" if call.command else args and len(table) == 1 and not call.digest:
             raise NoRuleError("the log has too little of the call to know it by")
-        tables.append(table := matches.unlimited(table, profiles(text).settings, call.tool, args))
+        table |= {"digest": call.digest} if call.digest else {}
+        table = matches.unlimited(table, profiles(text).settings, call.tool, args)
+        if call.digest:  # Which other tables fit the whole call is unknown, so this one goes before them all.
+            if table not in parsed(text).get("match", ()):
+                text, tables = matches.added(text, [table], first=True), [*tables, table]
+            continue
+        tables.append(table)
         # The end of the file disturbs least. But the first table that fits wins, and one may fit already.
         tries = (matches.added(text, [table], first=first) for first in (False, True))
         if not (text := next((each for each in tries if profiles(each).table_for(call.tool, args).unlimited), "")):
@@ -137,7 +167,7 @@ def _arguments(call: Logged) -> dict[str, object]:
     if call.rule == "duplicate_act" and not call.verbatim:
         raise NoRuleError("the log has the act only in part, so a rule would let others be made twice too")
     try:
-        args = {"command": call.subject} if call.command else json.loads(call.subject)
+        args = {"command": call.subject} if call.command else json.loads(re.sub(_BARE_MASK, _quoted, call.subject))
     except ValueError:
         args = None
     if not isinstance(args, dict):
@@ -145,11 +175,20 @@ def _arguments(call: Logged) -> dict[str, object]:
     return args
 
 
+def _quoted(found: re.Match[str]) -> str:
+    return json.dumps(MASK) if found[1] else found[0]
+
+
 def _free(state: State, call: Logged) -> Freed | None:
     name = _name_of_loop(state, call)
     if name is None or not turn.allow(state, name):
         return None
     return Freed(len(state.loops[name]), crc32(call.tool.encode()) in state.loops[name])
+
+
+def _lift_stop(state: State) -> bool:
+    stop, state.stopped = state.stopped, None
+    return stop is not None
 
 
 def _name_of_loop(state: State | None, call: Logged) -> str | None:

@@ -10,7 +10,7 @@ from headway._core.call import command_in, parsed
 from headway._core.canonical import text_bytes
 from headway._core.policy import Settings
 from headway._core.profile import Profiles
-from headway._core.secrets import masked
+from headway._core.secrets import MASK, masked
 
 Table = dict[str, Any]
 
@@ -18,7 +18,7 @@ _HEAD_CHARS: Final = 140
 _TAIL_CHARS: Final = 60
 
 
-def fitting(calls: Sequence[tuple[str, object]], *, short: bool = False) -> Table:
+def fitting(calls: Sequence[tuple[str, object]], *, short: bool = False, by_args: bool = False) -> Table:
     """The narrowest `tool`, and `command` or `args`, that fit these calls to one tool. A secret becomes `*`.
 
     With `short`, so does the middle of a long text.
@@ -26,7 +26,7 @@ def fitting(calls: Sequence[tuple[str, object]], *, short: bool = False) -> Tabl
     table = {"tool": _glob([calls[0][0]], short)}
     given = [args if isinstance(args := parsed(raw), dict) else {} for _, raw in calls]
     commands = [command for args in given if (command := command_in(args))]
-    if len(commands) == len(calls):
+    if len(commands) == len(calls) and not by_args:
         return table | ({"command": pattern} if (pattern := _glob(commands, short)) != "*" else {})
     shared = (name for name in given[0] if _may_be_written(name) and all(name in args for args in given))
     patterns = {name: _glob([_text(args[name]) for args in given], short) for name in shared}
@@ -67,7 +67,7 @@ def shared_ends(texts: list[str]) -> tuple[str, str]:
 
 def _may_be_written(name: str) -> bool:
     """Not an argument whose name says that it holds a secret."""
-    return name.isprintable() and masked(f"{name}=value") == f"{name}=value"
+    return name.isprintable() and MASK not in name and masked(f"{name}=value") == f"{name}=value"
 
 
 def _text(value: object) -> str:

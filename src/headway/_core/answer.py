@@ -21,6 +21,7 @@ from headway._core.canonical import OPAQUE, letters_of, text_bytes
 from headway._core.command import Effect
 from headway._core.frame import Edges
 from headway._core.lazy import lazy
+from headway._core.outline import veiled
 from headway._core.secrets import masked
 
 HELD_BYTES: Final = 8192
@@ -154,7 +155,7 @@ class AnswerReader:
 
     @lazy
     def excerpt(self) -> str | None:
-        return None if self.quotable is None else quoted(self.quotable)
+        return None if self.quotable is None else veiled(quoted(self.quotable), self._call.words)
 
     @lazy
     def opaque(self) -> bool:

@@ -14,6 +14,7 @@ from headway._core.answer import quoted
 from headway._core.call import CallReader
 from headway._core.command import Effect
 from headway._core.lifting import LaterCall
+from headway._core.outline import veiled
 from headway._core.state import Deed, Entry, Ruling, State
 
 _MOST_DEEDS: Final = 500
@@ -89,7 +90,7 @@ def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool
     deed = deed or _enter(state, act)
     deed.made, deed.ids = deed.made + 1, ids | deed.ids if deed.made < _RECEIPTS_KEPT else deed.ids
     if deed.made == 1:
-        deed.receipt = quoted(text) if quotes else None
+        deed.receipt = veiled(quoted(text), entry.call.words) if quotes else None
         if deed.read_at != entry.step:  # An earlier refusal was of a try that came to nothing, so it offers no second.
             deed.read_at = None
     return True

@@ -51,6 +51,7 @@ class Match(ToolSettings, frozen=True, kw_only=True):
     tool: str | None = None
     command: str | None = None
     args: dict[str, str | int | float | bool] = field(default_factory=dict)
+    digest: Annotated[str, Meta(pattern="^[0-9a-f]{2}$")] | None = None
 
 
 class Budget(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

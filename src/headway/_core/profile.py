@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from headway._core import acts
 from headway._core.call import CallReader, Tool, command_in, describe, parsed
-from headway._core.canonical import printable, text_bytes
+from headway._core.canonical import canonical, printable, text_bytes
 from headway._core.command import parts_of
+from headway._core.outline import digest_of
 from headway._core.policy import (
     PRESETS,
     SKIPS_REMARKS,
@@ -85,10 +86,11 @@ def _fits(match: Match, tool: str, args: dict[str, object]) -> bool:
         return False
     if match.command is not None:
         command = command_in(args)
-        if command is None or not any(
-            fnmatchcase(part, match.command) for part in [command.strip(), command, *parts_of(command)]
-        ):
+        parts = () if command is None else (command.strip(), command, *parts_of(command))
+        if not any(fnmatchcase(part, match.command) and match.digest in (None, digest_of(part)) for part in parts):
             return False
+    elif match.digest and match.digest != digest_of(canonical(args)):
+        return False
     return all(name in args and fnmatchcase(_text(args[name]), _text(glob)) for name, glob in match.args.items())
 
 

@@ -17,6 +17,7 @@ from headway._core.canonical import printable
 from headway._core.evidence import may_have_changed
 from headway._core.frame import FAMILIES_KEPT
 from headway._core.lazy import facts_of
+from headway._core.outline import unveiled
 from headway._core.policy import Settings, is_on
 from headway._core.profile import Prepared, Profile, Profiles
 from headway._core.replies import Replies, Reply
@@ -76,7 +77,7 @@ class Referee:
         if ruling is None or not entry.objected or (ruling.action == "refuse" and not refusable):
             return Verdict("allow", entry.id), None
         counts.count_refusal(state, entry, ruling.count)
-        self._note_objection(state, entry, given)
+        self._note_objection(state, entry)
         return self._verdict(entry, given), self._notice(given, ruling.incident, ruling.turns)
 
     def record(
@@ -114,7 +115,7 @@ class Referee:
         if entry.ruling is None or entry.ruling.action == "probe":
             return Verdict("allow", entry.id), None
         notice = self._notice(given, entry.ruling.incident, entry.ruling.turns) if given else None
-        return self._verdict(entry, None), notice or Notice(entry.tool, incident=entry.ruling.incident)
+        return self._verdict(entry, None, text), notice or Notice(entry.tool, incident=entry.ruling.incident)
 
     def enter(self, state: State, given: Prepared, call_id: str, step: str | None) -> None:
         """Take a call that runs whatever is ruled."""
@@ -214,7 +215,7 @@ class Referee:
             entry.answer = facts_of(Answer, answer)
         return [] if was_made or (rules and turn.is_allowed(state, entry)) else rules
 
-    def _note_objection(self, state: State, entry: Entry, given: Prepared | None = None) -> None:
+    def _note_objection(self, state: State, entry: Entry) -> None:
         assert entry.ruling is not None
         ruling = entry.ruling
         is_users_limit = ruling.rule in limits.RULES or (ruling.rule == DUPLICATE_ACT and entry.act and entry.act.once)
@@ -223,7 +224,7 @@ class Referee:
         state.observed |= self.observing
         if ruling.action == "stop":
             state.incident = ruling.incident
-            state.stopped = self._verdict(entry, given if self.settings.excerpts else None)
+            state.stopped = self._verdict(entry, None)  # It is stored, so it has none of the call's words.
 
     def _stop_for_text(self, state: State, rule: str, count: int, reason: str) -> Decision:
         reason = reason.format(count=count)
@@ -234,7 +235,7 @@ class Referee:
         state.observed = self.observing
         return verdict, Notice("", incident=state.incident)
 
-    def _verdict(self, entry: Entry, given: Prepared | None) -> Verdict:
+    def _verdict(self, entry: Entry, given: Prepared | None, result: bytes = b"") -> Verdict:
         ruling = entry.ruling
         if ruling is None or ruling.action == "probe":
             return Verdict("allow", entry.id)
@@ -244,6 +245,7 @@ class Referee:
         answer = entry.answer.excerpt if entry.answer and quotes else None
         if ruling.rule == DUPLICATE_ACT and quotes:
             answer = ruling.receipt
+        answer = answer and unveiled(answer, given.call.text if given else result)
         message = messages.render(wording, ruling, ran=not entry.refused, tool=entry.tool, args=args, answer=answer)
         return Verdict(
             "stop" if ruling.action == "stop" else "refuse" if entry.refused else "allow",

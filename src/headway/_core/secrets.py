@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from typing import Final
 
 MASK: Final = "***"
-_LOOKAHEAD: Final = 2000
+LOOKAHEAD: Final = 2000
 """Characters read beyond those that are kept, so that a key which the clip would split is still recognised."""
 
 # A variable, as in `$TOKEN`, hides nothing. The quotes are escaped where a command lies inside JSON.
-_VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?["'])?+(?P<secret>
+VALUE: Final = r"""(?!\\?["']?\$[{(A-Z_])(?:\\?["'])?+(?P<secret>
     (?<=\\")(?!\s)(?:(?!\\").)++ | (?<=")(?!\s)(?:\\.|[^"])++ | (?<=')(?!\s)[^']++
     | (?<!["'])(?:[,)}]*+(?!\\[n"]|</)[^\s"'&;|])++)"""
 _SAME_COMMAND: Final = r"[^\n|;&]{0,200}?"
@@ -34,16 +34,16 @@ _BY_PLACE: Final = (
     # A URL's login. On the web either half may be the token.
     ("@", r"https?://(?!\$)(?P<secret>[^\s/\"']{1,300})@"),
     ("@", r"://(?<!ssh://)(?<!git://)(?:[^\s:/@]{0,200}+:)?+(?!\$)(?P<secret>[^\s/\"']{1,300})@"),
-    ("-", r"-(?<!\S-)(?:[a-zA-Z]{0,6}u|-(?:proxy-)?user|-auth)[ =]?\\?[\"']?[^\s:\"']{1,80}+:(?!\d++\s|//)" + _VALUE),
+    ("-", r"-(?<!\S-)(?:[a-zA-Z]{0,6}u|-(?:proxy-)?user|-auth)[ =]?\\?[\"']?[^\s:\"']{1,80}+:(?!\d++\s|//)" + VALUE),
     ("cookie", r"(?i:cookie):\ (?P<secret>[^\"'\\\n]++)"),
-    ("authorization", r"(?i:authorization\\?[\"']?:\ ?\\?[\"']?(?:basic|token))\ " + _VALUE),
-    ("bearer identified", r"(?i:\bbearer\ (?!token\b)|identified\ by\ )" + _VALUE),
+    ("authorization", r"(?i:authorization\\?[\"']?:\ ?\\?[\"']?(?:basic|token))\ " + VALUE),
+    ("bearer identified", r"(?i:\bbearer\ (?!token\b)|identified\ by\ )" + VALUE),
     # What is fed to a command that asks for a secret.
-    ("echo printf", rf"\b(?:echo|printf)\ {_FORMAT}(?=[^\n|;]{{1,300}}+\|(?!\|){_SAME_COMMAND}{_ASKS}){_VALUE}"),
-    ("<<<", rf"{_ASKS}{_SAME_COMMAND}<<<\ ?{_VALUE}"),
+    ("echo printf", rf"\b(?:echo|printf)\ {_FORMAT}(?=[^\n|;]{{1,300}}+\|(?!\|){_SAME_COMMAND}{_ASKS}){VALUE}"),
+    ("<<<", rf"{_ASKS}{_SAME_COMMAND}<<<\ ?{VALUE}"),
     # A one-letter option, in a command that logs in. A number there is a port.
-    ("-p", rf"\b{_LOGS_IN}{_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S)){_VALUE}"),
-    ("-cli ldap", rf"\b(?:(?:redis|valkey)-cli{_SAME_COMMAND}\ (?:-a|(?i:auth))|ldap{_SAME_COMMAND}\ -w)\ {_VALUE}"),
+    ("-p", rf"\b{_LOGS_IN}{_SAME_COMMAND}\ -[pP]\ ?+(?!-|[\d:]{{1,11}}(?!\S)){VALUE}"),
+    ("-cli ldap", rf"\b(?:(?:redis|valkey)-cli{_SAME_COMMAND}\ (?:-a|(?i:auth))|ldap{_SAME_COMMAND}\ -w)\ {VALUE}"),
 )
 
 _STEMS: Final = ("key", "token", "secret", "pass", "pw", "auth", "cred", "sig", "_pat")
@@ -57,19 +57,11 @@ _NO_VALUE: Final = r"(?i:true|false|none|null|required|missing|invalid|str|strin
 _CODE: Final = r"[A-Za-z_.]++[(\[]|(?:self|this|process)\.|[\[{]|\W++$"
 _GENERATED: Final = r"(?=[^\s\"']{12})(?=\S*\d)[\w+=-]*?(?:\d[A-Za-z]|[A-Za-z]\d)"
 
-_UNSAFE_TO_LOG: Final = r"""(?<![\w-])[A-Z_][A-Z\d_]*+= | (?i:pass|token|key)[=:]\ ?+ | (?:[a-z]Token|\blogin)\ (?!-)"""
-"""What may come before a secret: any variable, or a word that speaks of one."""
-_WORD: Final = r"(?:\\[nt])|(?P<word>[^\s\"'`\\,:;|&<>(){}\[\]=]++)"
-_PLAIN: Final = r"""(?:[-_./~*?$@+#!%^]*+
-    (?: (?:[A-Z]?[^\W\dA-Z_]{1,20}+(?:[A-Z][a-z]{2,20}+)*+|[A-Z]{1,16}+)(?:\d{1,3}+(?=[._/]))?+ | [^\W_]{1,4}+ | \d{5} )
-    (?![^\W_]))*+[-_./~*?$@+#!%^]*+"""
-"""Words, camelCase and short numbers, joined by marks. Digits may end a word inside a path, as in `oauth2.py`."""
-
 
 def masked(text: str, most: int | None = None) -> str:
     """The text with `***` for each secret. If it has more than `most` characters, their start and `...`."""
-    cut = most is not None and len(text) > most + _LOOKAHEAD
-    text = text if most is None else text[: most + _LOOKAHEAD]
+    cut = most is not None and len(text) > most + LOOKAHEAD
+    text = text if most is None else text[: most + LOOKAHEAD]
     pieces, shown_from = [], 0
     for start, end in sorted(_secrets_in(text)):
         if start >= shown_from:
@@ -77,24 +69,6 @@ def masked(text: str, most: int | None = None) -> str:
         shown_from = max(shown_from, end)
     text = "".join([*pieces, text[shown_from:]])
     return f"{text[:most]}..." if cut or (most is not None and len(text) > most) else text
-
-
-def outline(call: str, most: int) -> str:
-    """A command or JSON arguments, down to the program and its plain words. `***` stands for all that is left out."""
-    text = masked(call[: most + _LOOKAHEAD])
-    text = re.sub(f"(?x)(?:{_UNSAFE_TO_LOG}){_VALUE}", _hidden, text)
-    program = re.match(r"(?:\w++=\S*+ )*+", text).end()  # type: ignore[union-attr]
-
-    def kept(found: re.Match[str]) -> str:
-        word = found["word"]
-        return found[0] if not word or found.start() == program or re.fullmatch(_PLAIN, word, re.X) else MASK
-
-    text = re.sub(_WORD, kept, text)
-    return text if len(text) <= most and len(call) <= most + _LOOKAHEAD else text[:most].rstrip("*") + MASK
-
-
-def _hidden(found: re.Match[str]) -> str:
-    return found.string[found.start() : found.start("secret")] + MASK
 
 
 def _secrets_in(text: str) -> Iterator[tuple[int, int]]:
@@ -121,7 +95,7 @@ def _by_shape(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 def _by_name(text: str) -> Iterator[tuple[int, int]]:
     end = 0
     for found in re.finditer(_NAMED, text, re.X):
-        if found.start() >= end and _names_one(found) and (value := re.compile(_VALUE, re.X).match(text, found.end())):
+        if found.start() >= end and _names_one(found) and (value := re.compile(VALUE, re.X).match(text, found.end())):
             yield value.span("secret")
             end = value.end()
 

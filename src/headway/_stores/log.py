@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from headway._core.canonical import printable
-from headway._core.secrets import MASK, masked, outline
+from headway._core.outline import digest_of, outline
+from headway._core.secrets import MASK, masked
 from headway._core.verdict import Intervention
 
 MOST_ENTRIES: Final = 10_000
@@ -42,14 +43,12 @@ class Logged(Struct):
     """Set by `headway allow`."""
     key: str | None = None
     """The conversation's key in the store. Its names do not tell that, under a scope or after a handoff."""
+    digest: str | None = None
+    """Of the whole call, if `subject` leaves out more than its known secrets."""
 
 
 def entry_of(event: Intervention, key: str | None) -> Logged:
-    subject = event.subject
-    if subject and not event.command:  # The end of clipped arguments may be a key that has lost its label.
-        subject = re.sub(r"(?s) \[\.\.\.\] .*", MASK, subject)
-    subject = subject and printable(outline(subject, _MOST_CHARACTERS))
-    return Logged(
+    entry = Logged(
         time=time(),
         kind=event.kind,
         conversation=_fit(event.conversation),
@@ -61,13 +60,24 @@ def entry_of(event: Intervention, key: str | None) -> Logged:
         reason=_fit(event.reason),
         observed=event.observed,
         project=event.project and _fit(event.project),
-        subject=subject,
+        subject=event.subject,
         command=event.command,
-        verbatim=subject is not None and subject == event.subject,
         incident=event.incident and _fit(event.incident),
         turns=event.turns,
         key=key if key and len(key) <= _LONGEST_KEY else None,
     )
+    return in_outline(entry)
+
+
+def in_outline(entry: Logged) -> Logged:
+    """From an entry that has its call as listeners get it."""
+    if not (call := entry.subject):
+        return entry
+    # The end of clipped arguments may be a key that has lost its label.
+    known = call if entry.command else re.sub(r"(?s) \[\.\.\.\] .*|\(data\)", MASK, call)
+    subject = printable(outline(known, _MOST_CHARACTERS))
+    digest = digest_of(call) if known == call and subject != masked(call) else None
+    return replace(entry, subject=subject, verbatim=subject == call, digest=digest)
 
 
 def masked_anew(entry: Logged) -> Logged:

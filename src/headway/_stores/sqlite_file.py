@@ -42,6 +42,7 @@ _UPGRADES: Final = (
     """,
     """
     ALTER TABLE interventions ADD COLUMN key TEXT;
+    ALTER TABLE interventions ADD COLUMN digest TEXT;
     UPDATE interventions SET subject = masked(subject), verbatim = 0 WHERE subject != masked(subject);
     UPDATE conversations SET state = masked_value(key, CAST(state AS BLOB));
     CREATE TABLE days_used (day INTEGER PRIMARY KEY);
