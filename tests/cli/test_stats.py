@@ -300,3 +300,10 @@ def test_a_store_with_nothing_to_show(store, tmp_path):
     default = CliRunner().invoke(app, ["stats"], env={"XDG_STATE_HOME": str(tmp_path), "HEADWAY_STORE": None})
     assert (default.exit_code, "No calls have been counted" in default.stderr) == (0, True)
     assert "is not a duration" in run(store, "--since", "soon").stderr
+
+
+def test_a_call_under_a_clock_that_ran_fast_does_not_push_today_off_the_chart(store):
+    repeat(store.chat(), 3)
+    today = min(stats(store)["by_day"])
+    store.sql("INSERT INTO calls SELECT minute + 30 * 1440, project, expires, '0' FROM calls")
+    assert len(stats(store)["by_day"]) > 1 and f"\n{today}" in run(store).stdout

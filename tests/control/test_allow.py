@@ -194,6 +194,14 @@ def test_a_much_earlier_refusal_is_no_rival(home, session, later, monkeypatch):
     assert "codex:later" in home.headway("allow").stdout
 
 
+def test_nor_is_one_under_a_clock_that_ran_fast(home, session, later, monkeypatch):
+    with monkeypatch.context() as fast:
+        fast.setattr("headway._stores.log.time", lambda: time.time() + 30 * 86_400)
+        session.repeat()
+    later.repeat()
+    assert "codex:later" in home.headway("allow").stdout
+
+
 def test_the_session_whose_shell_it_was_typed_in_is_meant(home, guards, later, monkeypatch):
     monkeypatch.setenv("CODEX_THREAD_ID", thread := "01a2ae1e-0000-7000-8000-000000000001")
     assert Session(guards, home.project, f"codex:{thread}").repeat() == later.repeat() == LOOP
@@ -235,6 +243,7 @@ def test_always_for_a_tool_that_is_no_shell(home, session, later):
         "# Ours.\nrefuse_at   = 3  # Keep it low.\n\n[tools.search]  # Slow.\nkind = 'read'",
         '# Ours.\r\n\r\n# Flaky.\r\n[[match]]\r\ncommand = "./a"  # Why.\r\nunlimited = true\r\n\r\n[tools.a]\r\n',
         '# Fits too.\n[[match]]\ncommand = "make*"  # Why.\nrefuse_at = 3\n',
+        "# Saved on an old Mac.\rrefuse_at = 3\r",
         'match = [{ command = "./a", unlimited = true }]  # Short.\n',
     ],
 )
@@ -246,7 +255,7 @@ def test_always_keeps_the_rest_of_the_file_that_applies(home, session, later, be
     assert later.repeat() == UNHINDERED
     keys = tomllib.loads(after)
     keys["match"].remove({"tool": "exec", "command": "make test", "unlimited": True})
-    assert keys == {"match": []} | tomllib.loads(before)
+    assert keys == {"match": []} | tomllib.loads(before.replace("\r\n", "\n").replace("\r", "\n"))
     assert all(line.partition("#")[2] in after for line in before.splitlines())
     assert ("\r\n" not in before) or after.count("\n") == after.count("\r\n")
     assert "There is a rule" in home.headway("allow", "--always").stdout

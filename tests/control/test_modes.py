@@ -76,7 +76,8 @@ def test_a_part_that_names_no_one_conversation_changes_nothing(home, guards, com
 
 def test_one_conversations_pause_ends_by_itself_and_is_no_way_out_of_everyones(home, guards, monkeypatch):
     (session := Session(guards, home.project)).chat.start_turn()
-    home.headway("pause", "10m")
+    said = home.headway("pause", "10m").stdout
+    assert home.headway("pause", "1m", "--conversation", "one").stdout.startswith(said.removesuffix(".\n"))
     home.headway("pause", "30m", "--conversation", "one")
     assert "in every conversation" in home.headway("resume", "--conversation", "one").stderr
     start = time.time()
@@ -116,7 +117,15 @@ def test_a_file_that_is_cut_short_is_no_pause_and_a_newer_one_is(home, content, 
 
 @pytest.mark.parametrize(
     ("duration", "seconds"),
-    [("90s", 90), ("30m", 1800), ("1h30m", 5400), ("1.5H", 5400), ("2 days", 172_800), ("1 hour 5 mins", 3900)],
+    [
+        ("90s", 90),
+        ("30m", 1800),
+        ("1h30m", 5400),
+        ("1.5H", 5400),
+        ("1w", 604_800),
+        ("2 days", 172_800),
+        ("1 hour 5 mins", 3900),
+    ],
 )
 def test_durations(duration, seconds):
     assert seconds_in(duration) == seconds
@@ -168,3 +177,14 @@ def test_a_turn_that_began_under_a_bad_policy_starts_afresh(home, guards):
     session.chat.start_turn()
     home.write(USERS, "")
     assert session.repeat() == LOOP
+
+
+def test_a_pause_of_a_store_that_nobody_uses_says_so(home):
+    assert "No proxy has used" in home.headway("pause", "--store", "typo.db").stdout
+
+
+@pytest.mark.parametrize("command", ["log", "stats"])
+def test_a_choice_that_cannot_be_read(home, command):
+    assert home.headway(command, "--project", "~no-such-user/shop").exit_code == 0
+    result = home.headway(command, "--since", "yesterday")
+    assert (result.exit_code, "takes a date" in result.stderr) == (2, True)

@@ -69,6 +69,7 @@ def test_with_no_conversation_it_takes_always(home, guards):
     file = home.write(USERS, '[[match]]\ncommand = "*"\nrefuse_at = 3\n')
     result = home.headway("allow", "make*")
     assert (result.exit_code, "no conversation is at work" in result.stderr) == (1, True)
+    assert "no conversation has" in home.headway("allow", "make*", "--always", "--conversation", "typo").stderr
     assert "Wrote a rule" in home.headway("allow", "make*", "--always").stdout
     assert "There is a rule" in home.headway("allow", "make*", "--always").stdout
     assert len(tomllib.loads(file.read_text())["match"]) == 2

@@ -57,6 +57,7 @@ RANDOM = "aB3dE5gH7jK9mN1pQ2sT4vW6"
         ("echo whsec_{}", RANDOM + RANDOM),
         ("echo {}", "sk-" + "a1" * 12),
         ("git clone https://{}@example.test/a", "ghp_" + "x" * 36),
+        ("echo {}", "AQ.Ab8RN6-" + "x_" * 20),
         ("echo {}", "AKIA" + "X" * 16),
         ("echo {}", "eyJ" + "a" * 12 + ".bbbb.cccc"),
         ("./login {}", RANDOM),

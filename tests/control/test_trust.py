@@ -173,3 +173,20 @@ def test_a_file_that_is_missing_or_bad_cannot_be_trusted(home, content, cause):
     files = {home.write(PROJECTS, content)} if content else set()
     result = home.headway("trust", "headway.toml")
     assert (result.exit_code, cause in result.stderr, set(home.files())) == (2, True, files)
+
+
+def test_a_home_that_is_reached_by_a_link_is_still_the_users_own(home, guards, monkeypatch):
+    (link := home.path.parent / "link").symlink_to(home.path)
+    monkeypatch.setenv("HOME", str(link))
+    home.write("headway.toml", "refuse_at = 2")
+    home.write("../headway.toml", "above = 'the home folder'")
+    session = Session(guards, home.project)
+    assert (session.repeat(2), session.live.notice) == (["allow", "refuse"], None)
+    assert "Your own needs no trust" in home.headway("trust").stderr
+    database = home.path / ".local/state/headway/headway.db"
+    assert "proxies" not in home.headway("pause", "--store", str(database)).stdout
+
+
+def test_a_file_that_could_never_apply_is_not_said_to_be_trusted(home):
+    result = home.headway("trust", str(home.write("project/policy.toml", "")))
+    assert (result.exit_code, "only a file named headway.toml" in result.stderr) == (1, True)

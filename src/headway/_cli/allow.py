@@ -91,9 +91,10 @@ def _allow_pattern(pattern: str, store: str | None, conversation: str, *, always
                 _free(url, loop)
             elif fits is None and allowing.lift_stop(url, loop):
                 say(f"Lifted the stop of {call_in(loop.last)}, which may fit. Tell the agent to go on.")
+    elif conversation:
+        fail(f"Nothing was allowed: no conversation has {conversation!r} in its id.")
     elif not always:
-        which = f"has {conversation!r} in its id" if conversation else f"is at work in {folder}"
-        fail(f"Nothing was allowed: no conversation {which}. For those to come, add --always.")
+        fail(f"Nothing was allowed: no conversation is at work in {folder}. For those to come, add --always.")
     if always:
         file = _files(folder, url)[-1]
         tables = [] if table in file.keys().get("match", ())[:1] else [table]  # The first table that fits wins.
@@ -158,7 +159,8 @@ def _keep(file: "File", text: str, tables: "list[Table]", url: str) -> None:
         return
     path, lines = Path(file.path), [f"  {line}" for line in matches.as_toml(tables).split("\n")]
     if not is_users_database(url):
-        fail("No rule was written, as a proxy reads only its --policy file. Add this there, and restart it:", *lines)
+        where = "to the proxy's --policy file and restart it, or for `headway run` to your own"
+        fail(f"No rule was written, as that store names no policy file. Add this {where}:", *lines)
     try:
         changes = changes_for({path: text}, None if file.is_own else path.parent)
         if not file.is_own:

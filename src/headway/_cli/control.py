@@ -26,21 +26,23 @@ def pause(
     store: Store = None,
 ) -> None:
     """Stop refusing and advising, in every conversation or in one."""
-    from headway._control.overrides import described, load, save
+    from headway._control.overrides import database_of, described, load, save
     from headway._stores import conversations
 
     with clear_errors():
         until = None if duration is None else time.time() + seconds_in(duration)
         overrides = load(url := store_url(store))
         if conversation is None:
-            overrides.until, where = until, ""
+            overrides.until, name = until, ""
         else:
             name = _one_of((each.id for each in conversations(url)), conversation, "conversation")
-            overrides.paused[name], where = until, f" in {name}"
+            overrides.paused[name] = until
         save(url, overrides)
-        say(f"Headway is {described(until)}{where}.")
+        say(f"Headway is {described(overrides.paused_until(name) or until)}{name and f' in {name}'}.")
         if conversation is None and not is_users_database(url):
             say("That is for the proxies on that store. For your agent programs, add --store sqlite://")
+            if (database := database_of(url)) and not os.path.exists(database):
+                say(f"No proxy has used {database} yet, so check that path.")
 
 
 def resume(conversation: _Conversation = None, store: Store = None) -> None:
@@ -74,8 +76,10 @@ def trust(
     with clear_errors():
         place = os.path.abspath(path)
         found = next(policy_files.paths_above(place), None) if path.is_dir() else place
-        if found is None or found in policy_files.users_own():
+        if found is None or any(policy_files.in_one_folder(found, own) for own in policy_files.users_own()):
             fail(f"There is no project's {policy_files.POLICY_NAME} for {place}. Your own needs no trust.")
+        if os.path.basename(found) != policy_files.POLICY_NAME:
+            fail(f"Nothing was trusted: only a file named {policy_files.POLICY_NAME} applies to a project.")
         file = policy_files.File(found, policy_files.content_of(found))
         if revoke:
             trust.revoke(file.content)

@@ -43,7 +43,7 @@ def store_url(store: str | None) -> str:
 def is_users_database(url: str) -> bool:
     from headway._control.overrides import database_of
 
-    return database_of(url) == default_database()
+    return os.path.realpath(database_of(url) or "/") == os.path.realpath(default_database())
 
 
 class Selection(NamedTuple):
@@ -54,7 +54,7 @@ class Selection(NamedTuple):
 
     @classmethod
     def of(cls, since: str | None, project: Path | None) -> "Selection":
-        folder, label = (os.path.realpath(project.expanduser()), str(project)) if project else (None, None)
+        folder, label = (os.path.realpath(os.path.expanduser(project)), str(project)) if project else (None, None)
         return cls(0 if since is None else _moment(since), folder, label)
 
     def has(self, time: float, project: str | None) -> bool:
@@ -66,4 +66,7 @@ class Selection(NamedTuple):
 def _moment(since: str) -> float:
     with suppress(ValueError):
         return datetime.fromisoformat(since).timestamp()
-    return time.time() - seconds_in(since)
+    try:
+        return time.time() - seconds_in(since)
+    except ValueError as error:
+        raise ValueError(f"--since takes a date, as in 2026-12-24, or a duration: {error}") from None

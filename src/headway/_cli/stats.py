@@ -140,7 +140,9 @@ def _table(heading: str, rows: "dict[str, Figures]", total: "Figures") -> "Table
 
 def _chart(found: "Stats", block: str) -> "Table":
     """The loops of the latest days, with the idle days between them."""
-    first, last = date.fromisoformat(min(found.by_day)), date.fromisoformat(max(found.by_day))
+    dates = [date.fromisoformat(day) for day in found.by_day]
+    dates = [each for each in dates if each <= date.today()] or dates  # A clock that ran fast must not hide the rest.
+    first, last = min(dates), max(dates)
     days = [str(last - timedelta(back)) for back in reversed(range(min((last - first).days + 1, _MOST_DAYS)))]
     rows = [(day, each.calls, each.loops) if (each := found.by_day.get(day)) else (day, 0, 0) for day in days]
     most = max(_BAR, *(loops for _, _, loops in rows))

@@ -70,7 +70,7 @@ def candidates(
         hinders = loop.last.kind != "advice" and (again or loop.ending != "allowed")
         return loop.last.time + hinders * _AT_ONCE_SECONDS
 
-    recent = [each for each in incidents_in(entries) if time.time() - each.last.time < DAY]
+    recent = incidents_in(each for each in entries if abs(time.time() - each.time) < DAY)  # A clock can run fast.
     with closing(open_store(store, _CODEC)) as states:
         loops = [
             each for each in recent if each.last.kind != "advice" or _name_of_loop(states.read(_key(each)), each.last)
@@ -129,7 +129,7 @@ def lift_stop(store: str, loop: Incident) -> bool:
 def with_rules(files: tuple[File, ...], calls: list[Logged]) -> tuple[str, list[matches.Table]]:
     """The strongest file's text, under which these calls are never refused, and the tables that were added."""
     *weaker, file = files
-    text, tables = file.content.decode("utf-8-sig"), []
+    text, tables = file.content.decode("utf-8-sig"), list[matches.Table]()
 
     def profiles(text: str) -> Profiles:
         return Profiles(validated(keys_of((*weaker, file._replace(content=text.encode())))))

@@ -3,11 +3,8 @@
 import re
 from typing import Final
 
-_UNITS: Final = {
-    name: seconds
-    for seconds, names in {1: "s sec second", 60: "m min minute", 3600: "h hr hour", 86_400: "d day"}.items()
-    for name in names.split()
-}
+_NAMES: Final = {1: "s sec second", 60: "m min minute", 3600: "h hr hour", 86_400: "d day", 604_800: "w week"}
+_UNITS: Final = {name: seconds for seconds, names in _NAMES.items() for name in names.split()}
 _PART: Final = r"(\d+(?:\.\d+)?) ?([a-z]+?)s?(?![a-z]) ?"
 _LONGEST_DAYS: Final = 365
 

@@ -49,7 +49,7 @@ def added(text: str, tables: Iterable[Table], *, first: bool = False) -> str:
     """A policy file's text with these tables after its own, or before them. All else stays as it was."""
     import tomlkit  # Slow to import.
 
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    document = tomlkit.parse(re.sub("\r\n?", "\n", text))
     matches = document.setdefault("match", tomlkit.aot())
     for at, keys in enumerate(tables, 0 if first else len(matches)):
         table = tomlkit.inline_table() if isinstance(matches, tomlkit.items.Array) else tomlkit.table()

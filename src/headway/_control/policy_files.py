@@ -31,8 +31,8 @@ def files_for(folder: str | None, environ: Environment = os.environ) -> tuple[tu
     """The files that apply, weakest first, and the nearest that waits for trust. A stranger's is never parsed."""
     (own, in_home), waiting = users_own(environ), None
     files = [File(own, content_of(own), True)] if os.path.lexists(own) else []
-    for path in reversed([path for path in paths_above(folder, environ) if path != own]):
-        if path == in_home:
+    for path in reversed([path for path in paths_above(folder, environ) if not in_one_folder(path, own)]):
+        if in_one_folder(path, in_home):
             files.append(File(path, content_of(path), True))
             continue
         with suppress(PolicyError):  # What cannot be read was never trusted.
@@ -45,17 +45,22 @@ def files_for(folder: str | None, environ: Environment = os.environ) -> tuple[tu
 
 def paths_above(folder: str | None, environ: Environment = os.environ) -> Iterator[str]:
     """From `folder` up to the root of its repository or to the home folder, nearest first."""
-    home = home_folder(environ)
+    homes = home_folder(environ), os.path.realpath(home_folder(environ))
     here = start = os.path.abspath(folder) if folder else ""
     while here:
         if os.path.lexists(path := os.path.join(here, POLICY_NAME)) and (here == start or _belongs(path, start)):
             yield path
         above = os.path.dirname(here)
-        here = "" if here in (above, home) or os.path.exists(os.path.join(here, ".git")) else above
+        here = "" if here in (above, *homes) or os.path.exists(os.path.join(here, ".git")) else above
 
 
 def users_own(environ: Environment = os.environ) -> tuple[str, str]:
     return user_policy(environ), os.path.join(home_folder(environ), POLICY_NAME)
+
+
+def in_one_folder(path: str, other: str) -> bool:
+    """A home folder is often reached by a link, which a program's working folder does not show."""
+    return os.path.realpath(os.path.dirname(path)) == os.path.realpath(os.path.dirname(other))
 
 
 def content_of(path: str) -> bytes:

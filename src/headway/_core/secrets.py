@@ -24,7 +24,7 @@ _LOGS_IN: Final = "(?:mysql|mariadb|mongo|sqlcmd|sshpass|login|(?:un)?zip|7z)"
 _FORMAT: Final = r"(?:-\w\ |[\"']?%s(?:\\n)?[\"']?\ )?+"
 
 _KEY_SHAPES: Final = r"""
-    (?<![\w-])(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza)[\w-]{16,}+
+    (?<![\w-])(?:[sprk]k[-_](?=[\w-]{0,60}\d)|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|AQ\.|ya29\.)[\w-]{16,}+
     | \bhf_[A-Za-z]{30,}+ | \b(?:AKIA|ASIA)[A-Z0-9]{16}\b | (?<![\w-])eyJ[\w-]{8,}+\.[\w.-]++"""
 _RANDOM: Final = r"(?<![A-Za-z0-9])(?=[A-Z0-9]*+[a-z])(?=[a-z0-9]*+[A-Z])(?=(?:[A-Za-z]*+\d){3})[A-Za-z0-9]{24,}+"
 """A long run of both cases and several digits. A hash has one case, and a name has few digits."""
