@@ -229,6 +229,7 @@ def test_other_remarks_make_no_other_act(call, one, other):
         (Call("add_payment_note", {"payment_id": 7, "note": "It is due"}, "ok"), {"note": "It is late"}),
         (Call("pay", {**MONEY, "payment_method": "card", "memo": "March"}, "ok"), {"memo": "April"}),
         (REFUND, {"credit_note_id": 4}),
+        (REFUND, {"to_card": False}),
         (ACTS["an issue"], {"workdir": "/src/other"}),
     ],
 )
@@ -435,6 +436,22 @@ def test_a_host_that_reports_calls_afterwards_is_told_the_truth():
     verdicts = [chat.record(f"Refund RF-10{n} issued", tool=REFUND.tool, args=REFUND.args) for n in range(3)]
     assert [verdict.action for verdict in verdicts] == ["allow", "allow", "stop"]
     assert "ran 2 times" in verdicts[1].message
+
+
+def test_refuse_only_never_stops_a_host_that_reports_afterwards():
+    chat = chat_under(mode="refuse-only")
+    assert {chat.record("Refund issued", tool=REFUND.tool, args=REFUND.args).action for _ in range(4)} == {"allow"}
+
+
+def test_a_failed_second_does_not_wipe_out_the_first():
+    assert run(REFUND, REFUND, REFUND._replace(result="Card declined"), REFUND).refused == [2, 4]
+
+
+def test_a_second_that_the_model_was_not_offered_uses_up_nothing():
+    chat = chat_under()
+    for _ in range(2):
+        chat.record("Refund issued", tool=REFUND.tool, args=REFUND.args)
+    assert run(REFUND, REFUND, chat=chat).ran == [2]
 
 
 def test_a_call_that_was_cancelled_or_never_answered_made_nothing():
