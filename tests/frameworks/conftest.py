@@ -60,7 +60,7 @@ def heard():
 
 @pytest.fixture
 def guard(heard):
-    return Guard(Policy(rescue={"summary": True}), listeners=[heard.append])
+    return Guard(listeners=[heard.append])
 
 
 @pytest.fixture

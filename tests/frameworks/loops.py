@@ -1,8 +1,9 @@
 """What most tests here have the model do, and what the default policy makes of it."""
 
 import re
+import time
 
-from tests.scripted import Call
+from tests.scripted import Call, Reply
 
 ENDLESS = 12
 """More steps than any loop here lasts."""
@@ -15,6 +16,18 @@ SHORT_LADDER = ["advice", "refusal", "stop"]
 
 def loop(model, call=READ):
     return model.script(*[call] * ENDLESS, account=ACCOUNT)
+
+
+def runaway(*calls, text=""):
+    """A stream that does not end before its client closes it."""
+    return Reply(calls, text, pace=1e-6, outlasts_the_client=True)
+
+
+def was_hung_up_on(model):
+    deadline = time.monotonic() + 60
+    while not model.hung_up and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return bool(model.hung_up)
 
 
 def last_line(ending):

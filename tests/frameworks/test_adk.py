@@ -4,14 +4,14 @@ from tests.frameworks import drivers
 drivers.require("ADK")
 
 import pytest
-from google.adk.agents import LlmAgent, LoopAgent, SequentialAgent
+from google.adk.agents import LlmAgent, LoopAgent, RunConfig, SequentialAgent
 from google.adk.plugins import BasePlugin
 from google.adk.workflow import START, Workflow, node
 
 from headway.frameworks.adk import HeadwayPlugin, stop_verdict
-from tests.frameworks.drivers.adk import MODEL, message, runner_for
+from tests.frameworks.drivers.adk import MODEL, StreamingMode, message, runner_for
 from tests.frameworks.loops import ACCOUNT, LADDER, READ, SHORT_LADDER, kinds, loop, read_file
-from tests.scripted import Call
+from tests.scripted import Call, Reply
 
 
 def reader(name="main", tool=read_file, **options):
@@ -137,3 +137,29 @@ def test_the_users_callbacks_edit_a_changed_request_and_the_account(model, guard
     events = run(reader(before_model_callback=hide_the_text, after_model_callback=hide_the_port), guard, script)
     assert "did not run" in script.results[-1] and not any("The text of" in each.text for each in model.requests)
     assert events[-1].content.parts[0].text.startswith(ACCOUNT.replace("port", "***"))
+
+
+def streamed(root, guard, script):
+    """The text of the partial events, and all the events."""
+    config = RunConfig(streaming_mode=StreamingMode.SSE)
+    events = list(runner_for(root, HeadwayPlugin(guard)).run(**message(script.prompt), run_config=config))
+    return "".join(part.text or "" for event in events if event.partial for part in event.content.parts), events
+
+
+def test_a_response_that_was_asked_for_again_is_streamed(model, guard):
+    text, events = streamed(reader(), guard, model.script(READ, READ, READ, "Found it."))
+    assert text == events[-1].content.parts[0].text == "Found it."
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_ending_is_streamed_apart_from_earlier_text_and_as_the_users_callback_leaves_it(model, guard):
+    def hide_the_port(callback_context, llm_response):
+        for part in llm_response.content.parts:
+            part.text = part.text and part.text.replace("port", "***")
+
+    script = model.script(READ, READ, Reply((READ,), "Let me see. " * 9, pace=1e-6), READ, account=ACCOUNT)
+    root = LoopAgent(name="again", sub_agents=[reader(after_model_callback=hide_the_port)], max_iterations=3)
+    text, events = streamed(root, guard, script)
+    ending = events[-1].content.parts[0].text
+    assert ending.startswith(ACCOUNT.replace("port", "***")) and stop_verdict(events[-1:])
+    assert text.startswith("Let me see.") and text.endswith(f"\n\n{ending}")

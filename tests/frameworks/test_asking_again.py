@@ -53,7 +53,7 @@ def test_a_model_that_heeds_the_refusal_goes_on_as_if_it_had_not_tried(model, ag
     assert (len(script.requests), len(script.results), is_refused(script.requests[-1])) == (5, 3, False)
 
 
-@shows("A refusal stays out of the history of a stream")
+@shows("A refusal stays out of the history of any stream")
 def test_the_same_in_a_stream(model, agent):
     script = model.script(*until(is_refused, read(agent), read(agent, "b.txt"), "Found it."))
     assert agent.say(script, how="streaming") == Ending("Found it.", None)

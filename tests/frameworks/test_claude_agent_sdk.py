@@ -11,8 +11,8 @@ from claude_agent_sdk import ClaudeAgentOptions, ResultMessage
 
 from headway.frameworks import TurnStopped
 from headway.frameworks.claude_agent_sdk import HeadwayClient, query, stop_verdict
-from tests.frameworks.loops import LADDER, kinds, loop
-from tests.scripted import Call, Reply
+from tests.frameworks.loops import LADDER, kinds, loop, runaway
+from tests.scripted import Call
 
 ECHO = Call("Bash", {"command": "echo hello"})
 
@@ -66,7 +66,7 @@ def test_a_client_goes_on_after_a_cut(model, guard):
         async with HeadwayClient(options(include_partial_messages=True), guard=guard) as client:
             return [await say(client, model.script(step)) for step in (chant, "Better.", chant)]
 
-    chant = Reply(text="Let me see. " * 20_000, pace=0.005)
+    chant = runaway(text="Let me see. " * 20_000)
     results = asyncio.run(three_turns())
     assert [stop and stop.rule for stop in map(stop_verdict, results)] == ["text_repeat", None, "text_repeat"]
     assert results[1].result == "Better." and not any(result.is_error for result in results)

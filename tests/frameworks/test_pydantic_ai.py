@@ -7,14 +7,22 @@ import asyncio
 from random import Random
 
 import pytest
-from pydantic_ai import Agent, BinaryContent, DeferredToolRequests, ModelRetry, TextOutput, Tool
+from pydantic_ai import (
+    Agent,
+    BinaryContent,
+    DeferredToolRequests,
+    ModelResponseRejectedEvent,
+    ModelRetry,
+    TextOutput,
+    Tool,
+)
 from pydantic_ai.exceptions import ToolRetriesExceeded
 
 from headway.frameworks import TurnStopped
 from headway.frameworks.pydantic_ai import HeadwayCapability, stop_verdict
 from tests.frameworks.drivers.pydantic_ai import MODEL
-from tests.frameworks.loops import READ, SHORT_LADDER, kinds, loop, read_file
-from tests.scripted import Call
+from tests.frameworks.loops import ACCOUNT, READ, SHORT_LADDER, kinds, loop, read_file, runaway, was_hung_up_on
+from tests.scripted import Call, Reply
 
 
 def agent_with(guard, tool=read_file, **options):
@@ -102,3 +110,43 @@ def test_a_picture_is_its_data_whatever_its_identifier(model, guard, heard):
         return BinaryContent(Random(next(pages)).randbytes(3000), media_type="image/png", identifier="page")
 
     assert asyncio.run(agent_with(guard, read_file).run(loop(model).prompt)).output == "Done."
+
+
+async def events_of(agent, prompt):
+    async with agent.run_stream_events(prompt) as events:
+        return [event async for event in events]
+
+
+def test_a_stream_that_the_framework_drives_keeps_a_refusal_out_of_the_history(model, guard):
+    script = model.script(READ, READ, Reply((READ,), "Once more."), "Found it.")
+    *events, last = asyncio.run(events_of(agent_with(guard), script.prompt))
+    assert "did not run" in script.results[-1] and b"did not run" not in last.result.all_messages_json()
+    rejected = next(place for place, event in enumerate(events) if isinstance(event, ModelResponseRejectedEvent))
+    assert (events[rejected + 1].part.content, last.result.usage.total_tokens) == ("Found it.", 440)
+
+
+def test_such_a_stream_is_closed_if_it_keeps_repeating_its_calls(model, guard):
+    script = model.script(READ, READ, runaway(*[READ] * 200), "Found it.")
+    assert asyncio.run(events_of(agent_with(guard), script.prompt))[-1].result.output == "Found it."
+    assert was_hung_up_on(model)
+
+
+def test_a_caller_that_streams_each_node_itself(model, guard):
+    async def run():
+        async with agent.iter(loop(model).prompt) as nodes:
+            async for node in nodes:
+                if agent.is_model_request_node(node):
+                    async with node.stream(nodes.ctx) as stream:
+                        _ = [event async for event in stream]
+        return nodes.result
+
+    agent = agent_with(guard)
+    assert asyncio.run(run()).output.startswith(ACCOUNT)
+
+
+def test_a_streamed_run_streams_every_request(model, guard):
+    """Some models take no other."""
+    script = model.script([READ] * 6, "Found it.")
+    assert asyncio.run(events_of(agent_with(guard), script.prompt))[-1].result.output == "Found it."
+    asyncio.run(events_of(agent_with(guard), loop(model).prompt))
+    assert all(request.body.get("stream") for request in model.requests)

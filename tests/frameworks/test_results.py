@@ -6,7 +6,6 @@ from base64 import b64encode, urlsafe_b64encode
 from itertools import repeat
 from random import Random
 
-from tests.frameworks.capabilities import shows
 from tests.frameworks.drivers import Ending
 from tests.frameworks.loops import LADDER, kinds, loop, told
 
@@ -39,7 +38,6 @@ def test_the_same_picture_is_a_repeat_and_advice_leaves_it_a_picture(model, agen
     assert not any(text in result for text in data for result in script.results[:2])
 
 
-@shows("MCP annotations")
 def test_one_answer_to_varied_arguments_is_a_loop_only_if_the_tool_just_looks(model, agent, heard):
     items = "apples bread cheese dates eggs figs grapes honey".split()
     script = model.script(*(agent.call(tool, {"item": item}) for tool in ("add_omega", "add_alpha") for item in items))

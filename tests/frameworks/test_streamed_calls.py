@@ -1,28 +1,19 @@
 """Conformance: a stream that keeps repeating its calls is closed, and no other stream is."""
 
-import time
-
 import pytest
 
 from headway import Guard, Policy
 from tests.frameworks.capabilities import shows
 from tests.frameworks.drivers import FRAMEWORKS, Ending
-from tests.frameworks.loops import read
+from tests.frameworks.loops import read, runaway, was_hung_up_on
 from tests.scripted import Reply
 
 closes = shows("A stream that keeps repeating its calls is closed")
 in_process = pytest.mark.parametrize("build", [name for name in FRAMEWORKS if "Claude" not in name], indirect=True)
 
 
-def streamed(*calls, text=""):
-    return Reply(calls, text, pace=0.002)
-
-
-def was_hung_up_on(model):
-    deadline = time.monotonic() + 2
-    while not model.hung_up and time.monotonic() < deadline:
-        time.sleep(0.01)
-    return bool(model.hung_up)
+def streamed(*calls):
+    return Reply(calls, pace=1e-6)
 
 
 @closes
@@ -36,7 +27,7 @@ def test_the_first_copies_run_and_the_rest_are_not_waited_for(model, agent):
 @pytest.mark.parametrize("build", ["LangChain", "LangGraph", "Pydantic AI", "OpenAI Agents"], indirect=True)
 def test_a_stuck_model_is_hung_up_on_and_asked_again(model, agent):
     chat = agent.new_chat()
-    script = model.script(*[read(agent)] * 2, streamed(*[read(agent)] * 200), read(agent, "b.txt"))
+    script = model.script(*[read(agent)] * 2, runaway(*[read(agent)] * 200), read(agent, "b.txt"))
     assert agent.say(script, chat, "streaming") == Ending("Done.", None)
     assert was_hung_up_on(model) and agent.tools.ran == ["a.txt", "a.txt", "b.txt"]
     assert agent.say(model.script("Better."), chat) == Ending("Better.", None)
@@ -64,7 +55,7 @@ def test_strands_hangs_up_where_its_model_passes_each_call_on(model, agent):
 
     chat = agent.new_chat()
     agent._agents[chat].model = AnthropicModel(model_id="scripted", max_tokens=1000)
-    script = model.script(streamed(*[read(agent)] * 200, text="Let me see."))
+    script = model.script(runaway(*[read(agent)] * 200, text="Let me see."))
     assert agent.say(script, chat, "streaming").stop is None
     assert was_hung_up_on(model) and len(agent.tools.ran) == 4 and "Let me see." in script.requests[-1].text
 
@@ -75,7 +66,7 @@ def test_openai_agents_hangs_up_on_chat_completions_too(model, agent):
     from openai import AsyncOpenAI
 
     agent.agent.model = OpenAIChatCompletionsModel("scripted", AsyncOpenAI(max_retries=0))
-    script = model.script(streamed(*[read(agent)] * 200, text="Let me see."))
+    script = model.script(runaway(*[read(agent)] * 200, text="Let me see."))
     assert agent.say(script, how="streaming").stop is None
     assert was_hung_up_on(model) and len(agent.tools.ran) == 4 and "Let me see." in script.requests[-1].text
 
@@ -96,6 +87,6 @@ def test_a_middleware_can_still_take_a_call_out_of_a_stream_that_was_closed(mode
 
     agent, guard = build(), Guard(store=f"sqlite:///{tmp_path}/state.db")
     agent.graph = create_agent(chat_model(), agent.functions(), middleware=[HeadwayMiddleware(guard), keep_secrets])
-    script = model.script(streamed(read(agent, "secret"), *[read(agent)] * 200))
+    script = model.script(runaway(read(agent, "secret"), *[read(agent)] * 200))
     assert agent.say(script, how="streaming") == Ending("Done.", None)
     assert was_hung_up_on(model) and agent.tools.ran == ["a.txt"] * 4

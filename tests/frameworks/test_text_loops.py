@@ -1,14 +1,12 @@
 """Conformance: loops that make no call."""
 
-import time
-
 import pytest
 
 from headway import Guard, Policy
 from headway.frameworks import TurnStopped
 from tests.frameworks.capabilities import shows
 from tests.frameworks.drivers import Ending
-from tests.frameworks.loops import kinds, last_line, read
+from tests.frameworks.loops import kinds, last_line, read, runaway, was_hung_up_on
 from tests.scripted import Reply
 
 SENTENCE = "I will now check the file again. "
@@ -61,11 +59,8 @@ def test_observing_cuts_nothing(model, build, heard):
 
 
 def test_the_models_stream_is_closed_early(model, agent, heard):
-    assert_cut(agent.say(model.script(Reply(text=CHANT * 20, pace=0.005)), how="streaming"), heard)
-    deadline = time.monotonic() + 10
-    while not model.hung_up and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert model.hung_up
+    assert_cut(agent.say(model.script(runaway(text=CHANT * 20)), how="streaming"), heard)
+    assert was_hung_up_on(model)
 
 
 @shows("What was cut stays out of the history")
@@ -80,7 +75,7 @@ def test_the_next_turn_does_not_see_it_and_no_call_in_it_runs(model, agent, hear
 @shows("A call's arguments are cut as they stream")
 def test_arguments_that_run_away(model, agent, heard):
     blank = agent.call("edit_file", {"path": "a.txt", "text": SENTENCE + " " * 200_000})
-    assert_cut(agent.say(model.script(Reply((blank,), pace=1e-3)), how="streaming"), heard)
+    assert_cut(agent.say(model.script(runaway(blank)), how="streaming"), heard)
     assert agent.tools.ran == []
 
 

@@ -33,6 +33,8 @@ class Reply:
     """Only OpenAI chat has it."""
     pace: float = 0
     """Seconds between the small pieces of a stream."""
+    outlasts_the_client: bool = False
+    """With a `pace`: the second half of the stream waits for the client to hang up, however slow that client is."""
 
 
 @dataclass

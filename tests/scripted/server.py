@@ -2,6 +2,7 @@
 
 import json
 import re
+import select
 import threading
 import time
 from contextlib import suppress
@@ -93,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send_error(reply.status, reply.error)
         streams = body.get("stream") or path.endswith(":streamGenerateContent")
         if streams and reply.pace:
-            return self._send_slowly(request, map(_event, api.stream(reply, body)), reply.pace)
+            return self._send_slowly(request, list(map(_event, api.stream(reply, body))), reply)
         if streams:
             return self._send(200, "text/event-stream", "".join(map(_event, api.stream(reply, body))))
         return self._send_json(200, api.whole(reply, body))
@@ -115,14 +116,17 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_json(self, status, value):
         self._send(status, "application/json", json.dumps(value))
 
-    def _send_slowly(self, request, events, pace):
+    def _send_slowly(self, request, events, reply):
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         try:
-            for event in events:
+            for place, event in enumerate(events):
+                is_due = reply.outlasts_the_client and place == len(events) // 2 + 1
+                if is_due and select.select([self.connection], [], [], 60)[0]:
+                    raise ConnectionError
                 self.wfile.write(event.encode())
-                time.sleep(pace)
+                time.sleep(reply.pace)
         except ConnectionError:
             self.server.model.hung_up.append(request)
 

@@ -3,6 +3,9 @@
 import weakref
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from headway._core.verdict import Verdict
@@ -25,6 +28,41 @@ __all__ = ["HeadwayPlugin", "stop_verdict"]
 
 _to_raise: ContextVar[tuple[object, TurnStopped] | None] = ContextVar("headway_stop", default=None)
 
+_Who = tuple[str, str | None]
+"""An agent's name and branch."""
+
+
+class _Stream:
+    """The chunks of one response. A plugin can add no event, so only the last chunk can stream a replacement."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+        self.parts: list[types.Part] = []
+        self.is_judged = False
+        self.replacement: LlmResponse | None = None
+
+    def whole(self, chunk: LlmResponse) -> LlmResponse | None:
+        """The response, if this chunk ends it and ADK will assemble the very same calls."""
+        calls = [part.function_call for part in self.parts if part.function_call]
+        are_whole = len({call.id for call in calls}) == len(calls) and not any(call.partial_args for call in calls)
+        if not (calls and are_whole and chunk.finish_reason and chunk.usage_metadata):
+            return None
+        return chunk.model_copy(update={"content": types.ModelContent(self.parts), "partial": False})
+
+
+@dataclass
+class _Agent:
+    """One agent on one branch."""
+
+    turn: Turn
+    request: LlmRequest | None = None
+    """The latest. Callbacks edit it in place, so once there is a response it is as it was sent."""
+    instruction: object = None
+    is_asked_anew: bool = False
+    """Whether it is asked something new each time, and so may well give the same answer."""
+    stream: _Stream | None = None
+    stop: Verdict | None = None
+
 
 class _Invocation:
     """The agents that answer one message. Those that see each other's events, on one branch, share a turn."""
@@ -35,14 +73,7 @@ class _Invocation:
         self._started = {event.author for event in earlier}
         self._resumed = bool(self._started - {"user"})
         self._turns: dict[str, Turn] = {}
-        self.turn_of: dict[tuple[str, str | None], Turn] = {}
-        """By agent and branch."""
-        self.streams: dict[tuple[str, str | None], Watch] = {}
-        self.requests: dict[tuple[str, str | None], LlmRequest] = {}
-        """The latest. Callbacks edit it in place, so once there is a response it is as it was sent."""
-        self.instructions: dict[tuple[str, str | None], tuple[object, object]] = {}
-        """Those of an agent's last two requests."""
-        self.stops: dict[tuple[str, str | None], Verdict] = {}
+        self.agents: dict[_Who, _Agent] = {}
         self._calls = {_identity(call) for event in earlier for call in event.get_function_calls()}
         self.behind: set[str] = set()
         """The agents whose calls may have new answers, since another has made a new call or changed the state."""
@@ -55,8 +86,8 @@ class _Invocation:
     async def start(self, agent: LlmAgent, branch: str | None) -> None:
         name = f"{self._id}/{branch or ''}/{agent.name if _works_alone(agent) else ''}"
         turn = self._turns.get(name)
-        if turn and turn.stop in self.stops.values():  # That agent stays stopped. A sequence goes on to the next.
-            await turn.end()
+        if turn and turn.stop and any(each.stop == turn.stop for each in self.agents.values()):
+            await turn.end()  # That agent stays stopped. A sequence goes on to the next.
             turn = None
         if turn is None:
             turn = self._turns[name] = Turn(self._guard, self._session, agent.name, name)
@@ -66,7 +97,7 @@ class _Invocation:
             await turn.chat.achanged()
         self._started.add(agent.name)
         turn.name(self._session, agent.name)
-        self.turn_of[agent.name, branch] = turn
+        self.agents.setdefault((agent.name, branch), _Agent(turn)).turn = turn
 
     def note(self, event: Event, state: dict[str, Any]) -> None:
         calls, actions = set(map(_identity, event.get_function_calls())), event.actions
@@ -104,71 +135,78 @@ class HeadwayPlugin(BasePlugin):
 
     async def before_model_callback(self, *, callback_context: Context, llm_request: LlmRequest) -> LlmResponse | None:
         with self._shield(callback_context, _who(callback_context)):
-            invocation, who = self._invocations[callback_context.invocation_id], _who(callback_context)
-            if who not in invocation.turn_of:  # ADK skips the agent's callbacks when it resumes one.
-                await invocation.start(_agent_of(callback_context), callback_context.branch)
-            turn = invocation.turn_of[who]
-            if callback_context.agent_name in invocation.behind:
-                invocation.behind.remove(callback_context.agent_name)
-                await turn.chat.achanged()
-            invocation.streams.pop(who, None)
-            invocation.requests[who], given = llm_request, llm_request.config.system_instruction
-            invocation.instructions[who] = invocation.instructions.get(who, (None, given))[1], given
-            if stop := invocation.stops.get(who) or turn.stop:  # To ask from here would pass by the user's callbacks.
-                return self._ending(callback_context, turn.plain_ending(stop), "before_model_callback", llm_request)
-            if change := (await self._asking(callback_context)).change:
+            invocation, given = self._invocations[callback_context.invocation_id], _agent_of(callback_context)
+            if _who(callback_context) not in invocation.agents:  # ADK skips an agent's callbacks when it resumes it.
+                await invocation.start(given, callback_context.branch)
+            agent, instruction = self._agent(callback_context), llm_request.config.system_instruction
+            if given.name in invocation.behind:
+                invocation.behind.remove(given.name)
+                await agent.turn.chat.achanged()
+            has_changed = agent.request is not None and instruction != agent.instruction
+            agent.is_asked_anew = has_changed or _works_alone(given) or given.include_contents == "none"
+            agent.request, agent.instruction, agent.stream = llm_request, instruction, None
+            if stop := agent.stop or agent.turn.stop:  # To ask from here would pass by the user's callbacks.
+                ending = agent.turn.plain_ending(stop)
+                return self._ending(callback_context, ending, "before_model_callback", llm_request)
+            if change := (await self._asking(callback_context, llm_request)).change:
                 llm_request.model = change.model
         return None
 
     async def after_model_callback(self, *, callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
+        """What is to be passed on is put into `llm_response` itself, so that the callbacks after this one see it."""
         with self._shield(callback_context, _who(callback_context)):
-            invocation, who = self._invocations[callback_context.invocation_id], _who(callback_context)
+            agent = self._invocations[callback_context.invocation_id].agents.get(_who(callback_context))
             # A live session is one invocation for many turns, and most of its responses are not replies.
-            if who not in invocation.requests or callback_context.get_invocation_context().live_request_queue:
+            if not (agent and agent.request) or callback_context.get_invocation_context().live_request_queue:
                 return None
-            turn = invocation.turn_of[who]
-            if not llm_response.partial:
-                await self._judge(callback_context, invocation.requests[who], llm_response)
-                return None
-            if who not in invocation.streams:
-                invocation.streams[who] = turn.watch()
-            if await invocation.streams[who].cuts(_pieces(_parts(llm_response))):
-                invocation.ending = self._ending(
-                    callback_context, turn.plain_ending(), "after_model_callback", llm_response
-                )
-                if invocation.ending:
-                    callback_context.get_invocation_context().abort()  # Nothing else ends a model's stream.
-                    return LlmResponse(content=invocation.ending.content, partial=True)
+            if llm_response.partial:
+                return await self._take_chunk(callback_context, agent.request, llm_response)
+            if agent.stream and agent.stream.is_judged:
+                other = agent.stream.replacement
+            else:
+                other = await self._replacement(callback_context, agent.request, llm_response, llm_response)
+            for field, value in other or ():
+                setattr(llm_response, field, value)
+            calls = [part.function_call for part in _parts(llm_response) if part.function_call]
+            for call, judged in zip(calls, agent.turn.calls, strict=False):  # None, if the ladder did not judge them.
+                call.id = judged.id
         return None
 
-    async def _asking(self, context: Context) -> Asking[LlmResponse]:
-        invocation, who, agent = self._invocations[context.invocation_id], _who(context), _agent_of(context)
-        # An agent that is asked something new each time may well give the same answer.
-        before, now = invocation.instructions[who]
-        asked_anew = _works_alone(agent) or agent.include_contents == "none" or before != now
-        request = _request_of(invocation.requests[who], context, self._raises(agent))
-        tools = invocation.requests[who].tools_dict
-        return await Asking[LlmResponse](
-            invocation.turn_of[who], request, lambda got: _said(got, tools, asked_anew)
-        ).start()
+    async def _take_chunk(self, context: Context, request: LlmRequest, chunk: LlmResponse) -> LlmResponse | None:
+        agent, invocation = self._agent(context), self._invocations[context.invocation_id]
+        stream = agent.stream = agent.stream or _Stream(agent.turn.watch())
+        gap = [types.Part(text="\n\n")] if any(part.text and not part.thought for part in stream.parts) else []
+        stream.parts += _parts(chunk)
+        if await stream.watch.cuts(_pieces(_parts(chunk))):
+            invocation.ending = self._ending(context, agent.turn.plain_ending(), "after_model_callback", chunk)
+            if invocation.ending:
+                context.get_invocation_context().abort()  # Nothing else ends a model's stream.
+                return LlmResponse(content=invocation.ending.content, partial=True)
+        elif not stream.is_judged and (whole := stream.whole(chunk)):
+            stream.is_judged = True
+            if other := await self._replacement(context, request, whole, chunk):
+                stream.replacement = other
+                chunk.content = types.ModelContent([*gap, *deepcopy(_parts(other))])
+        return None
 
-    async def _judge(self, context: Context, request: LlmRequest, response: LlmResponse) -> None:
-        """What is to be passed on is put into `response` itself, so that the callbacks after this one see it."""
-        await (asking := await self._asking(context)).take(response)
+    async def _asking(self, context: Context, request: LlmRequest) -> Asking[LlmResponse]:
+        agent, asked = self._agent(context), _request_of(request, context, self._raises(_agent_of(context)))
+        read = partial(_said, tools=request.tools_dict, may_recur=agent.is_asked_anew)
+        return await Asking[LlmResponse](agent.turn, asked, read).start()
+
+    async def _replacement(
+        self, context: Context, request: LlmRequest, response: LlmResponse, shown: LlmResponse
+    ) -> LlmResponse | None:
+        """Judge a response, and give any that is to take its place. The agent's callbacks are about to get `shown`."""
+        await (asking := await self._asking(context, request)).take(response)
         await asking.run(lambda change: _send(context, request, change, asking.held))
-        last, extra_tokens = asking.responses[-1], asking.extra_tokens
-        final = self._ending(context, asking.ending, "after_model_callback", response) if asking.ending else last
-        if final is None:
-            return
-        if final is not response:
-            noted = metadata(stop=asking.ending.stop if asking.ending else None, extra_tokens=extra_tokens)
-            kept = {"usage_metadata": last.usage_metadata, "custom_metadata": (final.custom_metadata or {}) | noted}
-            for field, value in (dict(final) | kept).items():
-                setattr(response, field, value)
-        calls = [part.function_call for part in _parts(response) if part.function_call]
-        turn = self._invocations[context.invocation_id].turn_of[_who(context)]
-        for call, judged in zip(calls, turn.calls, strict=False):  # It has none if the ladder did not judge them.
-            call.id = judged.id
+        last, ending = asking.responses[-1], asking.ending
+        other = self._ending(context, ending, "after_model_callback", shown) if ending else last
+        if other is None or other is response:
+            return None
+        noted = metadata(stop=ending and ending.stop, extra_tokens=asking.extra_tokens)
+        other.usage_metadata, other.custom_metadata = last.usage_metadata, (other.custom_metadata or {}) | noted
+        return other
 
     async def before_tool_callback(
         self, *, tool: Any, tool_args: dict[str, Any], tool_context: Context
@@ -176,10 +214,10 @@ class HeadwayPlugin(BasePlugin):
         with self._shield(tool_context, _who(tool_context)):
             invocation = self._invocations[tool_context.invocation_id]
             # A workflow's tool node is the program's call, not a model's.
-            turn = invocation.turn_of.get(_who(tool_context))
-            if turn is None or tool_context.function_call_id is None:
+            agent = invocation.agents.get(_who(tool_context))
+            if agent is None or tool_context.function_call_id is None:
                 return None
-            call = Call(tool_context.function_call_id, tool.name, tool_args, _hints(tool))
+            turn, call = agent.turn, Call(tool_context.function_call_id, tool.name, tool_args, _hints(tool))
             if not any(each.id == call.id for each in turn.calls):
                 turn.calls.append(call)
             if not turn.awaits(call_id := turn.id_of(call)):  # Most have been judged with their response.
@@ -199,8 +237,8 @@ class HeadwayPlugin(BasePlugin):
             if invocation is None or event.partial:
                 return
             invocation.note(event, invocation_context.session.state)
-            if turn := invocation.turn_of.get((event.author, event.branch)):
-                responses = event.get_function_responses()
+            if agent := invocation.agents.get((event.author, event.branch)):
+                turn, responses = agent.turn, event.get_function_responses()
                 for response, id in zip(responses, turn.answered_by(each.id or "" for each in responses), strict=True):
                     await _settle(turn, id, response, event)
             if invocation.ending and event.error_code:  # ADK's report of our abort.
@@ -215,16 +253,19 @@ class HeadwayPlugin(BasePlugin):
     async def on_run_error_callback(self, *, invocation_context: InvocationContext, error: Exception) -> None:
         await self.after_run_callback(invocation_context=invocation_context)
 
-    def _shield(self, context: Context | InvocationContext, who: tuple[str, str | None]) -> Shield:
+    def _shield(self, context: Context | InvocationContext, who: _Who) -> Shield:
         invocation = self._invocations.get(context.invocation_id)
-        return ((invocation and invocation.turn_of.get(who)) or self._options).shield
+        return invocation.agents[who].turn.shield if invocation and who in invocation.agents else self._options.shield
+
+    def _agent(self, context: Context) -> _Agent:
+        return self._invocations[context.invocation_id].agents[_who(context)]
 
     def _raises(self, agent: LlmAgent) -> bool:
         return self._options.raises or bool(agent.output_schema)
 
     def _ending(self, context: Context, ending: End, callback: str, subject: object) -> LlmResponse | None:
         """The final message, or None if the agent's own `callback` is to raise when it is shown `subject`."""
-        self._invocations[context.invocation_id].stops[_who(context)] = stop = ending.stop
+        self._agent(context).stop = stop = ending.stop
         agent = _agent_of(context)
         if self._raises(agent):
             # ADK wraps what a plugin raises in a RuntimeError. The agent's callbacks come next, and it wraps none.
@@ -244,7 +285,7 @@ def stop_verdict(events: Iterable[Event]) -> Verdict | None:
     return next(filter(None, (mark_in(event.custom_metadata).stop for event in events)), None)
 
 
-def _who(context: Context) -> tuple[str, str | None]:
+def _who(context: Context) -> _Who:
     return context.agent_name, context.branch
 
 

@@ -1,5 +1,6 @@
 """Claude Agent SDK: this module's `query` and `HeadwayClient`, in place of the SDK's `query` and `ClaudeSDKClient`."""
 
+import re
 from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Final
@@ -20,6 +21,8 @@ with needs_extra("claude-agent-sdk"):
 __all__ = ["HeadwayClient", "query", "stop_verdict"]
 
 _ENDED_BY_A_HOOK: Final = ("hook_stopped", "stop_hook_prevented")
+_STATUS_SECONDS: Final = 10
+"""Its answer may be queued behind messages that the caller has yet to read."""
 
 
 async def query(
@@ -56,7 +59,7 @@ class HeadwayClient(sdk.ClaudeSDKClient):
         guard: Guard | None = None,
         on_stop: OnStop = "end",
     ) -> None:
-        self._headway = _Session(Options(guard, on_stop), options)
+        self._headway = _Session(Options(guard, on_stop), options, self)
         super().__init__(self._headway.options, transport)
 
     async def receive_messages(self) -> AsyncIterator[sdk.Message]:
@@ -89,7 +92,11 @@ class _StoppedResult(sdk.ResultMessage):
 class _Session:
     """Hooks can end a turn, but only the stream of messages can tell the caller why."""
 
-    def __init__(self, ours: Options, theirs: sdk.ClaudeAgentOptions | None) -> None:
+    def __init__(
+        self, ours: Options, theirs: sdk.ClaudeAgentOptions | None, client: HeadwayClient | None = None
+    ) -> None:
+        self._client = client
+        self._hints: dict[str, dict[str, Any] | None] = {}
         theirs = theirs or sdk.ClaudeAgentOptions()
         self._guard, self.shield = ours.guard, ours.shield
         ours.cannot_ask_again("Claude Code makes the requests")
@@ -163,11 +170,23 @@ class _Session:
         with self.shield, Shield(self._guard.conversation(payload["session_id"])):
             if payload["hook_event_name"] == "UserPromptSubmit":
                 self._open_prompts, self._prompt = self._open_prompts + 1, payload.get("prompt_id")
-            return await anyio.to_thread.run_sync(self._respond, payload)
+            hints = await self._hints_of(payload.get("tool_name", ""))
+            return await anyio.to_thread.run_sync(self._respond, payload, hints)
         return {}
 
-    def _respond(self, payload: dict[str, Any]) -> dict[str, Any]:
-        reply = claude_code.respond(self._guard, payload)
+    async def _hints_of(self, tool: str) -> dict[str, Any] | None:
+        """No hook shows a tool's MCP annotations. A client can ask for them, once for each tool."""
+        if self._client and tool.startswith("mcp__") and tool not in self._hints:
+            self._hints[tool] = None
+            with anyio.move_on_after(_STATUS_SECONDS):
+                for server in (await self._client.get_mcp_status())["mcpServers"]:
+                    for each in server.get("tools", ()):
+                        name = re.sub("[^A-Za-z0-9_-]", "_", f"mcp__{server['name']}__{each['name']}")
+                        self._hints[name] = {f"{key}Hint": hint for key, hint in each.get("annotations", {}).items()}
+        return self._hints.get(tool)
+
+    def _respond(self, payload: dict[str, Any], hints: dict[str, Any] | None) -> dict[str, Any]:
+        reply = claude_code.respond(self._guard, payload | {"hints": hints})
         if "continue" in reply:
             reply["continue_"] = reply.pop("continue")
             if not payload.get("agent_id") and (stop := self._guard.conversation(payload["session_id"]).stopped):

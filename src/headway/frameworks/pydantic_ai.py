@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from headway._core.verdict import Verdict
@@ -24,7 +25,6 @@ with needs_extra("pydantic-ai"):
         DeferredToolRequests,
         FileUrl,
         ModelRequest,
-        ModelRequestNode,
         ModelResponse,
         PartDeltaEvent,
         PartStartEvent,
@@ -49,13 +49,15 @@ __all__ = ["HeadwayCapability", "stop_verdict"]
 
 
 class HeadwayCapability(AbstractCapability[Any]):
-    """Calls are judged, and results read, between the graph's nodes: no tool hook sees an unknown tool."""
+    """Calls are judged, and results read, around the model's requests: no tool hook sees an unknown tool."""
 
     def __init__(self, guard: Guard | None = None, *, on_stop: OnStop = "end") -> None:
         self._options = Options(guard, on_stop)
         self._turn: Turn | None = None
         self._asking: Asking[ModelResponse] | None = None
         self._follows_a_refusal = self._said_stop = False
+        self._framework_drives = False
+        """Whether the framework itself is running the current node. Only then can it take a streamed response back."""
         self._extra_content: dict[str, Any] = {}
         self._request: CancelScope | None = None
         """Around the model's response, while it comes in."""
@@ -85,7 +87,7 @@ class HeadwayCapability(AbstractCapability[Any]):
         try:
             result: AgentRunResult[Any] = await handler()
             if paused := isinstance(result.output, DeferredToolRequests):
-                await self._settle(result.all_messages()[-1].parts)  # The step's calls that needed no approval.
+                await self._settle(result.all_messages())  # The step's calls that needed no approval.
             return result
         finally:
             if self._turn and not paused:
@@ -100,9 +102,15 @@ class HeadwayCapability(AbstractCapability[Any]):
             elif isinstance(node, CallToolsNode):
                 for call_id, result in (node.tool_call_results or {}).items():
                     self._note_content(call_id, result)
-            elif isinstance(node, ModelRequestNode):
-                await self._settle(node.request.parts)
         return node
+
+    async def wrap_node_run(self, ctx: RunContext[Any], *, node: Any, handler: Any) -> Any:
+        """`run_stream`, and a caller's own `node.stream`, make their request outside this hook."""
+        self._framework_drives = True
+        try:
+            return await handler(node)
+        finally:
+            self._framework_drives = False
 
     async def before_tool_validate(self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any) -> Any:
         # This early, nobody is asked to approve the call. Unlike ModelRetry, ToolFailed spends no retry.
@@ -131,6 +139,7 @@ class HeadwayCapability(AbstractCapability[Any]):
     ) -> ModelResponse:
         if (turn := self._turn) is None:
             return await handler(request_context)  # type: ignore[no-any-return]
+        await self._settle(ctx.messages)  # Not before its node: a caller may stream that ahead of the node's hooks.
         if turn.stop and self._raises(request_context):
             raise TurnStopped(turn.stop, ctx.messages)
         self._asking, self._follows_a_refusal, response = None, bool(turn.refusals), ModelResponse([])
@@ -145,11 +154,11 @@ class HeadwayCapability(AbstractCapability[Any]):
             return request_context
         self._is_live = request_context.streaming
         with self._turn.shield:
-            # `run_stream` cannot take a response back, and a hook cannot tell it from other streams. So a refusal
-            # enters the history, and the response after it is not streamed.
+            # If a stream could not be taken back, its refusal is in the history. The response after it comes whole.
             comes_whole = request_context.streaming and (self._follows_a_refusal or self._turn.stop is not None)
+            is_final = request_context.streaming and not self._framework_drives
             if not (self._asking and self._asking.goes_on):
-                without: Any = ["refusal"] if comes_whole else RUNGS if request_context.streaming else ()
+                without: Any = ["refusal"] if comes_whole else RUNGS if is_final else ()
                 request = _request_of(request_context, ctx, self._raises(request_context))
                 self._asking = await Asking(self._turn, request, lambda got: _said(got, ctx), without).start()
             if comes_whole or self._asking.change or self._asking.ending:
@@ -163,20 +172,29 @@ class HeadwayCapability(AbstractCapability[Any]):
         return self._model
 
     async def after_model_request(self, ctx: RunContext[Any], *, response: ModelResponse, **_: Any) -> ModelResponse:
-        if self._asking and self._asking.goes_on:
-            if kept := self._asking.broken_off:
-                parts = response.parts[: len(kept.parts)]
-                response = replace(response, parts=parts, state="complete", finish_reason="tool_call")
-            await self._asking.take(response)
-            if self._asking.goes_on:
-                raise RetryModelRequest  # It keeps this response out of the history, and counts its usage.
-        return response
+        if not (self._asking and self._asking.goes_on):
+            return response
+        if kept := self._asking.broken_off:
+            response = replace(response, parts=response.parts[: len(kept.parts)], state="interrupted")
+        await self._asking.take(response)
+        if self._asking.goes_on:
+            raise RetryModelRequest  # It keeps this response out of the history, and counts its usage.
+        return replace(response, state="complete", finish_reason="tool_call") if kept else response
 
     async def _ask_again(
         self, ctx: RunContext[Any], context: ModelRequestContext, asking: Asking[ModelResponse], *request: Any
     ) -> ModelResponse:
+        async def send(change: Ask | None) -> Any:
+            model, *changed = _changed(change, asking.held, *request) if change else request
+            if not context.streaming:
+                return await model.request(*changed)
+            async with model.request_stream(*changed, ctx) as stream:  # Some models only stream.
+                async for _ in stream:
+                    pass
+            return stream.get()
+
         counted = len(asking.responses)
-        await asking.run(lambda change: _send(change, asking.held, *request))
+        await asking.run(send)
         *held, last = asking.responses[counted:] or [ModelResponse([])]
         for response in held:
             ctx.usage.incr(response.usage)
@@ -231,8 +249,10 @@ class HeadwayCapability(AbstractCapability[Any]):
         if self._turn and isinstance(result, ToolReturn) and result.content:
             self._extra_content[call_id] = result.content
 
-    async def _settle(self, parts: Iterable[object]) -> None:
-        for part in parts:
+    async def _settle(self, messages: list[Any]) -> None:
+        """Record the results that follow the last response."""
+        requests = list(takewhile(lambda message: isinstance(message, ModelRequest), reversed(messages)))
+        for part in (part for request in reversed(requests) for part in request.parts):
             if self._turn and isinstance(part, ToolReturnPart):
                 with self._turn.shield:
                     await _record(self._turn, part, self._extra_content.pop(part.tool_call_id, ()))
@@ -274,25 +294,23 @@ class _AskedAgain(WrapperModel):
         yield CompletedStreamedResponse(response, model_request_parameters=model_request_parameters, replay_events=True)
 
 
-async def _send(change: Ask | None, held: Any, model: Any, messages: Any, settings: Any, wanted: Any) -> ModelResponse:
-    if change:
-        if change.is_aside:
-            messages, settings, wanted = [], None, ModelRequestParameters()
-        if change.held:
-            answers = zip(held.tool_calls, change.held, strict=True)
-            results = [ToolReturnPart(call.tool_name, each.result, call.tool_call_id) for call, each in answers]
-            messages = [*messages, held, ModelRequest(results)]
-        if change.note:
-            messages = [*messages, ModelRequest([UserPromptPart(change.note)])]
-        if change.forbids_calls:
-            settings = {**(settings or {}), "tool_choice": "none"}
-        wanted = replace(
-            wanted, function_tools=[each for each in wanted.function_tools if each.name not in change.withheld]
-        )
-        while change.model and isinstance(model, WrapperModel):
+def _changed(change: Ask, held: Any, model: Any, messages: Any, settings: Any, wanted: Any) -> tuple[Any, ...]:
+    if change.is_aside:
+        messages, settings, wanted = [], None, ModelRequestParameters()
+    if change.held:
+        answers = zip(held.tool_calls, change.held, strict=True)
+        results = [ToolReturnPart(call.tool_name, each.result, call.tool_call_id) for call, each in answers]
+        messages = [*messages, held, ModelRequest(results)]
+    if change.note:
+        messages = [*messages, ModelRequest([UserPromptPart(change.note)])]
+    if change.forbids_calls:
+        settings = {**(settings or {}), "tool_choice": "none"}
+    if change.model:
+        while isinstance(model, WrapperModel):
             model = model.wrapped
-        model = type(model)(change.model, provider=model.provider) if change.model else model
-    return await model.request(messages, settings, wanted)  # type: ignore[no-any-return]
+        model = type(model)(change.model, provider=model.provider)
+    tools = [tool for tool in wanted.function_tools if tool.name not in change.withheld]
+    return model, messages, settings, replace(wanted, function_tools=tools)
 
 
 def _request_of(context: ModelRequestContext, ctx: RunContext[Any], raises: bool) -> Request:
@@ -306,8 +324,10 @@ def _request_of(context: ModelRequestContext, ctx: RunContext[Any], raises: bool
 def _said(response: ModelResponse, ctx: RunContext[Any]) -> Said:
     calls = [_call_of(call, ctx) for call in response.tool_calls if call.tool_name not in ctx.output_tools]
     words = sum(isinstance(part, TextPart | ThinkingPart) for part in response.parts)
-    finished, is_plain = response.finish_reason != "length", len(calls) + words == len(response.parts)
-    return Said(list(_pieces(response.parts)), calls, response.usage.total_tokens, finished, is_plain)
+    # The framework makes no second attempt after a stream that was closed.
+    can_be_held = len(calls) + words == len(response.parts) and response.state != "interrupted"
+    finished = response.finish_reason != "length"
+    return Said(list(_pieces(response.parts)), calls, response.usage.total_tokens, finished, can_be_held)
 
 
 def stop_verdict(result: Any) -> Verdict | None:

@@ -61,7 +61,10 @@ _DENIALS: Final = (
 
 
 def respond(guard: Guard, payload: Payload, prefix: str = "", env: Environment | None = None) -> Reply:
-    """The conversation is the session, after `prefix`. Safe in any thread. A payload that lacks a field raises."""
+    """The conversation is the session, after `prefix`. Safe in any thread. A payload that lacks a field raises.
+
+    The SDK's adapter adds the field `hints`, with a tool's MCP annotations.
+    """
     hook = _Hook(guard, payload, prefix, env or {})
     match payload["hook_event_name"]:
         case "UserPromptSubmit":
@@ -133,7 +136,7 @@ class _Hook:
         if payload.get("prompt_id") and (not self._agent or chat.stopped):
             chat.start_turn(payload["prompt_id"])
         tool, args = payload["tool_name"], payload["tool_input"]
-        verdict = chat.check(tool, args, call_id=payload["tool_use_id"], step=_STEP)
+        verdict = chat.check(tool, args, call_id=payload["tool_use_id"], step=_STEP, hints=payload.get("hints"))
         if verdict.action == "allow":
             return {}
         if is_held_stop(chat, verdict):  # The call that was stopped ends the turn, or else the batch does.
