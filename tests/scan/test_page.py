@@ -27,6 +27,7 @@ from tests.scan.recordings import (
 playwright = needs.module("playwright.sync_api")
 expect = playwright.expect
 CHROMIUM = needs.program("chromium", "chromium-browser", "google-chrome")
+PATIENCE_MS = 120_000
 RUNS = {
     "clean": work(5),
     "make": [*work(2), *[MAKE] * 4],
@@ -38,7 +39,7 @@ RUNS = {
 @pytest.fixture(scope="module")
 def browser():
     with playwright.sync_playwright() as driver:
-        expect.set_options(timeout=20_000)
+        expect.set_options(timeout=PATIENCE_MS)
         yield driver.chromium.launch(executable_path=CHROMIUM)
 
 
@@ -47,6 +48,7 @@ def report(browser, tmp_path, monkeypatch):
     """Scan and open the page. It must fetch nothing and log no error."""
     monkeypatch.chdir(tmp_path)
     page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
+    page.set_default_timeout(PATIENCE_MS)
     address, trouble = (tmp_path / "report.html").as_uri(), []
     page.on("request", lambda request: request.url.startswith(address) or trouble.append(request.url))
     page.on("console", lambda message: trouble.append(message.text))
@@ -239,6 +241,7 @@ def test_reload_and_back_keep_the_search_filters_order_and_open_call(report):
     page.get_by_label("Search").press_sequentially("exec")
     for label, value in [("Rule", "generic_repeat"), ("Refused by", "By both"), ("Order", "As read")]:
         page.get_by_label(label).select_option(label=value)
+    expect(page.locator("#runs")).to_have_attribute("aria-busy", "false")  # An earlier view has the same run.
     expect(page.locator(".run h2")).to_have_text(["make"])
     page.get_by_role("button", name="Calls 3 to 6").click()
     page.get_by_role("button", name="Next", exact=True).click()

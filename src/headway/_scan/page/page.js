@@ -64,7 +64,7 @@ class Timeline {
     ];
     this.labels = make("div", { class: "labels" }, labels);
     this.node = make("div", { class: "timeline" }, this.labels, this.plot);
-    new ResizeObserver(() => this.draw()).observe(this.plot);
+    new ResizeObserver(() => this.plot.clientWidth !== this.width && this.draw()).observe(this.plot);
   }
 
   fates(number) {
@@ -127,7 +127,8 @@ class Timeline {
 
   draw() {
     const { from, to, run } = this;
-    const cell = (this.cell = Math.min(WIDEST_CALL, this.plot.clientWidth / (to - from + 1)));
+    this.width = this.plot.clientWidth;
+    const cell = (this.cell = Math.min(WIDEST_CALL, this.width / (to - from + 1)));
     if (!cell) return;
     const left = (number) => (number - from) * cell;
     const middle = (number) => left(number) + cell / 2;
@@ -368,6 +369,7 @@ async function matchingRuns(words) {
 // Show the page that has the `linked` run, or else the page asked for. False if a later request overtook this one.
 async function showPage(asked, linked) {
   const mine = ++request;
+  list.ariaBusy = "true";
   const words = filters.elements.search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const matching = await matchingRuns(words);
   const last = Math.max(1, Math.ceil(matching.length / RUNS_AT_ONCE));
@@ -376,6 +378,7 @@ async function showPage(asked, linked) {
   const view = JSON.stringify([number, ...new FormData(filters)]);
   const details = view === drawnFor ? null : await Promise.all(runs.map((run) => unpack(run.packed)));
   if (mine !== request) return false;
+  list.ariaBusy = "false";
   if (!details) return true;
   [page, drawnFor, opened] = [number, view, null];
   views = runs.map((run, index) => new RunView(run, details[index], words));
