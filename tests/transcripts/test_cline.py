@@ -108,3 +108,9 @@ def test_one_failing_test_after_each_edit_in_xml_is_no_loop(run_of):
         yield says("user", "[execute_command for 'pytest'] Result:", "1 failed")
 
     assert verdicts(run_of([TASK, *(message for n in range(12) for message in edit_and_test(n))])) == (None, None)
+
+
+def test_of_two_calls_in_xml_only_the_first_ran(run_of):
+    both = says("assistant", AS_XML.format(n=1) + "\n<list_files><path>.</path></list_files>")
+    run = run_of([TASK, both, says("user", HEADING, "notes", "Tool [list_files] was not executed.")])
+    assert story(run) == [TURN, [("read_file", {"path": "a.md"}, "notes")]]

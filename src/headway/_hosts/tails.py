@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, Final
+from typing import Final
 
 import msgspec
 
 from headway._core.verdict import Verdict
-
-Row = dict[str, Any]
+from headway._wire.fields import Row
 
 _MOST_BYTES: Final = 1_000_000
 _LEFT_OUT: Final = r" \[\.\.\.\] |\((?:empty|data|binary data)\)|\ufffd"

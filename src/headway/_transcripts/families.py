@@ -10,6 +10,7 @@ from typing import Any
 from headway._transcripts.interface import Family, Reader, Row, Run, Source
 from headway._transcripts.json_rows import rows_in
 from headway._transcripts.opening import text_stream
+from headway._wire.events import By
 from headway._wire.timeline import Timeline
 
 
@@ -19,9 +20,14 @@ class Member(Timeline):
     now: Any = None
     """The time of the row being read, in any form that sorts."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_sub_agent: bool = False) -> None:
         super().__init__()
+        self._is_sub_agent = is_sub_agent
         self._times: list[Any] = []
+
+    def start_turn(self, by: By | None = None) -> None:
+        """What looks like a person's message to a sub-agent is its parent's."""
+        super().start_turn(None if by == "person" and self._is_sub_agent else by)
 
     def at(self, time: object) -> None:
         """A row that has no time came straight after the one before."""

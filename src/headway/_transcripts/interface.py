@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from headway._wire.events import Event
 from headway._wire.fields import Row as Row
+from headway._wire.fields import objects
 
 
 class Family(Struct, eq=False):
@@ -152,3 +153,8 @@ class Format:
     """The transcripts that the program has left on this machine."""
     companions: tuple[str, ...] = ()
     """Patterns for `Path.match`: files that lie among the transcripts and are none. A folder's walk skips them."""
+
+
+def blocks_in(content: object) -> list[Row]:
+    """A message's content, which may be bare text."""
+    return [{"type": "text", "text": content}] if isinstance(content, str) else objects(content, "content")

@@ -7,9 +7,9 @@ from typing import Final
 from headway._hosts.claude_code.hook import cleaned
 from headway._hosts.claude_code.install import INSTALLER
 from headway._transcripts.families import FamilyReader, Member
-from headway._transcripts.interface import Format, Row, Run, Source
-from headway._wire.events import By, Responded
-from headway._wire.fields import is_set, keyword, label, object_at, objects, text_of, tokens_in, words_in
+from headway._transcripts.interface import Format, Row, Run, Source, blocks_in
+from headway._wire.events import Responded
+from headway._wire.fields import is_set, keyword, label, object_at, text_of, tokens_in, words_in
 from headway._wire.senders import sender_of
 
 _BOOKKEEPING: Final = ("queue-operation", "file-history-snapshot", "api-request-route")
@@ -18,9 +18,8 @@ _SUB_AGENTS: Final = "subagents/**/agent-*.jsonl"
 
 
 class _Agent:
-    def __init__(self, *, is_main: bool) -> None:
-        self.timeline = Member()
-        self._is_main = is_main
+    def __init__(self, *, is_sub_agent: bool) -> None:
+        self.timeline = Member(is_sub_agent=is_sub_agent)
         self._response: Responded | None = None
         self._response_id: object = None
         self._prompt_id: object = None
@@ -36,12 +35,11 @@ class _Agent:
     def add_response(self, message: Row) -> None:
         """A response is written a block to a row, and the first results can come between those rows."""
         id, timeline = label(message.get("id")), self.timeline
-        blocks = _blocks(message)
+        blocks = blocks_in(message.get("content"))
         text, reasoning = words_in(blocks), words_in(blocks, "thinking")
         calls = [block for block in blocks if keyword(block.get("type")) == "tool_use"]
-        if message.get("model") == "<synthetic>" or not self.is_new(
-            id, text, reasoning, *(call["id"] for call in calls)
-        ):
+        call_ids = (call["id"] for call in calls)
+        if message.get("model") == "<synthetic>" or not self.is_new(id, text, reasoning, *call_ids):
             return
         if self._response is None or id is None or id != self._response_id:
             self._response, self._response_id = timeline.start_response(), id
@@ -55,7 +53,7 @@ class _Agent:
 
     def add_user_row(self, row: Row) -> None:
         message, prompt_id = row["message"], label(row.get("promptId"))
-        results = [block for block in _blocks(message) if keyword(block.get("type")) == "tool_result"]
+        results = [block for block in blocks_in(message.get("content")) if keyword(block.get("type")) == "tool_result"]
         for block in results:
             self.timeline.answer(block["tool_use_id"], cleaned(block.get("content")), is_set(block.get("is_error")))
         if results or is_set(row.get("isCompactSummary")):
@@ -69,8 +67,7 @@ class _Agent:
             self.add_prompt(message.get("content"), scheduled=is_new_prompt and row.get("turnOrigin") == "scheduled")
 
     def add_prompt(self, content: object, *, scheduled: bool = False) -> None:
-        typed_by: By | None = "person" if self._is_main else None  # A sub-agent's prompt is its parent's.
-        by = "schedule" if scheduled else sender_of(text_of(content), "claude-code") or typed_by
+        by = "schedule" if scheduled else sender_of(text_of(content), "claude-code") or "person"
         if by != "context" and by != "compaction":
             self.timeline.start_turn(by)
 
@@ -94,7 +91,7 @@ class _Session(FamilyReader):
             self._rows_seen.add(uuid)
         sub_agent = label(row.get("agentId")) or "sidechain" if is_set(row.get("isSidechain")) else None
         key = self._id or self.source.name, sub_agent
-        agent = self._agents.get(key) or self._agents.setdefault(key, _Agent(is_main=not sub_agent))
+        agent = self._agents.get(key) or self._agents.setdefault(key, _Agent(is_sub_agent=bool(sub_agent)))
         agent.timeline.at(time := label(row.get("timestamp")))
         if kind == "user":
             agent.add_user_row(row)
@@ -114,11 +111,6 @@ class _Session(FamilyReader):
         folder = next((each.parent for each in path.parents if each.name == "subagents"), path.with_suffix(""))
         files = list(folder.glob(_SUB_AGENTS))
         return [*files, Path(f"{folder}.jsonl")] if files else []
-
-
-def _blocks(message: Row) -> list[Row]:
-    content = message.get("content")
-    return [{"type": "text", "text": content}] if isinstance(content, str) else objects(content, "content")
 
 
 def _recognises(row: Row) -> bool:

@@ -7,15 +7,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final
 
+from headway._transcripts.interface import blocks_in
 from headway._wire import anthropic
+from headway._wire.dialects import xml_calls
 from headway._wire.events import Event
-from headway._wire.fields import Row, keyword, object_at, objects, text_of, total, words_in
+from headway._wire.fields import Row, keyword, object_at, text_of, total, words_in
 
 NAME: Final = "cline"
 _HEADING: Final = re.compile(r"\[\w+(?: .*?)?\] Result:(?:\n|\Z)", re.DOTALL)
-# A tag that is never closed takes the rest of the text, so that the search stays linear.
-_CALL: Final = re.compile(r"<([a-z]+(?:_[a-z]+)+)>\s*(<\w+>.*?|)(</\1>|\Z)", re.DOTALL)
-_ARGUMENT: Final = re.compile(r"<(\w+)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 _TYPED_BY_A_PERSON: Final = re.compile(r"^<(?:task|feedback|answer|user_message)>", re.MULTILINE)
 _FAILED: Final = "The tool execution failed"
 
@@ -36,10 +35,13 @@ def _as_anthropic(messages: Sequence[Row]) -> Iterator[Row]:
     calls: list[Row] = []
     for message in messages:
         role, content = keyword(message.get("role")), message.get("content")
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else objects(content, "content")
+        blocks = blocks_in(content)
         if role == "assistant":
             native = [block for block in blocks if keyword(block.get("type")) == "tool_use"]
-            calls = [_without_checklist(call) for call in native or _calls_in(words_in(blocks))]
+            calls = [_without_checklist(call) for call in native] or [
+                {"type": "tool_use", "id": name, "name": name, "input": args}
+                for name, args in xml_calls(words_in(blocks))
+            ]
             tokens = total(*object_at(object_at(message, "metrics"), "tokens").values())
             said = [block for block in blocks if block not in native]
             yield {"role": role, "content": said + calls, "usage": {"total_tokens": tokens}}
@@ -53,13 +55,6 @@ def _as_anthropic(messages: Sequence[Row]) -> Iterator[Row]:
             if typed or not results:
                 yield {"role": role, "content": "", "synthetic": not typed}
             calls = []
-
-
-def _calls_in(text: str) -> Iterator[Row]:
-    for name, inside, closed in _CALL.findall(text.rpartition("</thinking>")[2]):
-        if closed:
-            args = {key: value.strip() for key, value in _ARGUMENT.findall(inside)}
-            yield {"type": "tool_use", "id": name, "name": name, "input": args}
 
 
 def _without_checklist(call: Row) -> Row:

@@ -12,7 +12,7 @@ from headway._folders import Environment
 from headway._guard import Guard
 from headway._hosts import screen
 from headway._hosts.codex import rollout
-from headway._hosts.codex.rollout import Rollout, Step, cleaned, is_scripted
+from headway._hosts.codex.rollout import POLLS, Rollout, Step, cleaned, is_scripted
 from headway._hosts.replies import (
     Payload,
     Reply,
@@ -28,8 +28,6 @@ from headway._hosts.tails import only_seen
 
 EVENTS: Final = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PreCompact", "Stop", "SubagentStop")
 
-_UNHOOKED: Final = ("write_stdin", "wait")
-"""The tools that wait for a running command or script. No hook fires for them."""
 _APP_SERVER_SECONDS: Final = 3
 
 
@@ -152,7 +150,7 @@ class _Hook:
         for call_id, tool in pending.items():
             # A command is reported even when it fails, so one that is pending was denied or is still running.
             output = error if is_scripted(call_id) and tool != "Bash" else step.outputs.get(call_id)
-            if output is not None and not rollout.is_unfinished(output):
+            if output is not None and not rollout.job_in(output):
                 denied = tool == "Bash" and rollout.seconds_taken(output) is None
                 advice.append(self._message(self.chat.record(cleaned(output), call_id=call_id, error=denied)))
         return advice
@@ -168,14 +166,14 @@ class _Hook:
                 seconds = [max(0.0, (datetime.now(UTC) - since).total_seconds())]  # It spans the later steps.
             for call in step.calls:
                 taken = rollout.seconds_taken(step.outputs.get(call["call_id"], ""))
-                if call.get("name") in _UNHOOKED and taken is not None:
+                if call.get("name") in POLLS and taken is not None:
                     seconds.append(taken)
                     if rollout.arguments_of(call).get("chars"):
                         self.chat.changed()
             if scripts:
                 if last_scripted >= step.began:
                     break
-            elif step.is_answered and any(call.get("name") not in _UNHOOKED for call in step.calls):
+            elif step.is_answered and any(call.get("name") not in POLLS for call in step.calls):
                 break
         if seconds:
             self.chat.waited(sum(seconds))

@@ -8,11 +8,13 @@ from typing import Final
 
 import msgspec
 
-from headway._hosts.tails import Row, Tail
-from headway._wire.fields import text_of
+from headway._hosts.tails import Tail
+from headway._wire.fields import Row, text_of
 
 CALL_TYPES: Final = ("function_call", "custom_tool_call")
 OUTPUT_TYPES: Final = ("function_call_output", "custom_tool_call_output")
+POLLS: Final = ("write_stdin", "wait")
+"""The tools that wait for a running command or script. No hook fires for them."""
 
 _HEADER: Final = (
     r"(?:(?:(?:Chunk ID|Wall time|Exit code|Original token count|Total output|Process|Script)\b.{0,80}\n)+Output:\n)+"
@@ -36,9 +38,11 @@ def script_error(output: object) -> str | None:
     return text.rpartition("Script error:\n")[2] if text.startswith("Script failed\n") else None
 
 
-def is_unfinished(output: object) -> bool:
-    """Whether the command is still running, so that its result is yet to come."""
-    return isinstance(output, str) and "\nProcess running with session ID" in output[:200].partition("Output:")[0]
+def job_in(output: object) -> str | None:
+    """The name under which a command or a script goes on running, so that its result is yet to come."""
+    header = text_of(output)[:200].partition("Output:")[0]
+    running = re.search(r"^(?:Process|Script) running with (session|cell) ID (\w+)", header, re.MULTILINE)
+    return f"{running[1]} {running[2]}" if running else None
 
 
 def is_scripted(call_id: str) -> bool:
@@ -69,13 +73,6 @@ def shell_arguments(command: object, options: Row, cwd: str | None) -> Row:
 def script_options(script: str) -> Row:
     """The options of a script's shell calls, as far as its text shows them."""
     return {"sandbox_permissions": "require_escalated"} if "require_escalated" in script else {}
-
-
-def options_of_item(item: Row, script: str) -> Row:
-    """The options of a script's shell call that has run, from its `CommandExecution` item."""
-    from urllib.parse import unquote
-
-    return script_options(script) | {"workdir": unquote(str(item.get("cwd") or "").removeprefix("file://"))}
 
 
 def arguments_of(call: Row) -> Row:

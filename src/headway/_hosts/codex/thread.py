@@ -1,21 +1,19 @@
 """The rows of one Codex thread, as events. Calls are named as its hooks name them, so one policy serves both."""
 
-import re
 from datetime import datetime
 from typing import Final, NamedTuple
+from urllib.parse import unquote
 
 from msgspec import Struct
 
 from headway._hosts.codex import rollout, scripts
-from headway._hosts.codex.rollout import CALL_TYPES, OUTPUT_TYPES, cleaned
+from headway._hosts.codex.rollout import CALL_TYPES, OUTPUT_TYPES, POLLS, cleaned, job_in
 from headway._transcripts.families import Member
 from headway._wire import openai_responses
-from headway._wire.events import By, Responded
-from headway._wire.fields import Row, decoded, first_of, keyword, label, object_at, text_of, tokens_in
+from headway._wire.events import Responded, TurnStarted
+from headway._wire.fields import Row, decoded, first_of, keyword, label, object_at, tokens_in
 
 _SHELLS: Final = ("exec_command", "shell", "shell_command")
-_POLLS: Final = ("write_stdin", "wait")
-_RUNNING: Final = re.compile(r"^(?:Process|Script) running with (session|cell) ID (\w+)", re.MULTILINE)
 
 
 class _Call(NamedTuple):
@@ -32,12 +30,12 @@ class _Script(Struct):
 class Thread:
     def __init__(self, meta: Row, parent: str | None) -> None:
         self.meta, self.parent = meta, parent
-        self.timeline = Member()
+        self.timeline = Member(is_sub_agent=bool(parent))
         self.delegates = False
         """Whether it has started a sub-agent."""
         self._cwd = label(meta.get("cwd"))
-        self._turns_due: list[By | None] = []
-        """At most one. Who began it is known only once the model answers."""
+        self._turn_due: TurnStarted | None = None
+        """Who began it is known for sure only once the model answers."""
         self._goal_was_set = self._has_items = False
         self._step_is_over = True
         self._response: Responded | None = None
@@ -80,9 +78,10 @@ class Thread:
         self._has_items |= bool(item)
         if kind == "task_started":
             self._start_due_turn()
-            self._turns_due = ["host" if object_at(event, "turn_attribution").get("turn_trigger") == "goal" else None]
+            pursues_goal = object_at(event, "turn_attribution").get("turn_trigger") == "goal"
+            self._turn_due = TurnStarted("host" if pursues_goal else None)
         elif kind == "user_message" or item.get("type") == "UserMessage":
-            self._turns_due = [None if self.parent else "person"]  # A sub-agent's prompt is its parent's.
+            self._turn_due = TurnStarted("person")
         elif kind == "token_count":
             self._add_usage(object_at(event, "info").get("last_token_usage"))
         elif rollout.is_scripted(item_id):
@@ -91,10 +90,9 @@ class Thread:
             self.timeline.answer(item_id, cleaned(item["aggregated_output"]))
 
     def _start_due_turn(self) -> None:
-        for by in self._turns_due:
-            self.timeline.start_turn("person" if by == "host" and self._goal_was_set else by)
-            self._goal_was_set, self._step_is_over = False, True
-        self._turns_due = []
+        if due := self._turn_due:
+            self.timeline.start_turn("person" if due.by == "host" and self._goal_was_set else due.by)
+            self._turn_due, self._goal_was_set, self._step_is_over = None, False, True
 
     def _add_usage(self, usage: object) -> None:
         if self._response and self._response.tokens is None:
@@ -159,17 +157,17 @@ class Thread:
         (tool, args), text, seconds = self._calls[call_id], cleaned(output), rollout.seconds_taken(output)
         if isinstance(output, list):  # The header is a block of its own, so a line break joins it to the rest.
             text = text.removeprefix("\n")
-        job = _job_in(output)
+        job = job_in(output)
         if printed := scripts.command_result(text):
             text, job = printed["output"], job or (printed.get("session_id") and f"session {printed['session_id']}")
-        if tool in _POLLS and isinstance(args, dict):
+        if tool in POLLS and isinstance(args, dict):
             self.timeline.answer(call_id, text)
             self._add_poll(args, text, job)
         elif job:
             self._running[job] = call_id, text
         else:
             self.timeline.answer(call_id, text)
-        if seconds and (tool in _POLLS or (tool == "exec" and rollout.script_waits(str(args)))):
+        if seconds and (tool in POLLS or (tool == "exec" and rollout.script_waits(str(args)))):
             self.timeline.waited(seconds)
 
     def _add_poll(self, args: Row, text: str, still_running: str | None) -> None:
@@ -187,7 +185,8 @@ class Thread:
     def _add_scripted(self, item: Row) -> None:
         script = next((each.text for each in reversed(self._scripts.values())), "")
         if item.get("type") == "CommandExecution":
-            options = rollout.options_of_item(item, script) | {"command": item["command"]}
+            folder = unquote(str(item.get("cwd") or "").removeprefix("file://"))
+            options = rollout.script_options(script) | {"workdir": folder, "command": item["command"]}
             call, result = self._as_hooks_see("shell", options), item.get("aggregated_output")
         elif item.get("type") == "FileChange":
             call, result = _Call("apply_patch", {"changes": item["changes"]}), item.get("stdout") or item.get("stderr")
@@ -209,7 +208,7 @@ class Thread:
         """A call that was refused or failed leaves no item, and in some versions no call does."""
         script, error = self._scripts.pop(call_id), rollout.script_error(output)
         known = self._calls_by_script.get(script.text, [])
-        if error is None and (script.calls or (self._has_items and _job_in(output))):
+        if error is None and (script.calls or (self._has_items and job_in(output))):
             self._calls_by_script[script.text] = script.calls
             return
         if len(known) > len(script.calls):  # An earlier run of the same script shows which call it was.
@@ -229,9 +228,3 @@ class Thread:
         """A script sees each result, so each of its calls is a step."""
         self.timeline.start_step()
         self._call(call_id, call)
-
-
-def _job_in(output: object) -> str | None:
-    """The name under which a command or a script goes on running, from the header of its output."""
-    running = _RUNNING.search(text_of(output)[:200].partition("Output:")[0])
-    return f"{running[1]} {running[2]}" if running else None

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from headway._hosts.replies import Payload
-from headway._hosts.tails import Row, Tail
-from headway._wire.fields import text_of
+from headway._hosts.tails import Tail
+from headway._wire.fields import Row, text_of
 
 _FINISHED: Final = ("success", "error", "cancelled")
 _DELEGATION: Final = "invoke_agent"

@@ -72,10 +72,10 @@ class _Session(FamilyReader):
         return list((path.parent / Path(str(self._header.get("sessionId"))).name).glob("*.jsonl"))
 
     def _timeline(self) -> Member:
-        timeline = Member()
+        timeline = Member(is_sub_agent=self._header.get("kind") == "subagent")
         for message in self._messages.values():
             if not isinstance(message, _Response):
-                timeline.start_turn(None if message == "person" and self._header.get("kind") == "subagent" else message)
+                timeline.start_turn(message)
                 continue
             timeline.at(message.time)
             timeline.start_response(message.tokens, message.text, message.reasoning)

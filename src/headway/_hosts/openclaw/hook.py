@@ -7,7 +7,19 @@ from pathlib import Path
 from typing import Any, Final
 
 from headway._core.messages import MARK
+from headway._wire.events import By
 from headway._wire.fields import text_of
+
+REPORT_RUN: Final = "announce:"
+"""Begins the id of the run that a sub-agent's report starts in its parent."""
+SOURCES: Final[dict[object, By]] = {
+    **dict.fromkeys(("heartbeat", "cron"), "schedule"),
+    **dict.fromkeys(("exec", "subagent_announce", "subagent_settle", "exec_approval_followup"), "event"),
+    "session_goal_resume": "person",
+}
+"""Who began a turn, by the `sourceTool` of its message. OpenClaw's other messages of its own reset nothing."""
+SHORTEST_WAIT_SECONDS: Final = 60
+"""A shorter gap between two runs is only another agent's time to answer."""
 
 _WRAPPER: Final = "tool_call"
 """The model reaches all but the commonest tools through this one."""

@@ -29,6 +29,7 @@ _SHAPES: Final = {"entries": dict, "allow": list, "deny": list}
 class _OpenClaw(PluginFile):
     host, program, tested_majors = "openclaw", "openclaw", (2026,)
     scopes = ("user",)
+    constants = ("REPORT_RUN", "SOURCES", "SHORTEST_WAIT_SECONDS")
     tools = frozenset("apply_patch edit exec ls message process read sessions_spawn web_fetch web_search write".split())
 
     def folder(self) -> Path:

@@ -1,30 +1,16 @@
-// OpenClaw's hooks, translated.
+// OpenClaw's hooks, translated. REPORT_RUN, SOURCES and SHORTEST_WAIT_SECONDS come from hook.py.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { Recent, Session, shared, withoutJunk, wordsOf } from "../session.js";
 
 // Begins the id of a call made by the `tool_call` wrapper or by a code-mode script. The model's call is the outer one.
 const INNER_CALL = "tool_search_code:";
-// Begins the id of the run that a sub-agent's report starts in its parent.
-const REPORT_RUN = "announce:";
 // Is in the id of the run that writes a summary, in the middle of another run.
 const COMPACTION_RUN = ":compaction:";
 // The key of a session that is made anew for each heartbeat or each run of a cron job, less the part that changes.
 const SCHEDULED_SESSION = /^.*:cron:[^:]+|^.*:heartbeat$/;
-// Who began a turn, by the `sourceTool` of its message. OpenClaw's other messages of its own reset nothing.
-const SOURCES = {
-  heartbeat: "schedule",
-  cron: "schedule",
-  exec: "event",
-  subagent_announce: "event",
-  subagent_settle: "event",
-  exec_approval_followup: "event",
-  session_goal_resume: "person",
-};
 // Is in what OpenClaw tells a channel after a run was aborted. It goes on: "Please try again."
 const NO_REPLY = "couldn't produce or deliver a reply";
 const STREAMS = { assistant: "text", thinking: "reasoning" };
-// A shorter gap between two runs is only another agent's time to answer.
-const SHORTEST_WAIT_MS = 60_000;
 
 // Loaded only when needed, so that a version of OpenClaw without them still gets refusals.
 const harness = () => import("openclaw/plugin-sdk/agent-harness-runtime");
@@ -64,8 +50,8 @@ function register(api) {
     }
     session.message = undefined;
     session.startTurn(ctx.runId, by);
-    const idle = Date.now() - previous?.endedAt;
-    if (by === "host" && idle >= SHORTEST_WAIT_MS) session.waited(idle / 1000);
+    const idle = (Date.now() - previous?.endedAt) / 1000;
+    if (by === "host" && idle >= SHORTEST_WAIT_SECONDS) session.waited(idle);
     return session;
   }
 

@@ -9,23 +9,13 @@ from typing import Any, Final
 
 from headway._core.messages import MARK
 from headway._hosts.openclaw import hook as openclaw
+from headway._hosts.pi.transcript import add_response
 from headway._transcripts.families import Member, families, related
 from headway._transcripts.interface import Database, Format, Reader, Row, Run, Source
 from headway._transcripts.json_rows import value_in
 from headway._transcripts.opening import text_stream
 from headway._wire.events import By
-from headway._wire.fields import label, object_at, text_of, total, words_in
-
-# The plugin goes by the same.
-_REPORT_RUN: Final = "announce:"
-"""The run that a sub-agent's report starts in its parent."""
-_SOURCES: Final[dict[object, By]] = {
-    **dict.fromkeys(("heartbeat", "cron"), "schedule"),
-    **dict.fromkeys(("exec", "subagent_announce", "subagent_settle", "exec_approval_followup"), "event"),
-    "session_goal_resume": "person",
-}
-_SHORTEST_WAIT_SECONDS: Final = 60
-"""A shorter gap between two runs is only another agent's time to answer."""
+from headway._wire.fields import label, object_at, text_of, total
 
 
 class _Session:
@@ -45,7 +35,9 @@ class _Session:
             self._prompts.append(message)
         elif message["role"] == "assistant" and message.get("provider") != "openclaw":  # That is a copy of a notice.
             self._note_turn(message)
-            self._add_response(message)
+            for call in add_response(self.timeline, message):
+                self._calls[call["id"]] = object_at(call, "arguments").get("code")
+                self.timeline.call(call["id"], *openclaw.call(call["name"], call.get("arguments")))
         elif message["role"] == "toolResult":
             self._add_result(message)
 
@@ -55,9 +47,9 @@ class _Session:
         senders = [self._sender(each) for each in self._prompts if run is None or each.get("idempotencyKey")]
         if senders or run not in (None, self._run):
             by = "person" if "person" in senders else senders[-1] if senders else None
-            self.timeline.start_turn("event" if run != self._run and str(run).startswith(_REPORT_RUN) else by)
+            self.timeline.start_turn("event" if run != self._run and str(run).startswith(openclaw.REPORT_RUN) else by)
             idle = (now - self.timeline.now) / 1000 if now and self.timeline.now else 0
-            if by == "host" and idle >= _SHORTEST_WAIT_SECONDS:
+            if by == "host" and idle >= openclaw.SHORTEST_WAIT_SECONDS:
                 self.timeline.waited(idle)
         self._run, self._prompts = run or self._run, []
         self.timeline.at(now)
@@ -68,19 +60,7 @@ class _Session:
             return None
         if not provenance or provenance.get("kind") == "external_user":
             return "person"
-        return _SOURCES.get(label(provenance.get("sourceTool")), "host")
-
-    def _add_response(self, message: Row) -> None:
-        timeline, content, usage = self.timeline, message.get("content"), object_at(message, "usage")
-        if message.get("stopReason") in ("error", "aborted") and not content:
-            return  # The model did not answer.
-        tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
-        timeline.start_response(tokens, words_in(content), words_in(content, "thinking"))
-        timeline.start_step()
-        for block in content if isinstance(content, list) else ():
-            if block.get("type") == "toolCall":
-                self._calls[block["id"]] = object_at(block, "arguments").get("code")
-                timeline.call(block["id"], *openclaw.call(block["name"], block.get("arguments")))
+        return openclaw.SOURCES.get(label(provenance.get("sourceTool")), "host")
 
     def _add_result(self, message: Row) -> None:
         timeline, id, tool = self.timeline, message["toolCallId"], message.get("toolName", "")

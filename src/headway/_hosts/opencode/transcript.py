@@ -24,7 +24,7 @@ _Message = tuple[Row, list[Row]]
 
 
 def _run(id: str, messages: Iterable[_Message], created: int, parent: str | None) -> Run:
-    timeline = Member()
+    timeline = Member(is_sub_agent=bool(parent))
     resent = False  # After compacting a context that overflowed, opencode 1 sends the last prompt again.
     for info, parts in messages:
         role, parts = keyword(info["role"]), [part | {"type": keyword(part["type"])} for part in parts]
@@ -35,7 +35,7 @@ def _run(id: str, messages: Iterable[_Message], created: int, parent: str | None
             _add_response(timeline, info, parts)
             continue
         if not resent and (by := _sender(role, info, parts)):
-            timeline.start_turn(None if parent and by == "person" else by)  # A sub-agent's prompt is its parent's.
+            timeline.start_turn(by)
         resent = any(part.get("overflow") for part in parts)
     return timeline.run(id, parent)
 

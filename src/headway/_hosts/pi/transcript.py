@@ -6,8 +6,8 @@ from pathlib import Path
 
 from headway._hosts.pi import hook as pi
 from headway._hosts.pi.install import INSTALLER
-from headway._transcripts.interface import Format, Reader, Row, Run, Source
-from headway._wire.fields import label, object_at, objects, total, words_in
+from headway._transcripts.interface import Format, Reader, Row, Run, Source, blocks_in
+from headway._wire.fields import label, object_at, total, words_in
 from headway._wire.timeline import Timeline
 
 
@@ -37,19 +37,25 @@ class _Sessions(Reader):
             yield Run(self._id or self.source.name, self._timeline.events)
 
     def _add_message(self, message: Row) -> None:
-        timeline, role, content = self._timeline, message["role"], message.get("content")
+        timeline, role = self._timeline, message["role"]
         if role == "user":
             timeline.start_turn("person" if timeline.events else None)
         elif role == "toolResult":
             timeline.answer(message["toolCallId"], *pi.outcome(message.get("toolName", ""), message))
-        elif role == "assistant" and (content or message.get("stopReason") not in ("error", "aborted")):
-            usage = object_at(message, "usage")
-            tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
-            timeline.start_response(tokens, words_in(content), words_in(content, "thinking"))
-            timeline.start_step()
-            for block in objects(content, "content"):
-                if block.get("type") == "toolCall":
-                    timeline.call(block["id"], block["name"], block.get("arguments"))
+        elif role == "assistant":
+            for call in add_response(timeline, message):
+                timeline.call(call["id"], call["name"], call.get("arguments"))
+
+
+def add_response(timeline: Timeline, message: Row) -> list[Row]:
+    """Gives its calls, which are yet to be added. OpenClaw's responses have this shape too."""
+    content, usage = message.get("content"), object_at(message, "usage")
+    if message.get("stopReason") in ("error", "aborted") and not content:
+        return []  # The model did not answer.
+    tokens = total(*map(usage.get, ("input", "output", "cacheRead", "cacheWrite"))) or None
+    timeline.start_response(tokens, words_in(content), words_in(content, "thinking"))
+    timeline.start_step()
+    return [block for block in blocks_in(content) if block.get("type") == "toolCall"]
 
 
 def _find() -> Iterator[Path]:

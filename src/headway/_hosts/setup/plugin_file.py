@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Final
 
-from headway._hosts import journal
+from headway._hosts import journal, module_of
 from headway._hosts.setup.interface import OUTDATED, Files, Installed, Installer, SetupError, headway_command
 from headway._hosts.setup.settings_files import read_text
 
@@ -19,6 +19,9 @@ _OWN_IMPORT: Final = re.compile(r'(?m)^import .* from "(\..*)";\n')
 
 
 class PluginFile(Installer):
+    constants: tuple[str, ...] = ()
+    """Those of the host's `hook` module that its plugin needs too."""
+
     def plugin(self, project: Path | None) -> Path:
         raise NotImplementedError
 
@@ -26,7 +29,7 @@ class PluginFile(Installer):
         path = self.plugin(project)
         if read_text(path) and not is_ours(path):
             raise SetupError(f"{path}: this is not Headway's plugin; move it away first")
-        return {path: _plugin_text(self.host, shared=self.shared)}
+        return {path: f"{_HEADER}\nconst LAUNCH = {self._launch()};\n\n{self._code()}"}
 
     def uninstall(self, project: Path | None) -> Files:
         path = self.plugin(project)
@@ -41,27 +44,30 @@ class PluginFile(Installer):
             python = str(json.loads(re.findall(r"(?m)^const LAUNCH = (.*);", text)[0])["command"][0])
         except (ValueError, LookupError, TypeError):
             raise SetupError(f"{path}: the plugin is damaged; install it again") from None
-        is_current = text.endswith(_joined(f"{self.host}/plugin.js", set()))
-        return Installed(path=path, python=python, warnings=() if is_current else (OUTDATED,))
+        return Installed(path=path, python=python, warnings=() if text.endswith(self._code()) else (OUTDATED,))
 
     def next_steps(self, project: Path | None) -> list[str]:
         is_own = project and not self.shared
         return ["The plugin holds paths of this machine, so keep it out of version control."] if is_own else []
 
+    def _launch(self) -> str:
+        """A shared plugin names no path of this machine: it finds Headway on the PATH."""
+        launch = {
+            "command": ["headway", "serve", self.host] if self.shared else headway_command("serve", self.host),
+            "faultFile": f"hosts/{self.host}.fault" if self.shared else journal.fault_file(self.host),
+            "deadlineMs": _DEADLINE_MS,
+            "restMs": _REST_MS,
+        }
+        return json.dumps(launch)
+
+    def _code(self) -> str:
+        hook = module_of(self.host, "hook")
+        constants = "".join(f"const {name} = {json.dumps(getattr(hook, name))};\n" for name in self.constants)
+        return constants + _joined(f"{self.host}/plugin.js", set())
+
 
 def is_ours(path: Path) -> bool:
     return (read_text(path) or "").startswith(_HEADER)
-
-
-def _plugin_text(host: str, *, shared: bool) -> str:
-    """A `shared` plugin names no path of this machine: it finds Headway on the PATH."""
-    launch = {
-        "command": ["headway", "serve", host] if shared else headway_command("serve", host),
-        "faultFile": f"hosts/{host}.fault" if shared else journal.fault_file(host),
-        "deadlineMs": _DEADLINE_MS,
-        "restMs": _REST_MS,
-    }
-    return f"{_HEADER}\nconst LAUNCH = {json.dumps(launch)};\n\n{_joined(f'{host}/plugin.js', set())}"
 
 
 def _joined(name: str, done: set[str]) -> str:
