@@ -26,7 +26,7 @@ def session(home):
     home.headway("install", "claude-code")
     session = Session(home, **dict.fromkeys(KEYS, "hush"))
     session.event("SessionStart", source="startup")
-    wait_until(lambda: files(".socket"))
+    wait_until(lambda: files(".socket") and not nobody_listens())
     return session
 
 
@@ -44,6 +44,14 @@ def is_held(lock):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return False
     return True
+
+
+def nobody_listens():
+    try:
+        client.connected(client.resident_folder(os.environb), client.resident_name()).close()
+    except ConnectionRefusedError:
+        return True
+    return False
 
 
 def wait_until(condition):
@@ -92,11 +100,8 @@ def test_hooks_that_start_together_start_one_resident(home):
         process.stdin.flush()
     assert [process.communicate()[0] for process in processes] == [b"{}\n"] * 3
     wait_until(lambda: files(".socket"))
-    with files(".lock")[0].open() as lock:
-        os.kill(pid(), signal.SIGKILL)
-        wait_until(lambda: not is_held(lock))
-    with pytest.raises(ConnectionRefusedError):
-        client.connected(client.resident_folder(os.environb), client.resident_name())
+    os.kill(pid(), signal.SIGKILL)
+    wait_until(nobody_listens)
 
 
 def test_each_session_has_its_own_environment_and_folder(home, session):
@@ -182,9 +187,8 @@ def test_a_worker_that_dies_lets_its_call_go_on(home, session):
 def test_it_goes_when_idle(home):
     home.headway("install", "claude-code")
     Session(home, HEADWAY_IDLE_SECONDS="2").event("SessionStart")
-    with files(".lock")[0].open() as lock:
-        wait_until(lambda: not is_held(lock))
-    assert files("") == []
+    assert Path(state_folder(), "resident").is_dir()
+    wait_until(lambda: not files(""))
 
 
 def test_with_no_idle_time_there_is_none(home):

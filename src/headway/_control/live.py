@@ -36,9 +36,9 @@ class Guards:
         self._guards: dict[tuple[Policy, str], Guard] = {}
         self._lock = allocate_lock()
 
-    def get(self, folder: str | None, environ: Environment = os.environ, conversation: str = "") -> Live:
+    def get(self, folder: str | None, environ: Environment = os.environ, *conversations: str) -> Live:
         """For the next call of an agent at work in `folder`, on the user's database."""
-        return self.under(applying(folder, environ, conversation), url_of(default_database(environ)))
+        return self.under(applying(folder, environ, *conversations), url_of(default_database(environ)))
 
     def under(self, found: Applying, store: str) -> Live:
         with self._lock:

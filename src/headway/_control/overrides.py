@@ -50,9 +50,10 @@ class Overrides(msgspec.Struct):
     async def among(cls, notes: Store) -> "Overrides":
         return cls.of(await notes.get(_NOTE))
 
-    def paused_until(self, conversation: str = "") -> float | None:
+    def paused_until(self, *conversations: str) -> float | None:
         """When the pause ends, which is infinity if only `resume` ends it. None if there is no pause."""
-        until = max(self.until or math.inf, self.paused.get(conversation, _LONG_AGO) or math.inf)
+        ends = [self.until, *(self.paused.get(each, _LONG_AGO) for each in conversations)]
+        until = max(end or math.inf for end in ends)
         return until if time.time() < until else None
 
     def paused_ones(self) -> list[str]:

@@ -40,9 +40,9 @@ class Applying(NamedTuple):
         return self._replace(notice=f"{self.notice}\n{_shown(line)}" if self.notice else _shown(line))
 
 
-def applying(folder: str | None, environ: Environment = os.environ, conversation: str = "") -> Applying:
+def applying(folder: str | None, environ: Environment = os.environ, *conversations: str) -> Applying:
     """On the user's own database."""
-    return overruled(from_files(folder, environ), Overrides.beside(default_database(environ)), conversation)
+    return overruled(from_files(folder, environ), Overrides.beside(default_database(environ)), *conversations)
 
 
 def from_files(folder: str | None, environ: Environment = os.environ) -> Applying:
@@ -62,8 +62,10 @@ def from_files(folder: str | None, environ: Environment = os.environ) -> Applyin
     return found.saying(f"Headway ignores this project's policy until you trust it. Read it, then run: {command}")
 
 
-def overruled(found: Applying, overrides: Overrides, conversation: str) -> Applying:
-    until, patterns = overrides.paused_until(conversation), tuple(overrides.patterns.get(conversation, ()))
+def overruled(found: Applying, overrides: Overrides, *conversations: str) -> Applying:
+    """`conversations` are an agent's own, and those of the agents above it."""
+    until = overrides.paused_until(*conversations)
+    patterns = tuple(pattern for each in conversations for pattern in overrides.patterns.get(each, ()))
     if not (until or patterns) or found.policy.mode == "off":
         return found
     found = found._replace(policy=_changed(found.policy, until is not None, patterns))

@@ -17,6 +17,8 @@ from headway._hosts import HOOKED, NAMES, journal, module_of, screen
 from headway._hosts.replies import begun_by, judge_reply
 from headway._hosts.tails import only_seen
 from headway._response import Response
+from headway._wire.events import By
+from headway._wire.fields import label
 from headway.listeners._logging import keep_off_stderr
 
 VERSION: Final = 1
@@ -34,9 +36,9 @@ class _Request(msgspec.Struct):
     op: Literal["check", "record", "cancel", "start_turn", "end_step", "changed", "missed", "waited", "feed", "end"]
     conversation: str
     agent: str | None = None
-    parent: str | None = None
+    parent: str | list[str] | None = None
     turn: _Id = None
-    by: Literal["person", "schedule", "event", "host"] | None = None
+    by: By | None = None
     step: _Id = None
     folder: str | None = None
     call_id: str | None = None
@@ -52,6 +54,12 @@ class _Request(msgspec.Struct):
     text: str | None = None
     kind: Literal["text", "reasoning", "arguments"] | None = None
     called: bool | None = None
+
+    @property
+    def above(self) -> list[str]:
+        """The conversations that this one descends from, nearest first."""
+        parent = self.parent or (self.agent and self.conversation) or []
+        return [parent] if isinstance(parent, str) else parent
 
 
 class Server:
@@ -75,7 +83,7 @@ class Server:
             conversation = fields.get("conversation")
             request = msgspec.convert(fields, _Request)
             folder = request.folder or os.getcwd()
-            guard, notice, bad_policy = self._guards.get(folder, os.environ, request.conversation)
+            guard, notice, bad_policy = self._guards.get(folder, os.environ, request.conversation, *request.above)
             chat = _chat_of(guard, request, folder)
             reply = self._done(chat, request, guard.policy.messages)
             self._raise_any_fault()
@@ -96,7 +104,7 @@ class Server:
         message = request.text if request.op == "start_turn" else None
         by = begun_by(message, self._host, request.by) if message else request.by
         if request.turn is not None or request.op == "start_turn":
-            chat.start_turn(_label(request.turn), by=by)
+            chat.start_turn(label(request.turn), by=by)
             self._raise_any_fault()  # The last turn's history must not judge this one's calls.
         match request.op:
             case "check" | "record":
@@ -121,7 +129,7 @@ class Server:
             if request.op == "record":
                 result, error = self._dialect.outcome(tool, result)
             tool, args = self._dialect.call(tool, args)
-        call_id, step, hints = request.call_id, _label(request.step), request.hints
+        call_id, step, hints = request.call_id, label(request.step), request.hints
         if request.op == "check":
             verdict = chat.check(_needed(tool, "tool"), args, call_id=call_id, step=step, hints=hints)
             return _reply_with(wording, verdict, request, tool, args)
@@ -132,7 +140,7 @@ class Server:
         return _reply_with(wording, verdict, request, tool, args) | {"changed": changed}
 
     def _on_text(self, chat: Conversation, request: _Request) -> Verdict:
-        agent, name = (request.conversation, request.agent), (_label(request.turn), _label(request.response))
+        agent, name = (request.conversation, request.agent), (label(request.turn), label(request.response))
         found = self._responses.pop(agent, None)
         response = found[1] if found and found[0] == name else chat.response()
         if request.op == "end" and request.called:
@@ -183,8 +191,7 @@ def _parsed(line: bytes) -> dict[str, Any]:
 
 
 def _chat_of(guard: Guard, request: _Request, folder: str) -> Conversation:
-    parent_id = request.parent or (request.agent and request.conversation)
-    parent = guard.conversation(parent_id) if parent_id else None
+    parent = guard.conversation(request.above[0]) if request.above else None
     return guard.conversation(request.conversation, agent=request.agent, project=folder, parent=parent)
 
 
@@ -197,11 +204,6 @@ def _reply_with(
         "line": None if verdict.action == "allow" else screen.line(wording, verdict, tool, args),
         "final": final_line(wording, verdict) if verdict.action == "stop" else None,
     }
-
-
-def _label(value: _Id) -> str | None:
-    """Some languages write every number as a float, and 2.0 is the same step as 2."""
-    return None if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _needed(value: _T | None, name: str) -> _T:

@@ -70,6 +70,11 @@ export class Session {
     if (text && reply.by !== "host") this.stop = undefined;
   }
 
+  // The sessions that this one descends from, nearest first.
+  above() {
+    return this.parent ? [this.parent, ...this.parent.above()] : [];
+  }
+
   startStep() {
     this.step = randomUUID();
   }
@@ -127,7 +132,7 @@ export class Session {
 
   async #ask(request) {
     const { conversation, folder, turn, unseen } = this;
-    const parent = this.parent?.conversation;
+    const parent = this.above().map((each) => each.conversation).filter(Boolean);
     const verdict = await this.#child.ask({ conversation, parent, folder, turn, unseen, ...request });
     if (verdict.notice) this.tellOnce(verdict.notice);
     if (verdict.action === "stop" && turn === this.turn) this.stop ??= verdict;

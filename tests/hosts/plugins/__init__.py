@@ -28,6 +28,7 @@ class Host:
         self._numbers = count(1)
         self._node = None
         assert home.headway("install", self.name).exit_code == 0
+        self.relaunch(deadlineMs=120_000)  # On a busy machine its Python may be slow to start.
 
     @property
     def shown(self):
@@ -71,7 +72,7 @@ class Host:
         """One step with one call, after which the model is asked again. Returns the result as the model sees it."""
         raise NotImplementedError
 
-    def spawn(self, subagent):
+    def spawn(self, subagent, parent="main"):
         raise NotImplementedError
 
     def stream(self, text):
@@ -83,8 +84,8 @@ class Host:
         raise NotImplementedError
 
     def finish(self):
-        """The run is over, and what the plugin does in the background has had its time."""
-        self.hook("pause", 0.3)
+        """The run is over, and so is what the plugin does in the background."""
+        self.hook("settle")
 
 
 class OpenClaw(Host):
@@ -130,8 +131,8 @@ class OpenClaw(Host):
         self.hook("model_call_started", {}, context)
         return "\n\n".join(block["text"] for block in result["content"])
 
-    def spawn(self, subagent):
-        self.hook("subagent_spawned", {}, {"requesterSessionKey": "main", "childSessionKey": subagent})
+    def spawn(self, subagent, parent="main"):
+        self.hook("subagent_spawned", {}, {"requesterSessionKey": parent, "childSessionKey": subagent})
         self.say(session=subagent)
 
     def stream(self, text):
@@ -190,8 +191,8 @@ class Opencode(Host):
     def event(self, type, **properties):
         self.hook("event", {"event": {"type": type, "properties": properties}})
 
-    def spawn(self, subagent):
-        self.event("session.created", info={"id": subagent, "parentID": "main"})
+    def spawn(self, subagent, parent="main"):
+        self.event("session.created", info={"id": subagent, "parentID": parent})
         self.say(session=subagent)
 
     def stream(self, text):
@@ -251,8 +252,8 @@ class Opencode2(Opencode):
     def event(self, type, **data):
         self.hook("event", {"type": type, "data": data})
 
-    def spawn(self, subagent):
-        self.event("session.created", sessionID=subagent, parentID="main")
+    def spawn(self, subagent, parent="main"):
+        self.event("session.created", sessionID=subagent, parentID=parent)
         self.say(session=subagent)
 
     def stream(self, text):

@@ -4,10 +4,28 @@
 import { EventEmitter, on } from "node:events";
 import { createInterface } from "node:readline";
 
+// The plugin's timers show whether it is at work, as each request to its child has one. Those that hold back streamed
+// text wait for `settle`, so that no test depends on how fast its own hooks follow each other.
+const SETTLE_MS = 200;
+const { setTimeout: start, clearTimeout: clear } = globalThis;
+const [running, held] = [new Set(), []];
+globalThis.setTimeout = (action, delay) => {
+  if (delay === SETTLE_MS) return void held.push(action);
+  const timer = start(() => (running.delete(timer), action()), delay);
+  return running.add(timer), timer;
+};
+globalThis.clearTimeout = (timer) => (running.delete(timer), clear(timer));
+const tick = () => new Promise((resolve) => start(resolve, 1));
+
+async function settle() {
+  for (const action of held.splice(0)) action();
+  for (let quiet = 0; quiet < 10; quiet = running.size ? 0 : quiet + 1) await tick();
+}
+
 const [kind, path] = process.argv.slice(2);
 const plugin = (await import(path)).default;
 const directory = process.cwd();
-const hooks = { pause: (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000)) };
+const hooks = { settle };
 const register = (name, hook) => void (hooks[name] = hook);
 const asked = [];
 const note = (globalThis.note = (what) => async (detail) => void asked.push([what, detail]));
@@ -31,6 +49,7 @@ if (kind === "openclaw") {
     logger: { warn: note("log") },
     runtime: { events: { onAgentEvent: (hook) => register("event", hook) } },
   };
+  await import(`${process.env.HOME}/node_modules/openclaw/sdk.js`); // So that the plugin's import waits for no disk.
   plugin.register(api);
   // OpenClaw evaluates the module several times, and takes some hooks from one copy and some from another.
   const on = (name, hook) => name === "subagent_spawned" && register(name, hook);
@@ -57,7 +76,7 @@ if (kind === "openclaw") {
   const stream = on(events, "event");
   let permissions = [{ action: "*", effect: "allow" }];
   hooks.permit = (rule) => void (permissions = [...permissions, rule]);
-  hooks.event = (event) => (events.emit("event", { location: { directory }, ...event }), hooks.pause(0));
+  hooks.event = (event) => (events.emit("event", { location: { directory }, ...event }), tick());
   await plugin.setup({
     location: { directory },
     agent: { get: async () => ({ data: { permissions } }) },

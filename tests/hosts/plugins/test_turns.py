@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.e2e.programs.base import wait_until
 from tests.e2e.scenes import ADVICE, REFUSAL
 from tests.hosts.homes import USERS_POLICY
 from tests.hosts.plugins import ANSWER
@@ -82,6 +81,19 @@ def test_a_pause_reaches_a_running_plugin(host):
     assert "paused until" in line
 
 
+@with_sub_agents
+@pytest.mark.parametrize("command", [("pause",), ("allow", "sh *")], ids=["pause", "allow"])
+def test_what_is_overruled_in_one_conversation_is_so_for_all_below_it(host, command):
+    host.say(session="other")
+    host.say()
+    host.call(args={"command": "true"})
+    assert host.home.headway(*command, "--conversation", ":main").exit_code == 0
+    host.spawn("a")
+    host.spawn("b", parent="a")
+    assert host.loop(4, session="a") == host.loop(4, session="b") == [ANSWER] * 4
+    assert host.loop(3, session="other")[-1].startswith(REFUSAL)
+
+
 def test_the_mode_variable_reaches_the_child(host, monkeypatch):
     monkeypatch.setenv("HEADWAY_MODE", "observe")
     host.say()
@@ -148,7 +160,7 @@ def test_a_chant_is_cut_once(host):
     host.say()
     for _ in range(150):
         host.stream(CHANT)
-    wait_until(lambda: host.hook("pause", 0) and host.ended)
+    host.hook("settle")
     host.finish()
     assert [what for what, _ in host.asked].count("abort") == len(host.shown) == 1
 
@@ -165,7 +177,7 @@ def test_long_honest_text_is_left_alone(host):
     host.say()
     for number in range(300):
         host.stream(f"| item {number} | {number * 37 % 101} | {'yes' if number % 3 else 'no'} |\n")
-    host.hook("pause", 0.5)
+    host.hook("settle")
     assert (host.call(), host.ended) == (ANSWER, False)
 
 
@@ -246,7 +258,7 @@ class TestOpenClaw:
     def test_a_cut_response_is_stored_without_its_junk_however_late_the_abort(self, host):
         host.say()
         host.stream(CHANT * 100)
-        wait_until(lambda: host.hook("pause", 0) and host.ended)
+        host.hook("settle")
         said = [{"type": "text", "text": "The cause is a typo. " + CHANT * 1000}]
         (kept,) = host.write(role="assistant", content=said, stopReason="aborted")["message"]["content"]
         assert kept["text"].startswith("The cause is a typo.") and len(kept["text"]) < 300
