@@ -83,10 +83,11 @@ def test_a_cycle_is_freed_whole_and_always_says_which_calls_have_no_rule(home, s
     assert f"does not have {3 - (home.path / USERS).read_text().count('[[match]]')} other call" in said
 
 
-def test_always_writes_a_rule_for_each_refused_call_of_a_cycle(home, session, later):
-    drive(CYCLE[:2] * 9, chat=session.chat)
+@pytest.mark.parametrize("cycle", [CYCLE[:2], [shell("cat first", "one file"), shell("cat second", "another file")]])
+def test_always_writes_a_rule_for_each_refused_call_of_a_cycle(home, session, later, cycle):
+    drive(cycle * 9, chat=session.chat)
     assert "does not have" not in home.headway("allow", "--always").stdout
-    assert drive(CYCLE[:2] * 9, chat=later.chat).refused == []
+    assert drive(cycle * 9, chat=later.chat).refused == []
 
 
 def test_a_loop_whose_arguments_vary_is_said_to_free_its_tool(home, session):

@@ -28,7 +28,7 @@ class Incident:
         """The last, and each other call of the loop that the log names."""
         last = self.last
         named = (entry for entry in self.entries if entry.subject and entry.kind != "stop")
-        return list({(entry.tool, entry.subject): entry for entry in (last, *named)}.values())
+        return list({(entry.tool, entry.subject, entry.digest): entry for entry in (last, *named)}.values())
 
     @property
     def refused_after_stop(self) -> int:
