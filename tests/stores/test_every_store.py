@@ -114,7 +114,7 @@ def test_text_is_kept_only_with_excerpts(store, excerpts, faults):
 
 def test_stored_text_is_clipped(shared):
     text = "begin " * 2000 + "MIDDLE" + " end" * 2000
-    assert repeat(shared.chat(), 5, text, text) == LOOP
+    assert repeat(shared.chat(), 5, text.replace("begin", "other"), text) == LOOP
     assert b"begin" in shared.everything() and b"MIDDLE" not in shared.everything()
     assert len(shared.states()[0]) < len(text) / 2
 
@@ -177,7 +177,7 @@ def test_the_conversations_are_listed_by_their_names(shared):
     repeat(guard.conversation("chat", agent="sc/out"), 1)
     asyncio.run(open_notes(shared.url_with("")).put("proxy/1", b"a"))
     project = "/src/shop" if shared.url.startswith("sqlite") else None
-    assert sorted(conversations(shared.url)) == [("3:a/b", None, project), ("chat", "sc/out", None)]
+    assert sorted(conversations(shared.url)) == [("3:a/b", project), ("chat", None)]
     assert read_log(shared.url)[0].key == "5#7#run5:3:a/b"
 
 

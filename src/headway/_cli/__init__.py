@@ -1,5 +1,6 @@
 """Private. The command line: a module for each command, registered here."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -8,14 +9,14 @@ from headway._cli import allow, control, hosts, log, proxy, run, scan, stats
 from headway._version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-run.register(app)
-scan.register(app)
-log.register(app)
-stats.register(app)
-allow.register(app)
-control.register(app)
-hosts.register(app)
-app.command()(proxy.proxy)
+app.command(context_settings={"allow_interspersed_args": False})(run.run)
+command: Callable[..., None]
+for command in (scan.scan, log.log, stats.stats, allow.allow, control.pause, control.resume, control.trust):
+    app.command()(command)
+for command in (hosts.install, hosts.uninstall, hosts.doctor, proxy.proxy):
+    app.command()(command)
+for command in (hosts.hook, hosts.serve):
+    app.command(rich_help_panel="Run by agent programs")(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,27 +2,24 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Final
+from typing import Annotated, Final
 
 import typer
 
 from headway._cli.log import call_in, conversation_in, entries_in, time_of
 from headway._cli.options import Store, is_users_database, store_url
 from headway._cli.output import clear_errors, fail, say
+from headway._control import allowing, matches, overrides, trust
+from headway._control.incidents import Incident
+from headway._control.policy_files import File, files_for
+from headway._folders import user_policy
+from headway._hosts.setup.changes import apply, changes_for
+from headway._hosts.setup.interface import SetupError
 from headway._scan.display import counted
-
-if TYPE_CHECKING:
-    from headway._control.allowing import Freed
-    from headway._control.incidents import Incident
-    from headway._control.matches import Table
-    from headway._control.policy_files import File
+from headway._stores import conversations, mark_allowed
 
 _MOST_CONVERSATIONS: Final = 1000
 """That one pattern may be for. Their ids are read at every call."""
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(allow)
 
 
 def allow(
@@ -42,9 +39,6 @@ def allow(
 
 
 def _allow_loop(store: str | None, conversation: str, *, always: bool) -> None:
-    from headway._control.allowing import NoRuleError, with_rules
-    from headway._stores import mark_allowed
-
     loop, url = _loop_meant(store, conversation, again=always), store_url(store)
     call, freed = loop.last, _free(url, loop)
     if not always:
@@ -55,8 +49,8 @@ def _allow_loop(store: str | None, conversation: str, *, always: bool) -> None:
     files = _files(call.project, url)
     calls = loop.calls if freed and not freed.whole_tool else [call]
     try:
-        text, tables = with_rules(files, calls)
-    except NoRuleError as error:
+        text, tables = allowing.with_rules(files, calls)
+    except allowing.NoRuleError as error:
         hint = "run: headway allow --always 'ITS FIRST WORDS*'" if call.command else f"edit {files[-1].path}"
         fail(f"No rule was written, as {error}. To give one yourself, {hint}")
     _keep(files[-1], text, tables, url)
@@ -68,9 +62,6 @@ def _allow_loop(store: str | None, conversation: str, *, always: bool) -> None:
 
 
 def _allow_pattern(pattern: str, store: str | None, conversation: str, *, always: bool) -> None:
-    from headway._control import allowing, matches, overrides
-    from headway._stores import conversations
-
     table, url, folder = allowing.table_of(pattern), store_url(store), os.getcwd()
     changed, known = overrides.load(url), conversations(url)
     if conversation:
@@ -101,13 +92,11 @@ def _allow_pattern(pattern: str, store: str | None, conversation: str, *, always
         _keep(file, matches.added(file.content.decode("utf-8-sig"), tables, first=True), tables, url)
 
 
-def _loop_meant(store: str | None, conversation: str, *, again: bool) -> "Incident":
-    from headway._control.allowing import candidates, ids_with
-
+def _loop_meant(store: str | None, conversation: str, *, again: bool) -> Incident:
     entries = entries_in(store)
-    meant = set(ids_with(conversation, (entry.conversation for entry in entries)))
+    meant = set(allowing.ids_with(conversation, (entry.conversation for entry in entries)))
     entries = [entry for entry in entries if entry.conversation in meant]
-    loops = candidates(store_url(store), entries, os.getcwd(), os.environ, again=again)
+    loops = allowing.candidates(store_url(store), entries, os.getcwd(), os.environ, again=again)
     calls = [loop.last for loop in loops]
     if not calls:
         among = f" in a conversation with {conversation!r} in its id" if conversation else ""
@@ -124,11 +113,8 @@ def _loop_meant(store: str | None, conversation: str, *, again: bool) -> "Incide
     return loops[0]
 
 
-def _free(url: str, loop: "Incident") -> "Freed | None":
-    from headway._control.allowing import free
-    from headway._stores import mark_allowed
-
-    if freed := free(url, loop):
+def _free(url: str, loop: Incident) -> allowing.Freed | None:
+    if freed := allowing.free(url, loop):
         others = f" and {counted(freed.calls - 1, 'other call')} of its loop" if freed.calls > 1 else ""
         what = f"{loop.last.tool} with any arguments" if freed.whole_tool else call_in(loop.last) + others
         say(f"Allowed {what} for the rest of {_place(loop)}. Tell the agent to go on.")
@@ -136,24 +122,17 @@ def _free(url: str, loop: "Incident") -> "Freed | None":
     return freed
 
 
-def _place(loop: "Incident") -> str:
+def _place(loop: Incident) -> str:
     return conversation_in(loop.last) + (f", at work in {loop.last.project}" if loop.last.project else "")
 
 
-def _files(folder: str | None, url: str) -> "tuple[File, ...]":
+def _files(folder: str | None, url: str) -> tuple[File, ...]:
     """A file that waits for trust is not among these, so it is neither written to nor trusted."""
-    from headway._control.policy_files import File, files_for
-    from headway._folders import user_policy
 
     return (is_users_database(url) and files_for(folder)[0]) or (File(user_policy(), b"", is_own=True),)
 
 
-def _keep(file: "File", text: str, tables: "list[Table]", url: str) -> None:
-    from headway._control import matches, trust
-    from headway._folders import user_policy
-    from headway._hosts.setup.changes import apply, changes_for
-    from headway._hosts.setup.interface import SetupError
-
+def _keep(file: File, text: str, tables: list[matches.Table], url: str) -> None:
     if not tables:
         say("There is a rule for it in the policy already.")
         return

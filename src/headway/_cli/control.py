@@ -10,14 +10,14 @@ import typer
 
 from headway._cli.options import Store, is_users_database, store_url
 from headway._cli.output import clear_errors, fail, say
+from headway._control import policy_files
+from headway._control import trust as trusted
+from headway._control.allowing import ids_with
 from headway._control.durations import seconds_in
+from headway._control.overrides import database_of, described, load, save
+from headway._stores import conversations
 
 _Conversation = Annotated[str | None, typer.Option(metavar="ID", help="Only the conversation whose id contains this.")]
-
-
-def register(app: typer.Typer) -> None:
-    for command in (pause, resume, trust):
-        app.command()(command)
 
 
 def pause(
@@ -26,8 +26,6 @@ def pause(
     store: Store = None,
 ) -> None:
     """Stop refusing and advising, in every conversation or in one."""
-    from headway._control.overrides import database_of, described, load, save
-    from headway._stores import conversations
 
     with clear_errors():
         until = None if duration is None else time.time() + seconds_in(duration)
@@ -47,7 +45,6 @@ def pause(
 
 def resume(conversation: _Conversation = None, store: Store = None) -> None:
     """End every pause, or that of one conversation."""
-    from headway._control.overrides import described, load, save
 
     with clear_errors():
         overrides = load(url := store_url(store))
@@ -71,7 +68,6 @@ def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
 ) -> None:
     """Let a project's headway.toml apply, as it is now."""
-    from headway._control import policy_files, trust
 
     with clear_errors():
         place = os.path.abspath(path)
@@ -82,18 +78,16 @@ def trust(
             fail(f"Nothing was trusted: only a file named {policy_files.POLICY_NAME} applies to a project.")
         file = policy_files.File(found, policy_files.content_of(found))
         if revoke:
-            trust.revoke(file.content)
+            trusted.revoke(file.content)
             say(f"{found} is not trusted now.")
             return
         keys = file.keys()
-        trust.trust(file.content)
+        trusted.trust(file.content)
     say(f"Trusted {found}, until it changes. To undo that, add --revoke.")
     say(*(f"  {name} = {value!r}" for name, value in keys.items()))
 
 
 def _one_of(ids: Iterable[str], part: str, noun: str) -> str:
-    from headway._control.allowing import ids_with
-
     found = ids_with(part, ids)
     if not found:
         fail(f"No {noun} has {part!r} in its id.")

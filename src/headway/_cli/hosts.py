@@ -6,8 +6,11 @@ from typing import Annotated
 
 import typer
 
-from headway._hosts import HOOKED, NAMES
-from headway._scan.display import one_line
+from headway._cli.output import say
+from headway._hosts import HOOKED, NAMES, journal
+from headway._hosts.setup import changes
+from headway._hosts.setup.doctor import checkup
+from headway._hosts.setup.interface import SetupError, installer_of
 
 _SHORT_NAMES = {"claude": "claude-code", "copilot": "copilot-cli", "gemini": "gemini-cli"}
 
@@ -43,13 +46,6 @@ _Shared = Annotated[
 _DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
 
 
-def register(app: typer.Typer) -> None:
-    for command in (install, uninstall, doctor):
-        app.command()(command)
-    for command_for_hosts in (hook, serve):
-        app.command(rich_help_panel="Run by agent programs")(command_for_hosts)
-
-
 def install(host: _Host = None, project: _Project = None, shared: _Shared = False, dry_run: _DryRun = False) -> None:
     """Guard an agent program's tool calls."""
     _set_up(host, project, installing=True, shared=shared, dry_run=dry_run)
@@ -62,10 +58,9 @@ def uninstall(host: _Host = None, project: _Project = None, shared: _Shared = Fa
 
 def doctor() -> None:
     """Show whether each agent program is guarded, and by which policy. Exits 1 if something is wrong."""
-    from headway._hosts.setup.doctor import checkup
 
     lines, healthy = checkup(Path.cwd())
-    _say(*lines)
+    say(*lines)
     raise typer.Exit(0 if healthy else 1)
 
 
@@ -84,8 +79,6 @@ def serve(host: Annotated[str, typer.Argument(help="The name of the program that
 
 
 def _set_up(host: str | None, project: Path | None, *, installing: bool, shared: bool, dry_run: bool) -> None:
-    from headway._hosts.setup.interface import SetupError
-
     project = project or (Path.cwd() if shared else None)
     hosts = [host] if host else _found("shared" if shared else "project" if project else "user", installing)
     failed = 0
@@ -95,35 +88,29 @@ def _set_up(host: str | None, project: Path | None, *, installing: bool, shared:
         except SetupError as error:
             failed += 1
             ending = "Nothing was changed." if host else f"Nothing was changed for {each}."
-            _say(*f"headway: {error}".split("\n"), ending, err=True)
+            say(*f"headway: {error}".split("\n"), ending, err=True)
     if failed < len(hosts) and not dry_run:
         if os.name == "posix":
             from headway._hosts import resident
 
             resident.stop()  # The next hook starts one with today's code.
         if installing and shared:
-            _say("Commit these files. They guard everyone who has `headway` on their PATH, and hinder nobody else.")
+            say("Commit these files. They guard everyone who has `headway` on their PATH, and hinder nobody else.")
         if installing:
-            _say("`headway doctor` shows whether it is at work.")
+            say("`headway doctor` shows whether it is at work.")
     raise typer.Exit(2 if failed or not hosts else 0)
 
 
 def _found(scope: str, installing: bool) -> list[str]:
-    from headway._hosts.setup.interface import installer_of
-
     able = [host for host in NAMES if scope in installer_of(host).scopes]
     # A project may be set up for a host that is gone.
     found = [host for host in able if installer_of(host).is_present() or not installing]
     if not found:
-        _say(f"headway: none of these was found: {', '.join(able)}. Name one to set it up anyway.", err=True)
+        say(f"headway: none of these was found: {', '.join(able)}. Name one to set it up anyway.", err=True)
     return found
 
 
 def _set_up_one(host: str, project: Path | None, *, installing: bool, shared: bool, dry_run: bool) -> None:
-    from headway._hosts import journal
-    from headway._hosts.setup import changes
-    from headway._hosts.setup.interface import SetupError, installer_of
-
     installer = installer_of(host, shared=shared)
     if project and ("shared" if shared else "project") not in installer.scopes:
         raise SetupError(
@@ -135,20 +122,15 @@ def _set_up_one(host: str, project: Path | None, *, installing: bool, shared: bo
         changes.apply(needed)
     for change in needed:
         would, did = ("Would remove", "Removed") if change.new is None else ("Would write", "Wrote")
-        _say(f"{would if dry_run else did} {change.path}")
+        say(f"{would if dry_run else did} {change.path}")
         if dry_run:
-            _say(*(f"  {line}" for line in change.diff()))
+            say(*(f"  {line}" for line in change.diff()))
     where = f"{host} in {project}" if project else host
     if not needed:
-        _say(f"Headway is {'already' if installing else 'not'} installed for {where}.")
+        say(f"Headway is {'already' if installing else 'not'} installed for {where}.")
     elif not dry_run:
-        _say(f"Headway is {'now' if installing else 'no longer'} installed for {where}.")
+        say(f"Headway is {'now' if installing else 'no longer'} installed for {where}.")
     if not dry_run:
         journal.forget_fault(host)
         if installing:
-            _say(*installer.next_steps(project))
-
-
-def _say(*lines: str, err: bool = False) -> None:
-    for line in lines:
-        typer.echo(one_line(line), err=err)
+            say(*installer.next_steps(project))

@@ -4,17 +4,20 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Final
+from json import dumps
+from typing import Annotated, Final
 
 import typer
 
-from headway._cli.options import Project, Selection, Since, Store, store_url
+from headway._cli.options import Project, Selection, Since, Store, if_in_use, store_url
 from headway._cli.output import clear_errors, say
+from headway._control.incidents import Incident, incidents_in
+from headway._core.canonical import printable
+from headway._folders import default_database
 from headway._scan.display import counted, one_line
-
-if TYPE_CHECKING:
-    from headway._control.incidents import Incident
-    from headway._stores.log import Logged
+from headway._scan.streams import Stream
+from headway._stores import read_log
+from headway._stores.log import Logged
 
 _MOST_SHOWN: Final = 160
 _JSON_FIELDS: Final = "kind conversation agent tool call_id rule count reason observed project subject incident turns"
@@ -24,10 +27,6 @@ _ENDINGS: Final = {
     "stopped": "stopped",
     "allowed": "allowed by you",
 }
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(log)
 
 
 def log(
@@ -41,9 +40,6 @@ def log(
     ] = False,
 ) -> None:
     """Show the latest loops, oldest first, and how each ended."""
-    from headway._control.incidents import incidents_in
-    from headway._folders import default_database
-    from headway._scan.streams import Stream
 
     with clear_errors():
         selection = Selection.of(since, project)
@@ -65,41 +61,32 @@ def log(
     Stream(sys.stdout).write("".join(f"{one_line(line)}\n" for line in lines))
 
 
-def entries_in(store: str | None, conversation: str = "") -> "list[Logged]":
-    from headway._core.canonical import printable
-    from headway._stores import read_log
-
-    try:
-        entries = read_log(store_url(store))
-    except FileNotFoundError:
-        if store is not None:
-            raise
-        return []  # No hook has fired yet.
-    return [entry for entry in entries if printable(conversation) in entry.conversation]
+def entries_in(store: str | None, conversation: str = "") -> list[Logged]:
+    with if_in_use(store):
+        return [entry for entry in read_log(store_url(store)) if printable(conversation) in entry.conversation]
+    return []
 
 
-def call_in(entry: "Logged") -> str:
+def call_in(entry: Logged) -> str:
     """The tool, and the start of its command if that was kept."""
     return f"{entry.tool} `{one_line(entry.subject, _MOST_SHOWN)}`" if entry.subject else entry.tool
 
 
-def conversation_in(entry: "Logged") -> str:
+def conversation_in(entry: Logged) -> str:
     return entry.conversation if entry.agent is None else f"{entry.conversation} (agent {entry.agent})"
 
 
-def time_of(entry: "Logged") -> str:
+def time_of(entry: Logged) -> str:
     return datetime.fromtimestamp(entry.time).strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _as_json(entry: "Logged", ending: str) -> str:
-    import json
-
+def _as_json(entry: Logged, ending: str) -> str:
     fields = {name: getattr(entry, name) for name in _JSON_FIELDS.split()}
     time = datetime.fromtimestamp(entry.time, UTC).isoformat(timespec="milliseconds")
-    return json.dumps({"time": time, **fields, "ended": ending})
+    return dumps({"time": time, **fields, "ended": ending})
 
 
-def _as_text(incident: "Incident") -> Iterator[str]:
+def _as_text(incident: Incident) -> Iterator[str]:
     last = incident.last
     yield f"{time_of(last)}  {last.kind:7}  {last.rule}  in {conversation_in(last)}"
     if last.project:
@@ -119,7 +106,7 @@ def _as_text(incident: "Incident") -> Iterator[str]:
     yield f"    {'Observed only, so none of this was done: ' if last.observed else ''}{' '.join(course)}"
 
 
-def _totals(incidents: "list[Incident]", limit: int) -> str:
+def _totals(incidents: list[Incident], limit: int) -> str:
     endings = Counter("only observed" if each.last.observed else _ENDINGS[each.ending] for each in incidents)
     refused = sum(each.count("refusal") + each.refused_after_stop for each in incidents if not each.last.observed)
     since = time_of(min((each.entries[0] for each in incidents), key=lambda entry: entry.time))[:10]

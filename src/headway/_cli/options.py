@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,9 @@ from typing import Annotated, NamedTuple
 import typer
 
 from headway._control.durations import seconds_in
+from headway._control.overrides import database_of
 from headway._folders import default_database, is_within
+from headway._stores.sqlite import url_of
 
 Store = Annotated[
     str | None,
@@ -29,8 +31,6 @@ _is_within = cache(is_within)  # A log names few projects, many times.
 
 
 def store_as_given(store: str | None) -> str:
-    from headway._stores.sqlite import url_of
-
     return "sqlite://" if store is None else store if "://" in store else url_of(store)
 
 
@@ -40,9 +40,12 @@ def store_url(store: str | None) -> str:
     return url if re.search(r"[?&]timeout=", url) else f"{url}{'&' if '?' in url else '?'}timeout=5"
 
 
-def is_users_database(url: str) -> bool:
-    from headway._control.overrides import database_of
+def if_in_use(store: str | None) -> AbstractContextManager[None]:
+    """The user's database is missing until a hook has fired. A file that they name must be there."""
+    return suppress(FileNotFoundError) if store is None else nullcontext()
 
+
+def is_users_database(url: str) -> bool:
     return os.path.realpath(database_of(url) or "/") == os.path.realpath(default_database())
 
 

@@ -1,11 +1,13 @@
 """What every command prints with. A line may hold text from a model or a file, so it is made safe for a terminal."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
 import typer
 
+from headway._core.state import DamagedStateError, NewerStateError
 from headway._scan.display import one_line
 
 
@@ -23,9 +25,6 @@ def fail(*lines: str) -> NoReturn:
 @contextmanager
 def clear_errors() -> Iterator[None]:
     """Ends the command with status 2 and one line on stderr."""
-    import sqlite3
-
-    from headway._core.state import DamagedStateError, NewerStateError
 
     try:
         yield

@@ -23,10 +23,6 @@ _CERTIFICATES: Final = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_C
 _MOST_NAMED: Final = 3
 
 
-def register(app: typer.Typer) -> None:
-    app.command(context_settings={"allow_interspersed_args": False})(run)
-
-
 def run(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The agent, and its arguments.")],
     upstream: Annotated[

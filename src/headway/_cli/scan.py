@@ -13,10 +13,6 @@ if TYPE_CHECKING:
     from headway._scan.findings import Auditor
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(scan)
-
-
 def scan(
     paths: Annotated[
         list[Path] | None,

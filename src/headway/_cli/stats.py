@@ -6,24 +6,26 @@ from datetime import date, timedelta
 from math import ceil
 from typing import TYPE_CHECKING, Annotated, Final
 
+import msgspec
 import typer
 
-from headway._cli.options import Project, Selection, Since, Store, store_url
+from headway._cli.options import Project, Selection, Since, Store, if_in_use, store_url
 from headway._cli.output import clear_errors, say
+from headway._control.incidents import incidents_in
+from headway._control.stats import Aftermath, Figures, Stats, stats_of
+from headway._core.tally import Loop
 from headway._scan.display import counted, one_line
+from headway._scan.streams import Stream
+from headway._stores import read_counts, read_uncounted
+from headway._stores.counts import Calls
 
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from headway._control.stats import Aftermath, Figures, Stats
 
 _MOST_ROWS: Final = 8
 _MOST_DAYS: Final = 14
 _BAR: Final = 24
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(stats)
 
 
 def stats(
@@ -33,23 +35,13 @@ def stats(
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every row.")] = False,
 ) -> None:
     """Count the calls and the loops, and show how the loops ended."""
-    import msgspec
-
-    from headway._control.incidents import incidents_in
-    from headway._control.stats import stats_of
-    from headway._scan.streams import Stream
-    from headway._stores import read_counts, read_uncounted
-    from headway._stores.counts import Calls
 
     with clear_errors():
         chosen = Selection.of(since, project)
-        try:
+        calls, loops, earlier = Calls(), list[Loop](), []
+        with if_in_use(store):
             calls, loops = read_counts(store_url(store), chosen.since)
             earlier = incidents_in(read_uncounted(store_url(store)))
-        except FileNotFoundError:
-            if store is not None:
-                raise
-            calls, loops, earlier = Calls(), [], []  # No hook has fired yet.
     found = stats_of(
         Calls({where: number for where, number in calls.items() if chosen.has(chosen.since, where[1] or None)}),
         (loop for loop in loops if chosen.has(loop.began, loop.project)),
@@ -68,7 +60,7 @@ def stats(
         say(f"Not counted: {counted(found.loops_not_counted, 'loop')} from an older Headway. See `headway log`.")
 
 
-def _report(found: "Stats") -> str:
+def _report(found: Stats) -> str:
     from rich.console import Console
 
     console = Console(highlight=False, markup=False, emoji=False)
@@ -87,7 +79,7 @@ def _report(found: "Stats") -> str:
     return "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
 
 
-def _summary(found: "Stats") -> Iterator[str]:
+def _summary(found: Stats) -> Iterator[str]:
     observed = found.observed
     yield f"{counted(found.calls or 0, 'call')} since {min(found.by_day)}, and {counted(found.loops, 'loop')}."
     if enforced := found.loops - observed.loops:
@@ -112,14 +104,14 @@ def _summary(found: "Stats") -> Iterator[str]:
         yield f"{observed.did_not.turns:7,} did not{_spent(observed.did_not)}"
 
 
-def _spent(after: "Aftermath") -> str:
+def _spent(after: Aftermath) -> str:
     at_least = "at least " if after.turns_with_tokens < after.turns else ""
     tokens = f" and {at_least}{counted(after.tokens, 'token')}" if after.tokens else ""
     return f", with {counted(after.calls, 'call')}{tokens} after that point" if after.turns else ""
 
 
-def _table(heading: str, rows: "dict[str, Figures]", total: "Figures") -> "Table":
-    def cells(figures: "Figures") -> dict[str, int]:
+def _table(heading: str, rows: dict[str, Figures], total: Figures) -> "Table":
+    def cells(figures: Figures) -> dict[str, int]:
         shown = {"loops": figures.loops} if figures.calls is None else {"calls": figures.calls, "loops": figures.loops}
         if total.loops > total.observed.loops:
             shown |= {"recovered": figures.recovered, "stopped": figures.stopped}
@@ -138,7 +130,7 @@ def _table(heading: str, rows: "dict[str, Figures]", total: "Figures") -> "Table
     return table
 
 
-def _chart(found: "Stats", block: str) -> "Table":
+def _chart(found: Stats, block: str) -> "Table":
     """The loops of the latest days, with the idle days between them."""
     dates = [date.fromisoformat(day) for day in found.by_day]
     dates = [each for each in dates if each <= date.today()] or dates  # A clock that ran fast must not hide the rest.

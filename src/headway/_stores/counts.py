@@ -20,7 +20,6 @@ Calls = Counter[tuple[str, str]]
 
 class Known(NamedTuple):
     id: str
-    agent: str | None
     project: str | None
 
 
@@ -73,5 +72,4 @@ def known_by(key: str, project: str | None) -> Known | None:
         key = key[scope.end() + int(scope[1]) :]
     if not (length := re.match(r"(\d+):", key)):
         return None
-    end = length.end() + int(length[1])
-    return Known(key[length.end() : end], key[end + 1 :] if key[end:] else None, project)
+    return Known(key[length.end() :][: int(length[1])], project)
