@@ -57,6 +57,7 @@ def heed_ctrl_c():
 def start(tmp_path):
     def popen(*args, options=None, **environ):
         environ = {"PATH": os.environ["PATH"], "HOME": tmp_path, "PYTHONPATH": Path(__file__).parents[2]} | environ
+        environ["HEADWAY_STORE"] = "sqlite://?timeout=30"  # A loaded machine is no fault of the store.
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         options = pipes | {"preexec_fn": heed_ctrl_c} | (options or {})
         return subprocess.Popen([*HEADWAY, *args], env=environ, cwd=tmp_path, text=True, **options)

@@ -3,20 +3,31 @@
 HEADWAY_TEST_REDIS names another program to run in place of redis-server.
 """
 
+import atexit
 import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 from tests import needs
 
+_held = []
+atexit.register(lambda: [each.close() for each in _held])
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """The latest stay bound, so that no other test is given one. On Linux a server can still listen there."""
+    _held.append(probe := socket.socket())
+    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    probe.bind(("127.0.0.1", 0))
+    port = probe.getsockname()[1]
+    if len(_held) > (100 if sys.platform == "linux" else 0):
+        _held.pop(0).close()
+    return port
 
 
 def until(condition, seconds=60):
