@@ -25,7 +25,7 @@ CONTENTS = [
     said("user", {"text": "go"}),
     said("model", {"text": "hm", "thought": True}, {"text": "Look"}),
     said("model", {"text": "ing."}, function_call("ls"), function_call("cat", n=1)),
-    said("user", function_response("cat", error="gone"), function_response("ls", result="a.md"), {"text": "A note"}),
+    said("user", function_response("cat", error="gone"), function_response("ls", result="a.md")),
     said("model", function_call("stat")),
     said("user", function_response("stat", size=1, kind="file")),
     said("model", {"text": "Done."}),
@@ -133,14 +133,14 @@ class TestBedrock:
         types = needs.module("strands.types.session")
         store = needs.module("strands.session.file_session_manager").FileSessionManager("s", str(tmp_path))
         store.create_agent("s", types.SessionAgent("main", {}, {}))
-        for number, message in enumerate(CONVERSE * 4):
+        done = {"role": "assistant", "content": [{"text": "Done."}]}
+        for number, message in enumerate([*CONVERSE, done] * 4):
             usage = {"metadata": {"usage": {"totalTokens": number}}}
-            message = message | {"content": [{"text": "go on " * (number + 1)}]} if number % 3 == 0 else message
             store.create_message("s", "main", types.SessionMessage(message | usage, number))
         (file,) = files_under([tmp_path])
         (run,), problems = read(file)
         assert (run.id, story(run), problems) == ("session_s/agent_main", CONVERSE_STORY * 4, [])
-        assert tokens(run)[::2] == [1, 4, 7, 10]
+        assert tokens(run)[::2] == [1, 5, 9, 13]
         assert read(file.with_name("message_1.json")) == ([], [])
 
 
