@@ -99,6 +99,7 @@ class Answer(Struct, frozen=True, omit_defaults=True, gc=False):
 class AnswerReader:
     """Has the fields of `Answer`, worked out when first asked for."""
 
+    __slots__ = ("__dict__", "_call", "_latest", "_tool", "ends", "error", "size", "text")
     quotable: bytes | None = None
     """The text to take an excerpt of."""
 

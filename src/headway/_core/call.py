@@ -139,6 +139,7 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
 class CallReader:
     """Has the fields of `Call`, worked out when first asked for."""
 
+    __slots__ = ("__dict__", "family", "key", "opaque", "text", "tool")
     remark = spelling = 0
     _read_only: object = None
     _path: object = None

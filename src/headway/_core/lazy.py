@@ -22,7 +22,8 @@ class lazy(Generic[_Value]):
     def __get__(self, instance: object, owner: object = None) -> _Value:
         if instance is None:
             return cast(_Value, self)
-        value = instance.__dict__[self._name] = self._compute(instance)
+        value = self._compute(instance)
+        setattr(instance, self._name, value)
         return value
 
 
