@@ -104,7 +104,7 @@ class AnswerReader:
     """The text to take an excerpt of."""
 
     def __init__(
-        self, text: bytes, error: bool, tool: str, call: Call, latest: Mapping[int, Edges | bytes], whole: bool
+        self, text: bytes, error: bool, tool: str, call: Call, latest: Mapping[int, Edges], whole: bool
     ) -> None:
         """`latest` has the edges of the last answer of each family of calls. A long answer is only read if `whole`."""
         self.error = error
@@ -222,7 +222,7 @@ class AnswerReader:
     def _framed(self) -> frame.Framed:
         family = self._call.family
         others = [edges for other, edges in self._latest.items() if other != family][1 - frame.FAMILIES_KEPT :]
-        return frame.unframed(_ends_of(self._pictures_as_words, READ_BYTES // 2), others, self._latest.get(family, b""))
+        return frame.unframed(_ends_of(self._pictures_as_words, READ_BYTES // 2), others, self._latest.get(family, Edges([], [])))
 
     @lazy
     def _set_apart(self) -> tuple[bytes, bytes, bytes]:

@@ -13,6 +13,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from headway._core import lexicon
+from headway._core.lazy import lazy
 
 FAMILIES_KEPT: Final = 4
 _EDGE_BYTES: Final = 140
@@ -31,13 +32,23 @@ class Edges(Struct, frozen=True, gc=False):
     closing: list[int]
 
 
-def edges_of(answer: Edges | bytes) -> Edges:
-    """An answer's text stands for its edges until they are needed."""
-    if isinstance(answer, Edges):
-        return answer
-    first = _TOKEN.findall(answer, 0, _EDGE_BYTES)[:_EDGE_TOKENS]
-    last = _TOKEN.findall(answer, max(0, len(answer) - _EDGE_BYTES))[::-1][:_EDGE_TOKENS]
-    return Edges([crc32(token) & 0xFFFF for token in first], [crc32(token) & 0xFFFF for token in last])
+class EdgesReader:
+    """Has the fields of `Edges`, worked out when first asked for."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+
+    @lazy
+    def opening(self) -> list[int]:
+        return _digests(_TOKEN.findall(self._text, 0, _EDGE_BYTES))
+
+    @lazy
+    def closing(self) -> list[int]:
+        return _digests(_TOKEN.findall(self._text, max(0, len(self._text) - _EDGE_BYTES))[::-1])
+
+
+def _digests(tokens: list[bytes]) -> list[int]:
+    return [crc32(token) & 0xFFFF for token in tokens[:_EDGE_TOKENS]]
 
 
 class Framed(NamedTuple):
@@ -47,17 +58,16 @@ class Framed(NamedTuple):
     """The answer without any of the frame."""
 
 
-def unframed(text: bytes, others: Sequence[Edges | bytes], own: Edges | bytes) -> Framed:
+def unframed(text: bytes, others: Sequence[Edges], own: Edges) -> Framed:
     """`others` are the latest answers of other tools or programs, and `own` the latest of this one."""
     if not others:
         return Framed(text, text)
-    mine, latest = edges_of(text), edges_of(others[-1])
+    mine, latest = EdgesReader(text), others[-1]
     ends = [end for end in Edges.__struct_fields__ if len({*getattr(mine, end)[:4]} & {*getattr(latest, end)[:4]}) > 1]
     if not ends:  # Most hosts have no frame.
         return Framed(text, text)
-    edges = [mine, edges_of(own), *map(edges_of, others[:-1]), latest]
     (opening, opening_slots), (closing, closing_slots) = (
-        _frame(text, end, *(getattr(each, end) for each in edges)) if end in ends else ([], [])
+        _frame(text, end, *(getattr(each, end) for each in (mine, own, *others))) if end in ends else ([], [])
         for end in Edges.__struct_fields__
     )
     start, end = opening[-1].end() if opening else 0, closing[-1].start() if closing else len(text)

@@ -15,7 +15,7 @@ from headway._core.answer import HELD_BYTES, Answer, AnswerReader, Substance, cl
 from headway._core.call import Call, command_in
 from headway._core.canonical import printable
 from headway._core.evidence import may_have_changed
-from headway._core.frame import FAMILIES_KEPT
+from headway._core.frame import FAMILIES_KEPT, EdgesReader
 from headway._core.lazy import facts_of
 from headway._core.outline import unveiled
 from headway._core.policy import Settings, is_on
@@ -206,7 +206,7 @@ class Referee:
         edges = state.latest_edges = state.latest_edges.copy()  # The answer keeps the old ones.
         if edges.pop(family, None) is None and len(edges) >= FAMILIES_KEPT:
             del edges[next(iter(edges))]
-        edges[family] = answer.ends  # type: ignore[assignment]
+        edges[family] = EdgesReader(answer.ends)  # type: ignore[assignment]
         counts.count_answer(state, entry, answer, profile.tool)
         rules = profile.rules.applying_to(state, entry)
         if (rules or profile.quotes_first_answer) and self.settings.excerpts:  # The next refusal may quote it.

@@ -10,7 +10,7 @@ from headway._core.acts import Act
 from headway._core.advance import Trend
 from headway._core.answer import Answer
 from headway._core.call import Call
-from headway._core.frame import Edges, edges_of
+from headway._core.frame import Edges
 from headway._core.lazy import facts_of, lazy
 from headway._core.migrations import MIGRATIONS
 from headway._core.replies import Replies
@@ -243,7 +243,7 @@ class Codec:
         """Work out every fact that could be asked for, and let go of the text that it came from."""
         for entry in state.entries:
             entry.call, entry.answer = facts_of(Call, entry.call), entry.answer and facts_of(Answer, entry.answer)
-        state.latest_edges = {family: edges_of(edges) for family, edges in state.latest_edges.items()}
+        state.latest_edges = {family: facts_of(Edges, edges) for family, edges in state.latest_edges.items()}
 
     def dump(self, state: State) -> bytes:
         self.seal(state)
