@@ -23,10 +23,3 @@ def test_the_examples(entry):
     assert entry.fits and entry.but_not
     assert [example for example in entry.fits if not fits(entry, example)] == []
     assert [example for example in entry.but_not if fits(entry, example)] == []
-
-
-@pytest.mark.parametrize("entry", [each for each in ENTRIES.values() if getattr(each, "clues", ())])
-def test_clues_hide_no_match(entry):
-    for example in entry.fits:
-        text = example.encode() if isinstance(entry.source, bytes) else example
-        assert entry.cut_from(text) == entry.regex.sub(text[:0], text)

@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from headway._core.policy import Settings
+from headway._core.profile import Profiles
 from tests.driving import Call, drive, edit, read, shell, token, word
 
 PADDED = [
@@ -308,3 +310,19 @@ def test_plain_repeats_after_a_run_keep_their_own_limit():
 def test_a_store_that_keeps_no_text_gives_the_same_verdicts(round_of):
     calls = [call for n in range(12) for call in round_of(n)]
     assert drive(calls, excerpts=False).refused == drive(calls).refused
+
+
+@pytest.mark.parametrize(
+    ("tool", "one", "other"),
+    [
+        ("search", {"q": "museum", "site": "a.test"}, {"q": "museums", "site": "a.test"}),
+        ("list_orders", {"user": "u7", "limit": "5"}, {"user": "u7", "limit": "9"}),
+        ("send_note", {"to": "ana", "text": "all done"}, {"to": "ana", "text": "任务完成"}),
+        ("click", {"ref": "e12"}, {"ref": "e13"}),
+        ("exec", {"command": "grep -n a b | head -5"}, {"command": "grep a b|head"}),
+    ],
+)
+def test_the_quick_digest_parts_no_calls_with_one_aim(tool, one, other):
+    one, other = (Profiles(Settings()).prepare(tool, args).call for args in (one, other))
+    assert one.aim.target == other.aim.target
+    assert one.kin == other.kin

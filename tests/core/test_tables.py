@@ -78,3 +78,13 @@ def test_allowing_a_loop_of_varied_calls_frees_their_repeats_too(answer):
     assert drive(tries, chat=chat).refused
     assert chat.allow()
     assert drive([tries[-1]] * 30, chat=chat).refused == []
+
+
+def test_calls_that_are_like_no_other_are_not_read():
+    """This is what keeps most calls cheap."""
+    chat = chat_under()
+    orders = [Call("get_order", {"order_id": f"W{n}"}, "order line\n" * 9 * n) for n in range(1, 9)]
+    drive([*orders, *(shell(f"cat {word(n)}.py | head", "source\n" * 9 * n) for n in range(15, 20))], chat=chat)
+    entries = chat._guard._store.read(chat._key).entries
+    assert {fact for entry in entries for fact in vars(entry.answer)} == {"no_such_tool"}
+    assert not any("aim" in vars(entry.call) or "effect" in vars(entry.call) for entry in entries)

@@ -38,8 +38,6 @@ def of_command(command: str, others: dict[str, Any], seed: int, *, looks: bool) 
 
 def stripped(command: str, *, of_flags: bool) -> str:
     """Without what only says how much to show."""
-    if " -" not in command and "|" not in command and "2>" not in command:
-        return command.strip()
     command = lexicon.CLIPPING.cut_from(command)
     return (lexicon.SHORT_FLAGS.cut_from(command) if of_flags else command).strip()
 
@@ -49,7 +47,7 @@ def of_arguments(args: dict[str, Any], seed: int, *, gestures: bool) -> Aim:
     target: list[object] = []
     amounts: list[int] = []
     prose: list[str] = []
-    for key, value in _leaves("", args):
+    for key, value in leaves("", args):
         is_text = type(value) is str and key not in lexicon.EXACT_KEYS and not lexicon.FORMULA.regex.search(value)
         if is_text and (key in lexicon.QUERY_KEYS or lexicon.SENTENCE.regex.search(value)):
             prose.append(value)
@@ -90,13 +88,13 @@ def _words_in(text: str) -> list[tuple[int, bool]]:
     return found
 
 
-def _leaves(key: str, value: object, depth: int = 8) -> Iterator[tuple[str, Any]]:
+def leaves(key: str, value: object, depth: int = 8) -> Iterator[tuple[str, Any]]:
     """Each plain value, with the nearest key above it."""
     if depth and isinstance(value, dict):
         for name, item in value.items():
-            yield from _leaves(name, item, depth - 1)
+            yield from leaves(name, item, depth - 1)
     elif depth and isinstance(value, list):
         for item in value:
-            yield from _leaves(key, item, depth - 1)
+            yield from leaves(key, item, depth - 1)
     else:
         yield key, value

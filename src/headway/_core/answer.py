@@ -222,7 +222,9 @@ class AnswerReader:
     def _framed(self) -> frame.Framed:
         family = self._call.family
         others = [edges for other, edges in self._latest.items() if other != family][1 - frame.FAMILIES_KEPT :]
-        return frame.unframed(_ends_of(self._pictures_as_words, READ_BYTES // 2), others, self._latest.get(family, Edges([], [])))
+        return frame.unframed(
+            _ends_of(self._pictures_as_words, READ_BYTES // 2), others, self._latest.get(family, Edges([], []))
+        )
 
     @lazy
     def _set_apart(self) -> tuple[bytes, bytes, bytes]:
@@ -285,9 +287,9 @@ class AnswerReader:
             quiet = lexicon.FAILURE_DETAILS.regex.sub(b" ", lexicon.IDS.regex.sub(b" ", quiet))
         # One beside a whole page counts the agent's steps. Alone, or line after line, it is a job's progress.
         if len(quiet) > _PAGE_BYTES and len(set(lexicon.STEP_COUNTER.regex.findall(quiet))) == 1:
-            quiet = lexicon.STEP_COUNTER.regex.sub(b"", quiet)
+            quiet = lexicon.STEP_COUNTER.cut_from(quiet)
         if quiet.count(b"\n") + 1 >= _SCREEN_LINES:
-            quiet = lexicon.INCIDENTAL.cut_from(quiet)
+            quiet = lexicon.ADVERT.cut_from(lexicon.STATUS_BAR.cut_from(quiet))
         return _quiet_aside(opening), quiet, _quiet_aside(closing)
 
     @property

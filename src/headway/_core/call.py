@@ -4,7 +4,7 @@ What the user declared wins, then the tool's own hints, then the arguments, and 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from enum import IntEnum
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
@@ -16,13 +16,14 @@ from xxhash import xxh3_64_intdigest
 
 from headway._core import command as shell
 from headway._core import lexicon
-from headway._core.aim import LONGEST_BYTES, Aim, of_arguments, of_command, plain_values, stripped
+from headway._core.aim import LONGEST_BYTES, Aim, leaves, of_arguments, of_command, plain_values, stripped
 from headway._core.canonical import OPAQUE, canonical, text_bytes
 from headway._core.command import Effect
 from headway._core.lazy import lazy
 
 _PAGING_BYTES: Final = 300  # A call that only asks for a page is short.
 _WORDS_KEPT: Final = 32
+_LONGEST_NAME: Final = 200
 _REMARKS: Final = lexicon.REMARK_KEYS
 _TEXT: Final = (str, bytes)
 _DIGITS: Final = b"0123456789"
@@ -195,11 +196,7 @@ class CallReader:
         """A longer wait is no new call, and nor is a new comment."""
         if self.tool.polls or args.get("action") == "poll":
             args = {name: 0 if name in lexicon.DURATION_KEYS else value for name, value in args.items()}
-        return (
-            {**args, command_key: shell.without_remarks(args[command_key])}
-            if command_key and command_key in args
-            else args
-        )
+        return {**args, command_key: shell.without_remarks(args[command_key])} if command_key else args
 
     @lazy
     def _args(self) -> dict[str, Any]:
@@ -240,7 +237,7 @@ class CallReader:
     @lazy
     def _names(self) -> frozenset[str]:
         """The words in the name of its tool and of its action."""
-        return self.tool.words.union(*map(_words_in_name, self._actions))
+        return self.tool.words.union(*(_words_in_name(action[:_LONGEST_NAME]) for action in self._actions))
 
     @lazy
     def _role(self) -> Role:
@@ -404,7 +401,8 @@ class CallReader:
 
     @lazy
     def words(self) -> bytes:
-        said = " ".join(self.parts[1:] if self._code.startswith("cd ") else _strings(self._args)) or self.text
+        texts = (value for _, value in leaves("", self._args) if type(value) is str)
+        said = " ".join(self.parts[1:] if self._code.startswith("cd ") else texts) or self.text
         return b"".join(map(word_digest, lexicon.WORD.regex.findall(text_bytes(said[:600]).lower())[:_WORDS_KEPT]))
 
 
@@ -443,7 +441,7 @@ def digests_in(joined: bytes) -> set[bytes]:
 
 
 def words_of(name: str) -> list[str]:
-    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name[:200]).lower())
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name[:_LONGEST_NAME]).lower())
 
 
 @lru_cache(maxsize=1024)
@@ -505,11 +503,3 @@ def _runs(tool: Tool, command: str) -> bool:
 
 def _texts_under(keys: tuple[str, ...], args: dict[str, Any]) -> list[str]:
     return [] if args.keys().isdisjoint(keys) else [args[key] for key in keys if type(args.get(key)) is str]
-
-
-def _strings(value: object, depth: int = 4) -> Iterator[str]:
-    if type(value) is str:
-        yield value
-    elif depth and isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item, depth - 1)

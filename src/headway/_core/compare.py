@@ -92,7 +92,7 @@ class Pair:
         self.same = same and (answer.digest == last.digest or answer.failed or not self.call.times)
         # Following answers is slow, so it begins with a poll, a third try, or a second that is hard to tell apart.
         begins = track.polls is not None and track.trend is None
-        if begins or (not self.same and (track.tries > 2 or track.polls or looks_alike(answer, last))):
+        if begins or (not self.same and (track.tries > 2 or looks_alike(answer, last))):
             # After a step onwards, even a new id, number or picture is another item.
             self.moved = self.call.moves_on or (answer.picture_size > 0 and state.entries[-2].call.moves_on)
             track.trend = track.trend or Trend()

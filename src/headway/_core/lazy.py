@@ -5,7 +5,7 @@ what was given when its object was made. So it is the same whether it is read ea
 """
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
@@ -20,8 +20,6 @@ class lazy(Generic[_Value]):
         self._compute, self._name = compute, compute.__name__
 
     def __get__(self, instance: object, owner: object = None) -> _Value:
-        if instance is None:
-            return cast(_Value, self)
         value = self._compute(instance)
         setattr(instance, self._name, value)
         return value

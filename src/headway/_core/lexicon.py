@@ -14,10 +14,8 @@ from headway._core.lazy import lazy
 class Pattern(Generic[AnyStr]):
     """Compiled on first use, as most processes need few of them."""
 
-    def __init__(self, source: AnyStr, fits: list[str], but_not: list[str], clues: tuple[AnyStr, ...] = ()) -> None:
-        """Every match holds one of the `clues`, if there are any. To look for those is far quicker than to search."""
+    def __init__(self, source: AnyStr, fits: list[str], but_not: list[str]) -> None:
         self.source: AnyStr = source
-        self.clues: tuple[AnyStr, ...] = clues
         self.fits, self.but_not = fits, but_not
 
     @lazy
@@ -25,10 +23,7 @@ class Pattern(Generic[AnyStr]):
         return re.compile(self.source)
 
     def cut_from(self, text: AnyStr) -> AnyStr:
-        for clue in self.clues:
-            if text.find(clue) >= 0:
-                return self.regex.sub(text[:0], text)
-        return text if self.clues else self.regex.sub(text[:0], text)
+        return self.regex.sub(text[:0], text)
 
 
 class Words(frozenset[str]):
@@ -44,8 +39,8 @@ def words(text: str, fits: list[str], but_not: list[str]) -> Words:
     return made
 
 
-def byte_pattern(source: str, fits: list[str], but_not: list[str], clues: str = "") -> Pattern[bytes]:
-    return Pattern(source.encode(), fits, but_not, tuple(clues.encode().split()))
+def byte_pattern(source: str, fits: list[str], but_not: list[str]) -> Pattern[bytes]:
+    return Pattern(source.encode(), fits, but_not)
 
 
 # Words in the name of a tool or of an action.
@@ -203,12 +198,12 @@ WRAPPERS: Final = Pattern(
     ["timer start", "make"],
 )
 GIT_OPTIONS: Final = Pattern(r"^git(?: -[Cc] \S++| --?\S++)++", ["git --no-pager log", "git -C app log"], ["git log"])
+_HEAD_OR_TAIL = r"\| ?(?:head|tail)(?: -[nc]| --lines)?[ =]?-?\d*+(?! ?\+)(?= *+(?:$|[;&|]))"
 CLIPPING: Final = Pattern(
-    r"(?=[ |])(?: ?\| ?(?:head|tail)(?: -[nc]| --lines)?[ =]?-?\d*+(?! ?\+)(?= *+(?:$|[;&|]))| 2>&1| 2>/dev/null"
-    r"|(?<=head|tail) -(?:[nc] ?)?\d++| (?:-[ABC] ?|--(?:tail|lines|limit|max-count)[ =]|-(?:First|Last|Tail) )\d++)",
+    rf"{_HEAD_OR_TAIL}| (?:{_HEAD_OR_TAIL}|2>&1|2>/dev/null|-(?<=head -|tail -)(?:[nc] ?)?\d++"
+    r"|-(?:[ABC] ?|-(?:tail|lines|limit|max-count)[ =]|(?:First|Last|Tail) )\d++)",
     ["make | tail -20", "head -n 5 a", "grep -A3 a b", "docker logs --tail 50 a"],
     ["tail -n +20 a", "seq 20"],
-    clues=("head", "ail", "2>", " -A", " -B", " -C", " --li", " --max", " -First", " -Last"),
 )
 """What only says how much of an output to show."""
 SHORT_FLAGS: Final = Pattern(r" -[a-zA-Z]{1,4}(?= |$)", ["ls -la"], ["find . -newer a"])
@@ -321,14 +316,13 @@ FAILURE_DETAILS: Final = byte_pattern(
     [" expected 3, got 2"],
 )
 STEP_COUNTER: Final = byte_pattern(r"step[\"':=# ]{1,4}\d{1,6}+", ["step 12/50"], ["two steps"])
-INCIDENTAL: Final = byte_pattern(
-    r"(?:batter[yi]|akku|signal|wi-?fi|电量|電池)[^\d\n]{0,24}\d{1,3}+"
-    r"|(?:\b(?:sponsored|advert(?:isement)?|promoted|anzeige|ad(?=: ))\b|广告)[^\n<\"]{0,100}+",
-    ["battery 81 percent", "sponsored: city breaks"],
-    ["load: 3", "battery pack"],
-    clues="batter akku signal wifi wi-fi 电量 電池 sponsored advert promoted anzeige ad: 广告",
+STATUS_BAR: Final = byte_pattern(
+    r"(?:batter[yi]|akku|signal|wi-?fi|电量|電池)[^\d\n]{0,24}\d{1,3}+", ["battery 81 percent"], ["battery pack"]
 )
-"""Beside a whole screen, this is its status bar or an advert."""
+_ADS = "|".join(rf"{word}(?<!\w{word})\b" for word in "sponsored advert advertisement promoted anzeige".split())
+ADVERT: Final = byte_pattern(
+    rf"(?:{_ADS}|ad(?<!\wad): |广告)[^\n<\"]{{0,100}}+", ["sponsored: city breaks"], ["load: 3"]
+)
 HANDLES: Final = byte_pattern(
     rf"(?:thread|session|conversation|response|completion|context|snapshot)[ _-]?id{_ASSIGNED}",
     ['"threadid": "th_41"'],
@@ -339,7 +333,6 @@ SCORES: Final = byte_pattern(
     r"(?:score|similarity|relevance|distance|confidence|rank)\w{0,12}+[\"':= ]{1,4}[\d.]++|\b0\.\d{2,}+",
     ['"score": 12.5', "(0.83) refunds.md"],
     ["costs 10.50"],
-    clues="score similarity relevance distance confidence rank 0.",
 )
 PART_BORDERS: Final = byte_pattern(
     r'\n|\}(?:, ?[{\[]|\])|"(?:, ?[{\[]|\])|\], ?[{\[]|\[[{"]|\.(?<=[a-z]\.) ', ['{"a":1},{"b":2}', "no. ask"], ["a, b"]
