@@ -122,6 +122,7 @@ def test_a_command_that_fits_once_masked_is_not_called_clipped():
         ("cd ~/shop && terraform plan -out=tf.out | grep -c error && cat billing/rates.py", None),
         ("./flaky_run2", None),
         ("HOME=$PWD make e2e", None),
+        ("make firmware && npm run storybook", None),
         ("DSN=swordfish python3 app.py", "DSN=*** python3 app.py"),
         ("htpasswd -b users ada hunter2", "htpasswd -b *** ada ***"),
         ("sword-fish\n", "***\n"),

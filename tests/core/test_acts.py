@@ -65,8 +65,7 @@ CODE = Call("send_login_code", {"phone": "+4915"}, "Sent")
         (CODE, Call("check_login_code", {"code": "four"}, "Error: the code has expired", True)),
         (ACTS["capitals"], Call("gmail_search", {"q": "newer_than:1h"}, "From: Mailer-Daemon")),
         (ACTS["an order"], Call("track", {"number": 1001}, "Order 1001 was cancelled by the seller")),
-        (REFUND, Call("ask_user", {"question": "Has it come?"}, "Please try again")),
-        (ACTS["silence"], bash("sleep 1800")),
+        (ACTS["curl"], Call("ask_user", {"question": "Is the server up?"}, "It is now")),
         (ACTS["a remark on a pull request"], bash("gh run watch 7", "Error: the run failed")),
         (REFUND, Call("stop_payment", {"id": "RF-1001"}, "ok")),
         (Call("place_order", {"payment_method": "card"}, "A-{n}"), Call("add_to_cart", {"sku": "tea"}, "ok")),
@@ -86,6 +85,8 @@ def test_an_act_may_be_made_again_on_a_new_ground(act, later):
     ("act", "later"),
     [
         (REFUND, bash("sleep 1800")),
+        (ACTS["silence"], bash("sleep 1800")),
+        (REFUND, Call("ask_user", {"question": "Shall I refund it again?"}, "No")),
         (REFUND, Call("list_refunds", {"order_id": "5521"}, '[{"id": "RF-7", "status": "failed"}]')),
         (REFUND, Call("reconcile", {"id": "RF-1001"}, "ok")),
         (REFUND, Call("get_order", {"order_id": "5521"}, '{"status": "cancelled"}')),

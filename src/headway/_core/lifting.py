@@ -17,7 +17,6 @@ from headway._core.command import Effect, effect_of, parts_of
 from headway._core.receipts import digests
 from headway._core.state import Deed
 
-_LONG_WAIT_SECONDS: Final = 300
 _READ_CHARS: Final = 1000
 _UNDOING: Final = known.UNDOES | known.REVERSES
 
@@ -50,7 +49,7 @@ class LaterCall:
     def lifts(self, deed: Deed) -> bool:
         """Whether the act may be made afresh if this call works."""
         act, call = deed.act, self.call
-        if self.switches or call.tool.asks_a_person:
+        if self.switches:
             return True
         if self.undoing - act.topics and self._is_about(deed):  # One refund does not undo another.
             return True
@@ -58,9 +57,7 @@ class LaterCall:
             return self.changes or call.waits >= Waits.YES
         # An agent that has gone on to work on what it made does not make another unawares.
         works_on_it = self.changes and self._names(deed)
-        if act.pays:  # `stop_payment` does, but `update_order` only files the receipt.
-            return works_on_it and self.pays
-        return works_on_it or call.seconds >= _LONG_WAIT_SECONDS
+        return works_on_it and (self.pays or not act.pays)  # `update_order` only files a payment's receipt.
 
     def mentions(self, deed: Deed) -> bool:
         """Whether a failure that its answer tells of is this act's."""

@@ -44,6 +44,8 @@ _PLACES_OF_NAMES: Final = r"""
     # A path or a host, by its start or by its end.
     | (?<![^\s"'=<>(])(?:~|\.{0,2}|src|lib|app|tests?|docs)/[^\s"':@]*+
     | (?<![^\s"'=<>(])[^\s"'=<>(:@]+(?:/|\.(?:[a-z]{1,3}|json|yaml|toml|html|java|lock|test))(?![^\s"':;)])
+    # What a build tool or a runner is told to do.
+    | (?:^|[&;]\ )(?:make|just|rake|git|gh|cargo|mvn|npx|yarn|(?:npm|pnpm|bun|uv|poetry)\ run)\ [\w-]++(?!\S)
     # What a tool is asked for.
     | (?<=[{,])"(?i:\w*?(?:path|file|filename|dir|url|id|query|action|selector))":(?:"[^"'\\]*+"|\d++)"""
 _PLAIN: Final = r"""(?:[-_./~*?$@+#!%^]*+
