@@ -100,8 +100,7 @@ class AnswerReader:
     """Has the fields of `Answer`, worked out when first asked for."""
 
     __slots__ = ("__dict__", "_call", "_latest", "_tool", "ends", "error", "size", "text")
-    quotable: bytes | None = None
-    """The text to take an excerpt of."""
+    quotable: "Excerpt | None" = None
 
     def __init__(
         self, text: bytes, error: bool, tool: str, call: Call, latest: Mapping[int, Edges], whole: bool
@@ -156,7 +155,7 @@ class AnswerReader:
 
     @lazy
     def excerpt(self) -> str | None:
-        return None if self.quotable is None else veiled(quoted(self.quotable), self._call.words)
+        return None if self.quotable is None else str(self.quotable)
 
     @lazy
     def opaque(self) -> bool:
@@ -365,6 +364,16 @@ class AnswerReader:
 
 
 AnyAnswer = Answer | AnswerReader
+
+
+class Excerpt:
+    """What a refusal would quote of an answer. Masking is slow, so it waits for a message or a store to ask."""
+
+    def __init__(self, text: bytes, call: Call) -> None:
+        self._text, self._words = _ends_of(text, HELD_BYTES // 2), call.words
+
+    def __str__(self) -> str:
+        return veiled(quoted(self._text), self._words)
 
 
 def quoted(value: object) -> str:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from headway._core import counts, family, ledger, limits, messages, turn, weigh
 from headway._core.acts import DUPLICATE_ACT
-from headway._core.answer import HELD_BYTES, Answer, AnswerReader, Substance, clipped, quoted
+from headway._core.answer import HELD_BYTES, Answer, AnswerReader, Excerpt, Substance, clipped, quoted
 from headway._core.call import Call, command_in
 from headway._core.canonical import printable
 from headway._core.evidence import may_have_changed
@@ -210,7 +210,7 @@ class Referee:
         counts.count_answer(state, entry, answer, profile.tool)
         rules = profile.rules.applying_to(state, entry)
         if (rules or profile.quotes_first_answer) and self.settings.excerpts:  # The next refusal may quote it.
-            answer.quotable = text if len(text) <= HELD_BYTES else quoted(text).encode()
+            answer.quotable = Excerpt(text, entry.call)
         if whole:
             entry.answer = facts_of(Answer, answer)
         return [] if was_made or (rules and turn.is_allowed(state, entry)) else rules

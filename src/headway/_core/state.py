@@ -243,6 +243,8 @@ class Codec:
         """Work out every fact that could be asked for, and let go of the text that it came from."""
         for entry in state.entries:
             entry.call, entry.answer = facts_of(Call, entry.call), entry.answer and facts_of(Answer, entry.answer)
+        for deed in state.deeds.values():
+            deed.receipt = deed.receipt and str(deed.receipt)
         state.latest_edges = {family: facts_of(Edges, edges) for family, edges in state.latest_edges.items()}
 
     def dump(self, state: State) -> bytes:
