@@ -38,6 +38,7 @@ class Seen:
     results: list = field(default_factory=list)
     has_tools: bool = False
     sent: bytes = b""
+    paused: threading.Event = field(default_factory=threading.Event)
     hung_up: threading.Event = field(default_factory=threading.Event)
 
 
@@ -130,6 +131,7 @@ class Provider:
         go_on = self.go_on
         for count, event in enumerate(events):
             while count == says.pause_after and not go_on.is_set():
+                seen.paused.set()
                 await asyncio.sleep(0.01)
             if count == says.break_after:
                 request.transport.close()

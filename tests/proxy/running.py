@@ -1,14 +1,28 @@
 """`headway proxy` as a process."""
 
 import re
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests import needs
+
+PATIENT = "?timeout=30"
+"""For a store's URL. On a busy machine the default wait runs out, and the guard lets the call run."""
+
+
+@contextmanager
+def reserved_port():
+    """Nothing listens on it, and no other test is given it. A server that is told to use it can."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def installed(name):

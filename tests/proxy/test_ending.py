@@ -2,6 +2,8 @@
 
 import json
 import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import count
 from uuid import uuid4
@@ -9,11 +11,21 @@ from uuid import uuid4
 import pytest
 
 from tests import needs
-from tests.proxy.agents import LOOP, READ, WITH_HISTORY, ChainedAgent, ChatAgent, MessagesAgent, ResponsesAgent
+from tests.proxy.agents import (
+    LOOP,
+    NO_ASKING,
+    READ,
+    WITH_HISTORY,
+    ChainedAgent,
+    ChatAgent,
+    MessagesAgent,
+    ResponsesAgent,
+)
 from tests.proxy.provider import Says
-from tests.proxy.test_passing_on import CHAT, MESSAGES, RESPONSES, events_in, looping
+from tests.proxy.test_passing_on import CHAT, MESSAGES, RESPONSES, events_in, looping, post
 from tests.proxy.test_rescue import ENDED, FOUND, LOOK, resumes_without_the_proxy
 from tests.proxy.test_server import read_until, sending
+from tests.stores.servers import until
 
 PATHS = {ChatAgent: CHAT, MessagesAgent: MESSAGES, ResponsesAgent: RESPONSES}
 TOOLS = {
@@ -141,28 +153,41 @@ def test_an_extra_request_that_fails_gives_the_plain_ending(provider, proxy, kin
     assert resumes_without_the_proxy(provider, agent)
 
 
+SKIPS_TIME = """
+import signal, time
+real, skips = time.monotonic, []
+time.monotonic = lambda: real() + 20 * len(skips)
+signal.signal(signal.SIGUSR1, lambda *_: skips.append(1))
+"""
+
+
 def test_so_does_one_that_hangs_and_the_client_hears_events_meanwhile(provider, own_proxy, tmp_path, monkeypatch):
-    (tmp_path / "sitecustomize.py").write_text(
-        "from headway import _rescue\n_rescue.PATIENCE_SECONDS = 1\n"
-        "from headway._proxy import relay\nrelay._SILENCE_SECONDS = 0.05\n"
-    )
+    def while_time_passes(hangs, function, *args):
+        with ThreadPoolExecutor(1) as pool:
+            result = pool.submit(function, *args)
+            try:
+                until(lambda: len(provider.seen) > hangs and provider.seen[hangs].paused.is_set())
+                until(lambda: provider.seen[hangs].hung_up.is_set() or proxy.process.send_signal(signal.SIGUSR1))
+            finally:
+                provider.go_on.set()
+            return result.result()
+
+    (tmp_path / "sitecustomize.py").write_text(SKIPS_TIME)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     proxy = own_proxy()
     for kind in WITH_HISTORY:
+        needs.module(kind.sdk)  # In a thread, a missing one would not skip the test.
         provider.play(READ, READ, LOOK, replace(LOOK, pause_after=2))
-        assert kind(proxy.url).turn().startswith(f"Let me look.\n\n{ENDED}")
-        assert provider.seen[3].hung_up.wait(30)
+        assert while_time_passes(3, kind(proxy.url).turn).startswith(f"Let me look.\n\n{ENDED}")
     provider.play(READ, replace(LOOK, pause_after=2))
-    with sending(proxy, RESPONSES, json.dumps(looping(RESPONSES, 2)).encode()) as response:
-        assert response.read().count(b"event: response.in_progress") > 1
+    assert b"event: response.in_progress" in while_time_passes(1, post, proxy, RESPONSES, looping(RESPONSES, 2))
 
 
 def test_a_client_that_hangs_up_stops_the_asking(provider, proxy):
     provider.play(LOOK, replace(LOOK, pause_after=2))
     with sending(proxy, CHAT, json.dumps(looping(CHAT, 2)).encode(), {"x-api-key": uuid4().hex}) as response:
         read_until(response, b"Let me look.")
-        while len(provider.seen) < 2:
-            provider.go_on.wait(0.02)
+        until(lambda: len(provider.seen) == 2 and provider.seen[1].paused.is_set())
     assert provider.seen[1].hung_up.wait(30)
     assert (ChatAgent(proxy.url).turn(), len(provider.seen)) == ("Done.", 3)
 
@@ -212,6 +237,38 @@ class TestDuplicateActs:
         agent = self.agent(ChainedAgent, proxy.url, stream=stream)
         assert (agent.turn().startswith(f"It is refunded.\n\n{ENDED}"), len(agent.ran)) == (True, 1)
         assert (agent.turn(), agent.turn()) == ("Done.", "Done.")
+
+    @streamed_or_not
+    @pytest.mark.parametrize("before", [[], [READ]], ids=["first", "later"])
+    def test_a_copy_in_a_stored_response_is_answered_in_the_next_request(self, provider, proxy, stream, before):
+        provider.play(*before, Says(calls=self.REFUND.calls * 2))
+        agent = self.agent(ChainedAgent, proxy.url, stream=stream)
+        assert (agent.turn(), len(agent.ran)) == ("Done.", len(before) + 1)
+        assert "did not run" in provider.seen[-1].results[-2]
+        assert resumes_without_the_proxy(provider, agent)
+
+    @streamed_or_not
+    def test_a_stored_history_stays_valid_where_the_guard_may_only_refuse(self, provider, proxies, stream):
+        provider.play(self.REFUND, Says(calls=[*READ.calls, *self.REFUND.calls]))
+        agent = self.agent(ChainedAgent, proxies(policy='mode = "refuse-only"').url, stream=stream)
+        agent.turn()
+        assert (agent.turn(), len(agent.ran)) == ("Done.", 1)
+
+    def test_nor_is_it_forgotten_when_a_request_is_sent_again(self, provider, proxy):
+        provider.play(self.REFUND, Says(raw=(429, {}, b"{}")), self.REFUND)
+        agent = self.agent(ChainedAgent, proxy.url)
+        assert error_of(agent).status_code == 429
+        assert (ENDED in agent.step(), len(agent.ran)) == (True, 1)
+
+    def test_observing_lets_one_run(self, provider, proxies):
+        provider.play(self.REFUND, self.REFUND)
+        agent = self.agent(ChatAgent, proxies(policy='mode = "observe"').url)
+        assert (agent.turn(), len(agent.ran)) == ("Done.", 2)
+
+    def test_a_model_cannot_insist_on_a_copy_that_was_left_out(self, provider, proxies):
+        provider.play(Says(calls=self.REFUND.calls * 2), self.REFUND)
+        agent = self.agent(ChatAgent, proxies(policy=NO_ASKING).url)
+        assert (ENDED in agent.turn(), len(agent.ran)) == (True, 1)
 
     @pytest.mark.parametrize(
         "names",

@@ -3,13 +3,14 @@
 import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 import pytest
 
+from tests import needs
 from tests.proxy.agents import (
     LOOP,
     NO_ASKING,
@@ -22,6 +23,7 @@ from tests.proxy.agents import (
 )
 from tests.proxy.provider import Says
 from tests.proxy.provider_apis import Chat
+from tests.proxy.running import PATIENT
 from tests.proxy.test_loops import ENDED, advised
 from tests.proxy.test_passing_on import CHAT, looping, post
 from tests.stores.servers import RedisServer
@@ -83,7 +85,7 @@ class TestNumberedIds:
 
     def test_nor_do_runs_that_are_alike_in_everything_on_redis(self, provider, own_proxy, tmp_path):
         with RedisServer(tmp_path) as redis:
-            proxy = own_proxy("--store", redis.url)
+            proxy = own_proxy("--store", redis.url + PATIENT)
             provider.play(*[replace(READ, id="call_0")] * 200)
             agents = [ChatAgent(proxy.url, key="alike") for _ in range(6)]
             with ThreadPoolExecutor(6) as pool:
@@ -92,12 +94,20 @@ class TestNumberedIds:
 
 
 def test_a_conversation_with_no_name_keeps_one_id_from_turn_to_turn(provider, own_proxy, tmp_path):
-    agent = ChatAgent(own_proxy("--store", f"sqlite:///{tmp_path}/state.db").url)
+    agent = ChatAgent(own_proxy("--store", f"sqlite:///{tmp_path}/state.db{PATIENT}").url)
     for prompt in ("Do the job.", "Try again."):
         provider.play(*LOOP)
         assert ENDED in agent.turn(prompt)
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
         assert database.execute("SELECT count(*) FROM conversations WHERE key NOT LIKE 'proxy/%'").fetchone() == (1,)
+
+
+def test_no_secret_of_a_loop_is_stored(provider, own_proxy, tmp_path):
+    provider.play(*[Says(calls=[("read", {"command": "API_KEY=hunter2hunter2 ./deploy.sh"})])] * 30)
+    url = own_proxy("--store", f"sqlite:///{tmp_path}/state.db{PATIENT}").url
+    assert ENDED in ChatAgent(url, tool=lambda args: "Rejected: token=hunter2hunter2").turn()
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("state.db*"))
+    assert b"deploy.sh" in stored and b"hunter2" not in stored
 
 
 def test_a_replay_announces_nothing_twice(provider, own_proxy):
@@ -135,6 +145,38 @@ class TestWhoSpoke:
             asked(agent, f"Step {len(agent.ran)} of 50. Go on.")
         assert len(agent.ran) == 3
 
+    @pytest.mark.parametrize("kind", WITH_HISTORY)
+    def test_so_are_any_words_after_which_the_same_call_comes_again_and_again(self, provider, proxy, kind):
+        provider.play(*LOOP)
+        agent = asked(kind(proxy.url))
+        while (answer := agent.step()) is None:
+            asked(agent, f"Mind the {WORDS[len(agent.ran)]}.")
+        assert (ENDED in answer, len(agent.ran)) == (True, 4)
+        provider.play(READ)
+        assert (agent.turn("It is there now."), len(agent.ran)) == ("Done.", 5)
+
+    @pytest.mark.parametrize("names", ["abababababab", "aaaabbbbaaaa"])
+    def test_but_a_person_may_steer_every_call(self, provider, proxy, names):
+        provider.play(*map(reading, names))
+        agent = ChatAgent(proxy.url)
+        assert [asked(agent, f"Now {word}.").step() for word in WORDS[:12]] == [None] * 12
+        assert len(provider.seen) == 12
+
+    @pytest.mark.parametrize("kind", WITH_HISTORY)
+    @pytest.mark.parametrize("headers", [None, {"x-headway-conversation": "c"}])
+    @pytest.mark.parametrize("notes", [WORDS, ["Be brief."] * 50], ids=["different", "alike"])
+    def test_a_note_that_is_gone_from_the_next_request_is_a_programs(self, provider, proxy, kind, headers, notes):
+        provider.play(*LOOP)
+        agent, answer = asked(kind(proxy.url, headers=headers)), None
+        while answer is None:
+            at = len(agent.history)
+            answer = asked(agent, notes[len(agent.ran)]).step()
+            del agent.history[at]
+        assert (ENDED in answer, len(agent.ran)) == (True, 2)
+        provider.play(READ)
+        del agent.history[at:]
+        assert asked(asked(agent, "It is there now."), notes[0]).step() is None
+
     @pytest.mark.parametrize(("program", "is_ended"), [("opencode/1.0", True), ("other/1.0", False)])
     def test_a_hosts_phrase_is_that_hosts_alone(self, provider, proxy, program, is_ended):
         provider.play(*[READ] * 5)
@@ -163,6 +205,16 @@ def test_a_blank_custom_call_beside_the_function(provider, proxy):
     provider.play(*map(streamed, WORDS[:8]))
     agent = ChatAgent(proxy.url, strict=False, tool=lambda args: "ok")
     assert (agent.turn(), len(agent.ran), any(advised(provider.asked[-1]))) == ("Done.", 8, False)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_request_that_failed_and_is_sent_again_keeps_the_turns_budget(provider, proxies, stream):
+    provider.play(*(each for word in WORDS for each in (reading(word), Says(raw=(429, {}, b"{}")))))
+    agent, answer = asked(ChatAgent(proxies(policy="[budget]\ntokens = 400").url, stream=stream, tool=str)), None
+    while answer is None:
+        with suppress(needs.module("openai").RateLimitError):
+            answer = agent.step()
+    assert (ENDED in answer, len(agent.ran)) == (True, 4)
 
 
 def test_half_a_surrogate_pair_leaves_the_guard_on(provider, proxy):
@@ -210,7 +262,7 @@ def test_a_sub_agents_edit_is_its_parents_progress(provider, proxy, parent, chil
 def test_notes_of_the_first_format_still_open(provider, own_proxy, tmp_path):
     """The sample was written by the commit that it names. It is never to be remade."""
     sample = json.loads(Path(__file__).with_name("notes_1.json").read_text())
-    proxy = own_proxy("--store", f"sqlite:///{tmp_path}/state.db")
+    proxy = own_proxy("--store", f"sqlite:///{tmp_path}/state.db{PATIENT}")
     ChatAgent(proxy.url, headers={"x-headway-conversation": "makes the file"}).turn()
     with closing(sqlite3.connect(tmp_path / "state.db")) as database, database:
         rows = [(key, notes.encode(), 2**40) for key, notes in sample["notes"].items()]

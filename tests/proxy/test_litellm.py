@@ -13,11 +13,10 @@ import pytest
 
 from tests.proxy.agents import CHANT, LOOP, READ, WITH_HISTORY, ChainedAgent, ChatAgent, MessagesAgent
 from tests.proxy.provider import Says
-from tests.proxy.running import installed
+from tests.proxy.running import installed, reserved_port
 from tests.proxy.test_ending import AS_JSON, PATHS, TOOLS, answer_to
 from tests.proxy.test_passing_on import looping
 from tests.proxy.test_rescue import FOUND, SEARCH
-from tests.stores.servers import free_port
 
 ENDED = "[headway] The turn was ended: "
 KEY = "sk-master-key-of-this-test"
@@ -31,8 +30,14 @@ pytestmark = pytest.mark.xdist_group("litellm")
 
 
 @pytest.fixture(scope="module")
-def litellm(_provider, tmp_path_factory):
-    program, folder, port = installed("litellm/bin/litellm"), tmp_path_factory.mktemp("litellm"), free_port()
+def port():
+    with reserved_port() as port:
+        yield port
+
+
+@pytest.fixture(scope="module")
+def litellm(_provider, tmp_path_factory, port):
+    program, folder = installed("litellm/bin/litellm"), tmp_path_factory.mktemp("litellm")
     models = {
         "m": {"model": "openai/m", "api_base": f"{_provider.url}/v1"},
         "messages": {"model": "anthropic/m", "api_base": _provider.url},

@@ -20,6 +20,7 @@ from tests.proxy.agents import (
     ResponsesAgent,
 )
 from tests.proxy.provider import Says
+from tests.proxy.running import PATIENT
 from tests.stores.servers import RedisServer
 
 ENDED = "[headway] The turn was ended: "
@@ -363,7 +364,7 @@ class TestConversations:
 
 def test_replicas_share_redis_and_outlive_it(provider, own_proxy, tmp_path):
     with RedisServer(tmp_path) as redis:
-        replicas, turns = [own_proxy("--store", redis.url, policy=NO_ASKING) for _ in range(2)], count()
+        replicas, turns = [own_proxy("--store", redis.url + PATIENT, policy=NO_ASKING) for _ in range(2)], count()
         for kind in AGENTS:
             provider.play(*LOOP)
             agent = kind(replicas[0].url)

@@ -10,6 +10,7 @@ import pytest
 from tests.hosts.homes import Home
 from tests.proxy.agents import READ, ChatAgent, MessagesAgent
 from tests.proxy.provider import Says
+from tests.proxy.running import PATIENT
 from tests.stores.servers import RedisServer
 
 
@@ -23,13 +24,14 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(params=["sqlite", "redis", "run"])
 def url(request, home, provider, own_proxy, tmp_path, monkeypatch):
     if request.param == "sqlite":
-        monkeypatch.setenv("HEADWAY_STORE", f"sqlite:///{tmp_path}/fleet.db?timeout=5")
+        monkeypatch.setenv("HEADWAY_STORE", f"sqlite:///{tmp_path}/fleet.db{PATIENT}")
         yield own_proxy().url
     elif request.param == "redis":
         with RedisServer(tmp_path) as redis:
-            monkeypatch.setenv("HEADWAY_STORE", f"{redis.url}?timeout=5")
+            monkeypatch.setenv("HEADWAY_STORE", f"{redis.url}{PATIENT}")
             yield own_proxy().url
     else:
+        monkeypatch.setenv("HEADWAY_STORE", f"sqlite://{PATIENT}")
         command = [sys.executable, "-m", "headway", "run", "--upstream", provider.url]
         command += ["sh", "-c", "echo $ANTHROPIC_BASE_URL; cat"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
@@ -77,3 +79,26 @@ def test_an_allowance_holds_for_an_agent_that_keeps_no_last_reply(home, provider
     for _ in range(2):
         agent.history.pop()
         assert runs(provider, agent) == 8
+
+
+@pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
+def test_an_allowance_outlasts_retries_and_rewinds_of_a_conversation_with_no_name(home, provider, url):
+    agent = ChatAgent(url)
+    runs(provider, agent)
+    home.headway("allow")
+    with pytest.raises(Exception, match="429"):
+        runs(provider, agent, [READ, Says(raw=(429, {}, b"{}"))])
+    for kept in (len(agent.history), 5, 5, 3):  # A retry, and three rewinds.
+        provider.play(*[READ] * 6)
+        del agent.history[kept:]
+        assert [agent.step() for _ in range(7)] == [None] * 6 + ["Done."]
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_runs_that_are_alike_but_for_their_ids_are_logged_apart(home, provider, url):
+    provider.play(*[READ] * 30)
+    agents = [ChatAgent(url, key="one") for _ in range(3)]
+    for agent in agents:
+        agent.history.append({"role": "user", "content": "Do the job."})
+    assert [agent.step() is None for _ in range(3) for agent in agents] == [True] * 6 + [False] * 3
+    assert len({json.loads(line)["conversation"] for line in home.headway("log", "--json").stdout.splitlines()}) == 3

@@ -177,6 +177,50 @@ def test_a_response_that_arrives_whole_is_never_cut(provider, proxy, kind):
     assert (agent.turn(), agent.ran) == (CHANT, [rows])
 
 
+def test_nor_is_a_text_or_a_call_that_is_streamed_in_one_piece(provider, proxy):
+    whole = Chat().whole(Says(CHANT, [("read", {"path": CHANT}), ("write", {"text": CHANT})]), looping(CHAT, 0))
+    message = whole["choices"][0]["message"]
+    deltas = [{"content": CHANT}, *({"tool_calls": [call | {"index": 0}]} for call in message["tool_calls"])]
+    events = [*({"choices": [{"delta": delta}]} for delta in deltas), *events_for(CHAT, READ)[-3:]]
+    assert relayed(provider, proxy, CHAT, 0, events) == b"".join(map(framed, events))
+
+
+def test_a_call_whose_every_piece_has_a_new_id_arrives_whole(provider, proxy):
+    events = events_for(CHAT, Says(calls=[("write", {"text": "\t" * 100})]))
+    for event in events[1:-3]:
+        event["choices"][0]["delta"]["tool_calls"][0]["id"] = uuid4().hex
+    assert relayed(provider, proxy, CHAT, 0, events) == b"".join(map(framed, events))
+
+
+def test_a_server_that_gives_no_reason_to_finish_is_asked_again_and_ends_well(provider, proxy):
+    def streamed(says):
+        *events, _, _, done = events_for(CHAT, says)
+        return Says(raw=(200, STREAM, b"".join(map(framed, [*events, done]))))
+
+    provider.play(*[streamed(READ)] * 4, toolless=streamed(Says("There is no a.txt.")))
+    agent = ChatAgent(proxy.url)
+    agent.history = looping(CHAT, 2)["messages"]
+    assert agent.step().startswith("There is no a.txt.\n\n[headway]")
+    provider.play(streamed(READ), streamed(Says("Done.")))
+    agent.history = looping(CHAT, 2)["messages"]
+    assert agent.step() == "Done."
+
+
+def test_so_is_one_that_never_streams(provider, proxy):
+    wholes = (json.dumps(Chat().whole(says, {"model": "m"})).encode() for says in (READ, Says("Another way.")))
+    provider.play(*(Says(raw=(200, {"Content-Type": "application/json"}, whole)) for whole in wholes))
+    assert json.loads(post(proxy, CHAT, looping(CHAT, 2)))["choices"][0]["message"]["content"] == "Another way."
+
+
+@each_path
+def test_a_request_that_is_turned_down_with_the_proxys_changes_goes_as_it_came(provider, proxies, path):
+    provider.play(Says(raw=(400, {}, b"{}")), READ, "Another way.")
+    assert b"Another way." in post(proxies(policy="[budget]\ntokens = 400"), path, body := looping(path, 2))
+    changed, again, extra = provider.seen
+    assert (b"[headway]" in changed.data, again.body) == (True, body)
+    assert extra.results[:2] == again.results and "stream_options" not in extra.body
+
+
 @pytest.mark.parametrize(
     "block", [{"type": "tool_reference", "tool_name": "a"}, {"type": "search_result", "title": "a"}]
 )

@@ -187,3 +187,17 @@ def test_an_advisor_is_asked_once_and_its_lines_are_the_refusal(provider, proxie
     (question,) = history(aside)
     assert "tools" not in aside.body and "Find the port." in question["content"] and "a.txt" in question["content"]
     assert provider.seen[5].results[-1].endswith("Look in b.txt.")
+
+
+@streamed_or_not
+def test_an_advised_request_has_no_thinking_that_was_signed_over_another(provider, proxies, stream):
+    provider.play(*[replace(READ, thinking="Once more.")] * 4, FOUND, toolless="Give up.")
+    url = proxies(policy='[rescue]\nadvisor = "wise"').url
+    assert MessagesAgent(url, stream=stream, thinking={"type": "adaptive"}).turn() == FOUND
+
+
+@each_with_history
+def test_a_responses_first_call_is_never_left_out_as_a_copy(provider, proxy, kind):
+    provider.play(READ, READ, Says(calls=[*READ.calls, *SEARCH.calls, *READ.calls], thinking="Both."))
+    agent = with_two_tools(kind, proxy.url, stream=False)
+    assert agent.turn() == "Done." and resumes_without_the_proxy(provider, agent)

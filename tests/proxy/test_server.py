@@ -9,7 +9,6 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import aiohttp
@@ -18,7 +17,8 @@ import zstandard
 
 from tests.proxy.agents import LOOP, READ, ChatAgent
 from tests.proxy.provider import Says
-from tests.stores.servers import free_port
+from tests.proxy.running import reserved_port
+from tests.stores.servers import until
 
 ASKING = [{"role": "user", "content": "Olá"}]
 BODIES = {
@@ -43,6 +43,10 @@ def sending(proxy, path, body=None, headers=None, method="POST"):
             yield response
     finally:
         connection.close()
+
+
+def address_of(proxy):
+    return "127.0.0.1", int(proxy.url.rpartition(":")[2])
 
 
 def read_until(response, text):
@@ -263,27 +267,29 @@ def test_a_stream_that_breaks_off_breaks_off_for_the_client(provider, proxy):
 
 
 def test_an_upstream_that_is_down_and_no_key_in_the_log(own_proxy):
-    proxy = own_proxy(upstream=f"http://127.0.0.1:{free_port()}")
-    with sending(proxy, f"{CHAT}?key=SECRET", body_for(), {"Authorization": "Bearer SECRET"}) as response:
-        said = response.read()
-        assert response.status == 502 and b"did not answer" in said and b"SECRET" not in said
-    with socket.create_connection(("127.0.0.1", int(proxy.url.rpartition(":")[2]))) as raw:
+    with reserved_port() as port:
+        proxy = own_proxy(upstream=f"http://127.0.0.1:{port}")
+        with sending(proxy, f"{CHAT}?key=SECRET", body_for(), {"Authorization": "Bearer SECRET"}) as response:
+            said = response.read()
+    assert response.status == 502 and b"did not answer" in said and b"SECRET" not in said
+    with socket.create_connection(address_of(proxy)) as raw:
         raw.sendall(b"GET / HTTP/1.1\r\nAuthorization : SECRET\r\n\r\n")
         assert b"400" in raw.recv(100)
     assert "SECRET" not in proxy.log
 
 
 def test_sigterm_drains(provider, own_proxy):
+    def has_stopped_listening():
+        with socket.socket() as knock:
+            return knock.connect_ex(address_of(proxy)) != 0
+
     provider.play(Says("First words. " * 9, pause_after=3))
     proxy = own_proxy()
     assert proxy.url.startswith("http://127.0.0.1:")
     with sending(proxy, CHAT, body_for(stream=True)) as response:
         early = read_until(response, b"First")
         proxy.process.send_signal(signal.SIGTERM)
-        with pytest.raises(OSError):
-            for _ in range(3000):
-                proxy.get("/headway/health")
-                time.sleep(0.01)
+        until(has_stopped_listening)
         provider.go_on.set()
         assert early + response.read() == provider.seen[0].sent
     assert proxy.process.wait(30) == 0

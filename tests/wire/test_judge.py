@@ -96,6 +96,13 @@ def test_a_picture_that_is_passed_back_is_part_of_the_result(shape, kind):
 WORDS = [f"{a}{b}{c}ing" for a in "bdkr" for b in "aeou" for c in "lm"]
 
 
+@pytest.mark.parametrize(("shape", "key"), [(gemini, "parts"), (bedrock, "content")])
+def test_a_person_who_speaks_beside_the_results_begins_a_turn(shape, key):
+    messages = history(shape, ["same"] * 2)
+    messages[-1][key].append({"text": "It is there now."})
+    assert judge(messages, "read", {}).action == "allow"
+
+
 def ollama_screen(id, screen):
     return ollama(id, "", images=[screen * 999])
 

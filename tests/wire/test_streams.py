@@ -17,10 +17,12 @@ def test_however_a_stream_is_split_its_events_and_bytes_are_the_same(end, cuts):
 
 
 @pytest.mark.parametrize("index", [{}, {"index": 0}])
-def test_chat_calls_from_a_server_that_does_not_number_them(index):
+@pytest.mark.parametrize("ids", [("a", "b"), ("", "")])
+def test_chat_calls_from_a_server_that_does_not_number_them(index, ids):
     reply = openai_chat.Reply()
-    for id, arguments in [("a", '{"n":'), (None, "1}"), ("b", {"n": 2})]:
+    for id, arguments in [(ids[0], '{"n":'), (None, "1}"), (ids[1], {"n": 2}), (None, "")]:
         call = {"id": id, "function": {"name": "read", "arguments": arguments}, **index}
         reply.add({"choices": [{"delta": {"tool_calls": [call]}}]})
     calls = map(reply.call_in, reply.blocks)
-    assert [(call.id, call.tool, call.args) for call in calls] == [("a", "read", '{"n":1}'), ("b", "read", '{"n":2}')]
+    expected = [(ids[0], "read", '{"n":1}'), (ids[1], "read", '{"n":2}')]
+    assert [(call.id, call.tool, call.args) for call in calls] == expected

@@ -7,14 +7,17 @@ from typing import Final, Generic, TypeVar
 from headway._core.messages import MARK
 from headway._core.verdict import Verdict
 from headway._rescue import HELD_WITH_ANOTHER, Ask, End
+from headway._response import Response
 from headway._wire.fields import Row
-from headway._wire.reply import Block, Event, Reply
+from headway._wire.reply import Block, Event, Piece, Reply
 from headway._wire.request import Call, Request
 
 Raw = TypeVar("Raw")
 Send = Callable[[Request], AsyncGenerator[Row | list[Raw], None]]
 """Sends one more request to the model. It gives a whole response, or the events of a stream in batches."""
 
+BAD_REQUEST: Final = (400, 422)
+"""The statuses at which the same request is worth sending in another form."""
 _ONE_WORD: Final = f"{MARK}The turn is ended, and you can call no more tools. Reply with one word."
 """For a response whose words are to be replaced, where only the provider can make one."""
 _IN_FORM: Final = " Give it in the form that your answer must have."
@@ -22,7 +25,7 @@ _IN_FORM: Final = " Give it in the form that your answer must have."
 
 class TurnedDownError(Exception):
     def __init__(self, status: int) -> None:
-        self.is_of_its_form = status in (400, 422)
+        self.status = status
 
 
 @dataclass
@@ -30,18 +33,34 @@ class Attempt(Generic[Raw]):
     """One response of the model."""
 
     reply: Reply
-    events: list[tuple[Raw, Event | None]]
-    """Of a later attempt's stream, which is held to its end."""
+    watch: Response
+    may_cut: Callable[[Block], bool] = lambda block: True
+    events: list[tuple[Raw, Event | None]] = field(default_factory=list)
+    """Those of its stream that the client has not had. A later attempt is held to its end."""
+    is_streamed: bool = False
     checked: dict[Block, tuple[Call, Verdict]] = field(default_factory=dict)
     unchecked: int = 0
     """The place of the first block that has not been looked at."""
     ids: set[str] = field(default_factory=set)
     allowed: set[str] = field(default_factory=set)
-    """The digests of the calls that may run."""
+    """The tools and the digests of the calls that may run."""
     droppable: set[Block] = field(default_factory=set)
     """Copies of those, which can be left out even where the model cannot be asked again."""
     cut: Verdict | None = None
     is_an_account: bool = False
+    _latest: Piece | None = None
+
+    async def add(self, event: Event | None) -> None:
+        """Take the stream's next event, and set `cut` if its text goes round.
+
+        A piece is watched only once more of its block has come. Some servers stream a finished answer as one piece.
+        """
+        self.is_streamed = True
+        for block, text in self.reply.add(event) if event is not None else ():
+            (before, written), self._latest = self._latest or (None, ""), (block, text)
+            goes_on = block is before and not self.reply.finishing and self.may_cut(block)
+            if block.kind and goes_on and (verdict := await self.watch.afeed(written, block.kind)).action == "stop":
+                self.cut = verdict
 
     @property
     def calls(self) -> dict[Block, Call]:

@@ -31,8 +31,10 @@ class Notes(Struct, omit_defaults=True):
     """By call id, for clients whose history does not keep the renamed call."""
     conversation: str | None = None
     """Leads from a response back to the guard's state, where the client names no conversation."""
-    settled_by: str | None = None
-    """The stored response that answered this one's calls, where the client could not be given its id."""
+    owed: list[Row] = []
+    """Results for the calls of a stored response that the client was not given. The provider will want them."""
+    had_a_message: bool = False
+    """Whether a request has ended with a user message after these results."""
 
     def trim(self) -> None:
         for edits in (self.advice, self.refusals):

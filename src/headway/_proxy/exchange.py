@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from headway._core.verdict import Verdict
 from headway._proxy import asking, edits
 from headway._proxy.clients import client_of
-from headway._proxy.edits import Notes, plain_id
+from headway._proxy.edits import Notes
 from headway._proxy.gateway import NOTES_VERSION, Gateway
+from headway._proxy.recall import Recall
 from headway._proxy.turn import Turn
 from headway._rescue import RUNGS, Ask, End, Ladder
 from headway._wire.apis import Api
 from headway._wire.fields import Row
-from headway._wire.history import History, digest
+from headway._wire.history import History
+from headway._wire.reply import Reply
 from headway._wire.request import Call, Request
 from headway._wire.written_api import api_for
 
@@ -59,18 +61,13 @@ class Exchange:
         """With the lasting edits, but with none that is made for one request."""
         client = self.client = client_of(headers, key)
         request.read(history := History(client.host))
-        steps = history.steps()
+        steps = self._steps = history.steps()
         client.is_aside |= history.asks_for_compaction
         client.survives_renaming |= history.is_openclaws
         client.conversation = client.conversation or request.conversation
         if not (request.has_tools or client.is_declared or request.conversation or client.is_aside):
             client.conversation = client.agent = client.parent = None  # A title, say, under the session's id.
-        self._is_chained = bool(request.previous or request.conversation)
-        self._will_refer = client.refers_to_items and request.may_be_stored
-        is_partial = self._is_chained or (request.leans_on_provider and request.may_be_stored)
-        self.turn = Turn(client, steps, is_partial=is_partial)
-        self._may_chain = is_partial or self._will_refer or (request.may_be_stored and not steps[-1].calls)
-        self._is_partial = is_partial
+        self._recall = Recall(gateway, client, request, steps)
         self.edited = False
         """Whether the messages differ from the client's."""
         self.stop: Verdict | None = None
@@ -82,13 +79,12 @@ class Exchange:
         """Whether the response will have an event with its usage that the client did not ask for."""
         self.signed = gateway.edit != "always" and request.signed
         """None where the model may or may not sign its thinking."""
-        self.leans_on_provider = self._will_refer or request.leans_on_provider
-        self.names_only_items = self._will_refer and not self._is_chained
+        will_refer = client.refers_to_items and request.may_be_stored
+        self.leans_on_provider = will_refer or request.leans_on_provider
+        self.names_only_items = will_refer and not request.is_chained
         """Whether it will name a response's items, which a second attempt has too, but not the response itself."""
         self.carries_history = any(step.calls or step.text for step in steps)
         """Whether the client has shown that it sends the model's earlier responses back in full."""
-        first = next((step.calls or step.results for step in steps if step.calls or step.results), [])
-        self._notes_key = self._key_of_notes([each.id for each in first])
 
     @property
     def is_changed(self) -> bool:
@@ -102,11 +98,13 @@ class Exchange:
 
     async def prepare(self) -> bool:
         """False if the guard is off."""
-        link = await self._load_link()
+        await self._recall.forget_a_passing_note()
+        link = await self._recall.link()
         guard = await self.gateway.guard_for(self.client.conversation or link.conversation or "")
         self.policy = guard.policy
         if self.policy.mode == "off":
             return False
+        self.turn = Turn(self.client, self._steps, is_partial=self.request.is_partial)
         self.turn.open(guard, self.gateway.project, link.conversation)
         try:
             await self._report_and_edit(link)
@@ -116,18 +114,19 @@ class Exchange:
             raise
         return True
 
+    def revert(self, body: Row) -> None:
+        """The provider has turned the changed request down, and the client's own is sent in its place."""
+        self.request = self.unchanged = self._given = self.api.Request(self._given.path, body)
+        self.edited = self.hides_usage = False
+
     async def _report_and_edit(self, link: Notes) -> None:
-        turn, gateway = self.turn, self.gateway
-        self._notes = link if self._is_chained else await gateway.load(self._notes_key)
-        previous = self.request.previous if self.is_direct else None
-        self.stop = None if self.client.is_aside else await turn.report(previous)
-        if gateway.edit != "never" and not self.signed:
-            self._notes.advice |= turn.advice
-            if turn.advice:
-                await self._save_notes()
-            self.edited = edits.apply(self._notes, turn.steps, self.request)
-        if link.settled_by and self.request.previous:
-            self.request = self.unchanged = self.request.going_on_from(link.settled_by)
+        if not self.client.is_aside:
+            self.stop = await self.turn.report(self.request.previous if self.is_direct else None)
+        may_edit = self.gateway.edit != "never" and not self.signed
+        notes = await self._recall.edits(link, self.turn.advice if may_edit else {})
+        self.edited = may_edit and edits.apply(notes, self._steps, self.request)
+        if link.owed and self.request.is_chained:
+            self.request = self.unchanged = self.request.with_history(*link.owed, *self.request.history)
 
     async def _start_the_ladder(self) -> None:
         turn = self.turn
@@ -147,50 +146,10 @@ class Exchange:
             self.request = self.request.with_model(self.ladder.model)
 
     async def finish(
-        self,
-        calls: list[tuple[Call, str | None]],
-        text: str,
-        response: str,
-        refusals: dict[str, str],
-        settled_by: str | None,
+        self, calls: list[tuple[Call, str | None]], reply: Reply, refusals: dict[str, str], owed: list[Row]
     ) -> None:
         """Store what the next request will need. `calls` are as the client gets them, each with the guard's id."""
-        link, ids = await self.turn.release(calls, text, response), [call.id for call, _ in calls]
-        if refusals and not self._is_chained:
-            self._notes.refusals |= refusals
-            self._notes_key = self._notes_key or self._key_of_notes(ids)
-            await self._save_notes()
-        if link is None:
-            return
-        keys = [] if self._is_chained or self.client.conversation else [link]
-        if self._may_chain:
-            keys += [_key_of_ids(each) for each in (ids, [response]) if any(each)]
-        for key in keys:
-            notes = Notes(NOTES_VERSION, {}, refusals, self.turn.id, settled_by)
-            await self.gateway.save(f"{self.client.scope}/after/{key}", notes)
-
-    async def _load_link(self) -> Notes:
-        """What was stored with the response that this request answers."""
-        keys = [] if self.client.conversation else [self.turn.link]
-        if self._is_partial:
-            answered = [result.id for result in self.turn.steps[-1].results]
-            keys = [_key_of_ids(each) for each in ([self.request.previous or ""], answered) if any(each)]
-        for key in filter(None, keys):
-            if (link := await self.gateway.load(f"{self.client.scope}/after/{key}")).conversation:
-                return link
-        return Notes(NOTES_VERSION)
-
-    async def _save_notes(self) -> None:
-        if self._notes_key and not self._is_chained:  # Else the provider keeps the edited history itself.
-            await self.gateway.save(self._notes_key, self._notes)
-
-    def _key_of_notes(self, first_ids: list[str]) -> str | None:
-        """Notes outlast a turn. With no name they go by the history's first calls, which other runs may share."""
-        client = self.client
-        if client.conversation:
-            return f"{client.scope}/{digest((client.conversation, client.agent))}"
-        return f"{client.scope}/{_key_of_ids(first_ids)}" if first_ids else None
-
-
-def _key_of_ids(ids: list[str]) -> str:
-    return digest(sorted(map(plain_id, ids)))
+        link, ids = await self.turn.release(calls, reply.text, reply.id), [call.id for call, _ in calls]
+        await self._recall.keep_refusals(refusals, ids)
+        if link:
+            await self._recall.keep_link(link, reply.id, ids, Notes(NOTES_VERSION, {}, refusals, self.turn.id, owed))

@@ -82,10 +82,10 @@ class Gateway:
         self.first_fault = self.first_fault or f"{where} ({_shown(repr(error))})"
         self._faults.report(where, error)
 
-    async def load(self, key: str | None) -> Notes:
+    async def load(self, key: str) -> Notes:
         """Empty notes if they are lost, or were written by a newer version."""
         try:
-            if key and (data := await self._notes.get(f"proxy/{NOTES_VERSION}/{key}")):
+            if data := await self._notes.get(f"proxy/{NOTES_VERSION}/{key}"):
                 return json.decode(data, type=Notes)
         except Exception as error:
             self.fault("the proxy's notes", error)

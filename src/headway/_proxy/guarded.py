@@ -12,7 +12,7 @@ import zstandard
 from aiohttp import web
 from multidict import CIMultiDict
 
-from headway._proxy.asking import TurnedDownError
+from headway._proxy.asking import BAD_REQUEST, TurnedDownError
 from headway._proxy.exchange import Exchange, begin, say_unguarded
 from headway._proxy.gateway import Gateway
 from headway._proxy.relay import Relay
@@ -37,7 +37,7 @@ class Guarded:
         self._headers = passed(given.headers, "content-length")
 
     async def respond(self) -> web.StreamResponse:
-        given, framing, exchange = self._given, self._api.framing, None
+        given, exchange = self._given, None
         if (given.content_length or 0) > self._most_bytes:
             raise web.HTTPRequestEntityTooLarge(self._most_bytes, given.content_length or 0)
         data = await given.read()
@@ -49,23 +49,41 @@ class Guarded:
         if exchange is None:
             async with self._upstream.send(given, self._headers, data) as answer:
                 return await pass_on(given, answer)
-        relay = Relay(exchange, framing.encode, framing.decode, self._ask)
         self._headers["Accept-Encoding"] = "identity"
-        if exchange.is_answered_here:
-            return await self._answer(exchange, relay)
-        sending = None
-        with suppress(RecursionError):  # What is too deep to be written again goes as it came.
-            sending = self._send(exchange.request) if exchange.is_changed else None
-        async with sending or self._upstream.send(given, self._headers, data) as answer:
-            if answer.status != 200:
-                return await pass_on(given, answer)
-            if answer.headers.get("Content-Encoding", "identity") != "identity":
-                self._gateway.unguarded(given.path, "its response is compressed, though it was asked not to be")
-                return await pass_on(given, answer)
-            if self._is_stream(answer, exchange.request):
-                headers = passed(answer.headers, "content-length")
-                return await self._relay_stream(relay, self._batches(answer, relay.give_up), headers)
-            return await self._relay_whole(relay, answer)
+        try:
+            return await (self._answer(exchange) if exchange.is_answered_here else self._forward(exchange, data))
+        finally:
+            await exchange.turn.abandon()
+
+    async def _forward(self, exchange: Exchange, data: bytes) -> web.StreamResponse:
+        """No change of ours may be what makes a request fail, so then the client's own bytes are sent."""
+        if exchange.is_changed:
+            sending = None
+            with suppress(RecursionError):  # It is too deep to be written again.
+                sending = self._send(exchange.request)
+            if sending:
+                async with sending as answer:
+                    if answer.status not in BAD_REQUEST or exchange.move:
+                        return await self._relay(exchange, answer)
+            exchange.revert(parse(self._unpacked(data)))
+        async with self._upstream.send(self._given, self._headers, data) as answer:
+            return await self._relay(exchange, answer)
+
+    async def _relay(self, exchange: Exchange, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+        if answer.status != 200:
+            await exchange.turn.abandon()  # Before the client can send the request again.
+            return await pass_on(self._given, answer)
+        if answer.headers.get("Content-Encoding", "identity") != "identity":
+            self._gateway.unguarded(self._given.path, "its response is compressed, though it was asked not to be")
+            return await pass_on(self._given, answer)
+        relay = self._relay_for(exchange)
+        if self._is_stream(answer, exchange.request):
+            headers = passed(answer.headers, "content-length")
+            return await self._relay_stream(relay, self._batches(answer, relay.give_up), headers)
+        return await self._relay_whole(relay, answer)
+
+    def _relay_for(self, exchange: Exchange) -> Relay[bytes]:
+        return Relay(exchange, self._api.framing.encode, self._api.framing.decode, self._ask)
 
     async def _relay_whole(self, relay: Relay[bytes], answer: aiohttp.ClientResponse) -> web.StreamResponse:
         data = await self._read_some(answer)
@@ -80,8 +98,9 @@ class Guarded:
             self._gateway.unguarded(self._given.path, _TOO_LARGE)
         return await pass_on(self._given, answer, data)
 
-    async def _answer(self, exchange: Exchange, relay: Relay[bytes]) -> web.StreamResponse:
+    async def _answer(self, exchange: Exchange) -> web.StreamResponse:
         """For a request that finds its turn stopped."""
+        relay = self._relay_for(exchange)
         opening = relay.open_without_model()
         if exchange.request.is_streamed and not relay.outcome.can_only_fail:
             headers = CIMultiDict({"Content-Type": self._api.framing.content_type})

@@ -19,8 +19,10 @@ class Leeway:
         choice, turn, request = exchange.gateway.refuse, exchange.turn, exchange.unchanged
         self._renames = choice == "always" or (choice == "auto" and exchange.client.survives_renaming)
         self.holds_its_id = bool(request.previous and turn.advice) and not self._renames
-        """In a loop, a stop may be next. The client would then need another id, and may never be given two."""
+        """Whether the response's id is held back. A stop would replace it, and clients raise if an id changes."""
         self._holds_all = exchange.move is not None or (request.wants_json and turn.is_in_a_loop)
+        self._cuttable: tuple[str | None, bool] = None, False
+        """The kind of the latest block, and whether it may be cut."""
         if turn.is_in_a_loop or turn.has_acted:  # No advice comes before a duplicate act.
             reply.hold_reasoning()
 
@@ -43,6 +45,11 @@ class Leeway:
         return not (self.is_kept() or self._reply.needs_its_calls())
 
     def may_cut(self, block: Block) -> bool:
+        if block.kind != self._cuttable[0]:
+            self._cuttable = block.kind, self._may_cut(block)
+        return self._cuttable[1]
+
+    def _may_cut(self, block: Block) -> bool:
         if self.is_kept():
             return False
         if block.kind == "reasoning":
@@ -52,6 +59,12 @@ class Leeway:
 
     def may_rename(self, call: Call) -> bool:
         return self._renames and bool(call.naming)
+
+    def may_drop(self, call: Call) -> bool:
+        """For a copy of another call. A stored response is then owed a result, so there it is only for an act."""
+        if self.may_rename(call):
+            return False
+        return not self.is_kept() or (bool(call.naming) and self._exchange.turn.is_act(call))
 
     def may_change_id(self) -> bool:
         request = self._exchange.unchanged

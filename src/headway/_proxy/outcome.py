@@ -10,7 +10,7 @@ from headway._proxy import edits
 from headway._proxy.asking import Attempt, Raw
 from headway._proxy.exchange import Exchange
 from headway._proxy.leeway import Leeway
-from headway._rescue import DUPLICATE_ACT, Deliver, End
+from headway._rescue import HELD_WITH_ANOTHER, Deliver, End
 from headway._wire.fields import Row, decoded
 from headway._wire.reply import Block
 from headway._wire.request import Call
@@ -30,9 +30,8 @@ class Outcome(Generic[Raw]):
         """Set if the client is to get an error with these words, and no response."""
         self.is_changed = False
         """If not, the first response goes as it came."""
-        self.tokens = 0
-        """Of all the attempts."""
-        self.settled_by: str | None = None
+        self.is_settled = False
+        """Whether the provider has been given results for the calls of a response that it stores."""
         request = self._request
         has_rejected_the_ending = exchange.move is not None and not exchange.turn.steps[-1].results
         must_call = request.forces_a_tool or bool(request.output_tools)
@@ -54,12 +53,9 @@ class Outcome(Generic[Raw]):
         refusals = {blocks[at]: verdict for at, verdict in move.refusals.items()}
         copies = [block for block in refusals if block in attempt.droppable]
         refusals = {block: verdict for block, verdict in refusals.items() if block not in attempt.droppable}
-        if act := self.duplicate_that_would_run(attempt, refusals):  # Under `refuse-only`, with no rung left.
-            self.end(End(act, brief(act)), attempt)
-            return
         self.rename(attempt, refusals)
         self.drop([*copies, *(blocks[at] for at in move.dropped)])
-        self._give(attempt)
+        self.given = attempt
         if objection and (attempt is not self._first or move.dropped or copies):
             self._tell("refuse", objection)
 
@@ -72,17 +68,13 @@ class Outcome(Generic[Raw]):
                 edits.rename(block, call, stored if verdict.action == "stop" else verdict.message or stored)
                 self.is_changed = True
 
-    def duplicate_that_would_run(self, attempt: Attempt[Raw], blocks: Collection[Block]) -> Verdict | None:
-        acts = (attempt.checked[block] for block in blocks if attempt.checked[block][1].rule == DUPLICATE_ACT)
-        return next((verdict for call, verdict in acts if not self._leeway.may_rename(call)), None)
-
     def end(self, end: End, last: Attempt[Raw]) -> None:
         first = self._first.reply
         unsent = [block for block in first.of_kind("text") if not block.opened]
         if self._exchange.gateway.on_stop == "error":
             self.error = end.text
         elif self._is_typed_output(last):
-            self._give(last)
+            self.given = last
         elif not self._takes_no_prose:
             self.drop(unsent if self._exchange.move else ())  # It was the account, or the one word.
             first.end(end.text)
@@ -100,16 +92,18 @@ class Outcome(Generic[Raw]):
         for block, call in attempt.calls.items():
             given = Call(call.id, *block.renamed, call.source) if block.renamed else call
             calls.append((given, attempt.checked[block][1].call_id if block in attempt.checked else None))
-        await self._exchange.finish(calls, attempt.reply.text, attempt.reply.id, self._refusals, self.settled_by)
+        await self._exchange.finish(calls, attempt.reply, self._refusals, self._owed())
 
-    def _give(self, attempt: Attempt[Raw]) -> None:
-        """A later attempt's thinking is signed over a request that the client never made. The first one's is valid."""
-        self.given = attempt
-        if attempt is not self._first and self._request.signed is not False:
-            self.drop(attempt.reply.of_kind("reasoning"))
+    def _owed(self) -> list[Row]:
+        """Results for the calls that were left out of a response that the provider stores."""
+        if self.is_settled or not self._leeway.is_kept():
+            return []
+        left_out = [each for block, each in self.given.checked.items() if block.dropped and each[0].naming]
+        words = [(call, HELD_WITH_ANOTHER if each.action == "allow" else brief(each)) for call, each in left_out]
+        return self._request.as_results(words) if words else []
 
     def _is_typed_output(self, attempt: Attempt[Raw]) -> bool:
-        """The loop may be one of answers that the client rejects, and the same answer again is none."""
+        """Whether the account is a call to an output tool. It is not if it is the very call that was looping."""
         calls, outputs = attempt.calls.values(), self._request.output_tools
         refused = [decoded(call.args) for call, _ in self._first.checked.values() if call.tool in outputs]
         answers = ((call.tool, decoded(call.args)) for call in calls)
@@ -117,7 +111,9 @@ class Outcome(Generic[Raw]):
         return attempt.is_an_account and bool(calls) and all(fit)
 
     def _tell(self, action: str, verdict: Verdict) -> None:
-        exchange, extra = self._exchange, self.tokens - (0 if self.error else self.given.reply.tokens or 0)
+        exchange, extra = self._exchange, self._exchange.ladder.extra_tokens
+        if action == "stop" and not self.error:  # An ending has the usage of one of the attempts.
+            extra = max(0, extra - (self.given.reply.tokens or 0))
         told = {"action": action, "rule": verdict.rule, "reason": verdict.reason, "incident": exchange.ladder.incident}
         self.field, self.is_changed = {"headway": told | {"extra_tokens": extra}}, True
         exchange.gateway.count("extra_tokens", extra, api=exchange.api.name)

@@ -4,16 +4,16 @@ What it does not understand it forwards as it came, and it changes only the even
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from time import monotonic
 from typing import Final, Generic
 
-from headway._proxy.asking import Attempt, Raw, Send
+from headway._proxy.asking import Raw, Send
 from headway._proxy.exchange import Exchange
 from headway._proxy.outcome import STOP_CODE
 from headway._proxy.rescue import Rescue
 from headway._wire.fields import Row
-from headway._wire.reply import Block, Event, Reply
+from headway._wire.reply import DONE, Event, Reply
 
 _SILENCE_SECONDS: Final = 10
 
@@ -25,15 +25,10 @@ class Relay(Generic[Raw]):
         self, exchange: Exchange, encode: Callable[[Event], Raw], decode: Callable[[Raw], Event | None], send: Send[Raw]
     ) -> None:
         self._exchange, self._encode, self._decode = exchange, encode, decode
-        self._reply = exchange.api.Reply()
-        self._first: Attempt[Raw] = Attempt(self._reply, [])
-        self._rescue = Rescue(exchange, self._first, send, decode)
-        self.outcome, self._leeway = self._rescue.outcome, self._rescue.leeway
-        self._watch = exchange.turn.chat.response()
-        self._held: list[tuple[Raw, Event | None]] = []
+        self._rescue = Rescue(exchange, send, decode)
+        self.outcome, self._leeway, self._first = self._rescue.outcome, self._rescue.leeway, self._rescue.first
+        self._reply, self._held = self._first.reply, self._first.events
         self._passing = exchange.client.is_aside
-        self._watched: tuple[str | None, bool] = None, False
-        """The kind of the latest block, and whether it may be cut."""
         self._spoke_at = monotonic()
         self._is_broken_off = False
         """Whether no more of the model's response is wanted."""
@@ -64,7 +59,7 @@ class Relay(Generic[Raw]):
         """Take the model's events, in the batches in which they arrive, and give the client's."""
         try:
             while True:
-                # Only while something is held does the client hear less than the model says.
+                # While events are held, the step runs as a task, so that the client can be kept alive meanwhile.
                 step = asyncio.ensure_future(self._step(batches)) if self._held or self._is_broken_off else None
                 try:
                     while step and not (await asyncio.wait([step], timeout=self._until_a_beat()))[0]:
@@ -97,7 +92,7 @@ class Relay(Generic[Raw]):
         return out or [self._encode(self._reply.keep_alive())]
 
     async def _step(self, batches: AsyncGenerator[list[Raw], None]) -> tuple[list[Raw], bool]:
-        """A response is judged in the step after its last event, which is then a step with something held."""
+        """Read one batch, or judge the response once it is over. Gives what to send, and whether that is the last."""
         reply, out = self._reply, []
         batch: list[Raw] | None = []
         if self._is_broken_off:
@@ -127,10 +122,10 @@ class Relay(Generic[Raw]):
         try:
             event = self._decode(raw)
             self._held[-1] = raw, event
-            for block, text in reply.add(event) if event is not None else ():
-                if not reply.finishing and await self._cut(block, text):
-                    self._is_broken_off = True
-                    return []
+            await self._first.add(event)
+            if self._first.cut:
+                self._is_broken_off = True
+                return []
             if self._is_hidden(reply, event):
                 self._held.pop()
             self._passing = reply.failed
@@ -146,42 +141,38 @@ class Relay(Generic[Raw]):
         return self._exchange.hides_usage and isinstance(event, dict) and reply.is_only_usage(event)
 
     def _release(self) -> list[Raw]:
-        held, self._held = self._held, []
-        return [raw for raw, _ in held]
+        raws = [raw for raw, _ in self._held]
+        self._held.clear()
+        return raws
 
     def _rewritten(self) -> list[Raw]:
         """The rest of the stream, as the outcome has it."""
-        outcome, reply, events = self.outcome, self.outcome.given.reply, self._held
-        out: list[tuple[Raw | None, Event | None]] = []
-        if outcome.error:
-            out.append((None, reply.error_event(outcome.error, STOP_CODE)))
-        else:
-            if reply is not self._reply:
-                held = [event for _, event in self._held if isinstance(event, dict)]
-                out += [(None, event) for event in reply.follow(self._reply, held)]
-                events = [each for each in outcome.given.events if not self._is_hidden(reply, each[1])]
-            for raw, event in events:
-                changed = reply.rewritten(event) if isinstance(event, dict) else [event]
-                out += [(raw if each is event else None, each) for each in changed]
-            out += [(None, event) for event in reply.closing()]
+        outcome = self.outcome
+        out = [(None, self._reply.error_event(outcome.error, STOP_CODE))] if outcome.error else list(self._outgoing())
         for at, (_, event) in reversed(list(enumerate(out))):
             if outcome.field and isinstance(event, dict):
                 out[at] = None, event | outcome.field
                 break
         encoded = [self._encode(event) if raw is None and event is not None else raw for raw, event in out]
-        self._held = []
+        self._held.clear()
         return [raw for raw in encoded if raw is not None]
+
+    def _outgoing(self) -> Iterator[tuple[Raw | None, Event | None]]:
+        """Each event, with the bytes that it came in if it is unchanged."""
+        reply, events = self.outcome.given.reply, self.outcome.given.events
+        if reply is not self._reply:
+            held = [event for _, event in self._held if isinstance(event, dict)]
+            yield from ((None, event) for event in reply.follow(self._reply, held))
+        end = next((at for at, (_, event) in enumerate(events) if event == DONE), len(events))
+        for raw, event in events[:end]:
+            if not self._is_hidden(reply, event):
+                changed = reply.rewritten(event) if isinstance(event, dict) else [event]
+                yield from ((raw if each is event else None, each) for each in changed)
+        yield from ((None, event) for event in reply.closing())
+        yield from events[end:]
 
     def _fault(self, error: Exception) -> None:
         exchange = self._exchange
         exchange.turn.chat.faulted("judging a response", error)
         exchange.gateway.unguarded(exchange.request.path, "its response cannot be read")
         self._passing = True
-
-    async def _cut(self, block: Block, text: str) -> bool:
-        """Watch a piece of the response, and say whether the response is to be ended there."""
-        if block.kind != self._watched[0]:
-            self._watched = block.kind, self._leeway.may_cut(block)
-        if block.kind and self._watched[1] and (verdict := await self._watch.afeed(text, block.kind)).action == "stop":
-            self._first.cut = verdict
-        return self._first.cut is not None

@@ -40,11 +40,13 @@ class Head(Struct, frozen=True):
     turn: str = ""
     length: int = 0
     place: str = ""
-    """These three are of the history that was last answered, and the rest are of the answer."""
+    """These three are of the history that was last answered, and the next three of the answer."""
     calls: tuple[Made, ...] = ()
     said: str = ""
     response: str = ""
     has_acted: bool = False
+    unanswered: str = ""
+    """The place of a request that was reported to the guard, and then failed before any call was checked."""
 
 
 class Turn:
@@ -56,12 +58,14 @@ class Turn:
         self._declared = client.turn if self._is_named else None
         prompt = steps[self._start].prompt
         self._name = self._declared or ("" if prompt is None else digest(prompt))
-        self._claim, self.is_begun = Head(new_id("")), False
+        self._claim = Head(new_id(""))
+        self.is_begun = self.is_held = self._is_over = False
+        """Whether anything is stored for the turn, whether `hold` has been called, and whether it has been let go."""
         self._is_new = steps[-1].prompt is not None and not self._declared
         self.step = self._claim.holder
         """Names the response that is asked for."""
-        self.status = Status()
-        """As the request found the turn."""
+        self.is_in_a_loop = False
+        """Whether the response may well be held back."""
         self.has_acted = False
         """Whether the turn has had a call that is an act."""
         self.advice: dict[str, str] = {}
@@ -72,45 +76,41 @@ class Turn:
         self._guard, self._project, self._is_linked = guard, project, bool(linked)
         self._open(self._client.conversation or linked)
 
-    @property
-    def link(self) -> str | None:
-        """Names the response that this request answers, by all that led to it."""
-        if len(self.steps) < 2:
-            return None
-        return digest(self.steps[-2].place, list(map(_digest_of, self.steps[-1].calls)) or _tail(self.steps[-1].text))
-
-    @property
-    def is_in_a_loop(self) -> bool:
-        """Whether the next response may well be held back."""
-        return bool(self.advice) or has_climbed(self.status)
-
     async def report(self, previous: str | None) -> Verdict | None:
         """Tell the guard what has happened since the last response, and give any stop."""
         status = await self.chat.astatus() if self._is_named or self._is_linked else Status()
-        head, last = status.noted(Head), len(self.steps) - 1
+        head = status.noted(Head)
         follows = head is not None and self._follows(head, previous)
-        is_compacted = head is not None and not status.stopped and self._was_compacted(head)
-        if head and (follows or is_compacted) and await self.chat.anote(self._claim) == head:
+        resumes = head is not None and self._resumes(head, status)
+        if head and (follows or resumes) and await self._takes_over(head):
             if self._is_new:  # In the same conversation, so that what a person has allowed in it holds.
                 await self.start_afresh()
                 return None
-            self.status, self.is_begun, self.has_acted = status, True, head.has_acted
-            return await self._report(last, self.chat, head, status.stopped) if follows else None
-        self._open(self._client.conversation)
+            self.is_begun, self.has_acted, stop = True, head.has_acted, status.stopped
+            if follows:
+                stop = await self._report(len(self.steps) - 1, self.chat, head, stop)
+            self.is_in_a_loop = bool(self.advice or head.unanswered) or has_climbed(status)
+            return stop
+        if self._is_named or (head and self._goes_back(head) and await self._takes_over(head)):
+            await self.start_afresh()
+        else:
+            self._open(None)
         if head and self._declared and head.turn != self._name and not head.holder and self.steps[-1].then:
-            self._start = last  # The client says that a turn has begun, though no person spoke.
-        if self._is_named or self._start < last:
+            self._start = len(self.steps) - 1  # The client says that a turn has begun, though no person spoke.
+        if not self.is_begun and self._start < len(self.steps) - 1:
             await self.start_afresh()
         stop = await self._replay(self.chat)
         if head and head.turn == self._name and len(self.steps) > head.length and not self._is_new:
             await carry_over(self.chat, status)
+        self.is_in_a_loop = bool(self.advice)
         return stop
 
     async def hold(self) -> None:
         """Before the response's calls are checked. Another request under the same name may have come meanwhile."""
+        self.is_held = True
         if not self.is_begun:
             await self.start_afresh()
-        elif self._is_named and (await self.chat.astatus()).noted(Head) != self._claim:
+        elif self._is_named and not await self._is_still_ours():
             self._open(None)
             await self.start_afresh()
             await self._replay(self.chat.quietly())
@@ -121,20 +121,38 @@ class Turn:
         self.is_begun = True
 
     async def release(self, calls: list[tuple[Call, str | None]], text: str, response: str) -> str | None:
-        """Note the response as the client gets it, and give the next request's `link`. None if nothing is stored."""
+        """Note the response as the client gets it, and give the next request's link. None if nothing is stored."""
         if not self.is_begun:
             return None
-        made = tuple(Made(plain_id(call.id), _digest_of(call), checked_as) for call, checked_as in calls)
+        self._is_over = True
+        made = tuple(Made(plain_id(call.id), digest_of(call), checked_as) for call, checked_as in calls)
         length, said = len(self.steps), "" if made else _tail(text)
-        has_acted = self.has_acted or any(self._is_act(call) for call, _ in calls)
-        await self.chat.anote(Head("", self._name, length, self._place(length - 1), made, said, response, has_acted))
+        has_acted = self.has_acted or any(self.is_act(call) for call, _ in calls)
+        await self.chat.anote(Head("", self._name, length, self._place(-1), made, said, response, has_acted))
         return digest(self.steps[-1].place, [each.digest for each in made] or said)
 
+    async def abandon(self) -> None:
+        """If the client gets no response that was judged. It may well send the same request again."""
+        if self.is_begun and not self._is_over and await self._is_still_ours():
+            self._is_over, unanswered = True, "" if self.is_held else self.steps[-1].place
+            head = Head(
+                "", self._name, len(self.steps), self._place(-1), has_acted=self.has_acted, unanswered=unanswered
+            )
+            await self.chat.anote(head)
+
     def _open(self, id: str | None) -> None:
+        """With no id, a new conversation."""
         client, self.id = self._client, id or new_id("run-")
         conversation = partial(self._guard.conversation, scope=client.scope, project=self._project)
         parent = conversation(client.parent) if client.parent else None
         self.chat = conversation(self.id, agent=client.agent, parent=parent)
+
+    async def _takes_over(self, head: Head) -> bool:
+        """False if another request was quicker."""
+        return await self.chat.anote(self._claim) == head
+
+    async def _is_still_ours(self) -> bool:
+        return (await self.chat.astatus()).noted(Head) == self._claim
 
     def _place(self, at: int) -> str:
         """A host that names its conversation may clear old results, or add to them, and it is still the same one."""
@@ -155,22 +173,32 @@ class Turn:
             return False
         # Hosts tidy a call's arguments. In a conversation with a name, its id shows that it is the same call.
         return head.said == ("" if last.calls else _tail(last.text)) and all(
-            made.digest == _digest_of(call) or (self._is_named and made.id and made.id == plain_id(call.id))
+            made.digest == digest_of(call) or (self._is_named and made.id and made.id == plain_id(call.id))
             for made, call in zip(head.calls, last.calls, strict=True)
         )
 
-    def _was_compacted(self, head: Head) -> bool:
-        """Whether the host has put a summary in place of the turn so far. That resets nothing."""
+    def _resumes(self, head: Head, status: Status) -> bool:
+        """Whether the guard knows all of this history already: it is sent again, or the host has compacted it."""
+        if (head.unanswered, head.length, head.turn) == (self.steps[-1].place, len(self.steps), self._name):
+            return True
         is_shorter = self._is_named and self._name in ("", head.turn) and len(self.steps) < head.length
-        return is_shorter and "host" in self.steps[self._start].then
+        return is_shorter and "host" in self.steps[self._start].then and not status.stopped
+
+    def _goes_back(self, head: Head) -> bool:
+        """Whether this is a retry or a rewind. A longer history is that of another run, which began alike."""
+        return not head.holder and (
+            head.place == self._place(-1) if self._is_partial else len(self.steps) <= head.length
+        )
 
     async def _replay(self, chat: Conversation) -> Verdict | None:
         """Only the last step is news to the listeners and the model."""
         first, skipped = self._back(MOST_REPLAYED)
         oldest, beyond = self._back(_MOST_SINCE_AN_ACT)
         for at in range(oldest, len(self.steps)):
-            if any(map(self._is_act, self.steps[at].calls[beyond * (at == oldest) :])):
-                (first, skipped), self.has_acted = min((first, skipped), (at, beyond * (at == oldest))), True
+            too_old = beyond if at == oldest else 0
+            if any(map(self.is_act, self.steps[at].calls[too_old:])):
+                first, skipped = min((first, skipped), (at, too_old))
+                self.has_acted = True
                 break
         stop = None
         for at in range(first, len(self.steps)):
@@ -180,7 +208,7 @@ class Turn:
             self.advice.clear()
             is_last = at == len(self.steps) - 1
             told = chat.retold() if is_last else chat.quietly()
-            stop = await self._report(at, told, None, stop, skipped * (at == first))
+            stop = await self._report(at, told, None, stop, skipped if at == first else 0)
         return stop
 
     def _back(self, most: int) -> tuple[int, int]:
@@ -191,7 +219,7 @@ class Turn:
             most -= len(self.steps[first].results) or 1
         return first, max(-most, 0)
 
-    def _is_act(self, call: Call) -> bool:
+    def is_act(self, call: Call) -> bool:
         return is_act(self.chat, call.tool, call.args)
 
     async def _report(
@@ -234,7 +262,12 @@ class Turn:
         return stop
 
 
-def _digest_of(call: Call) -> str:
+def link_of(steps: list[Step]) -> str:
+    """Names the response that a request answers, by all that led to it."""
+    return digest(steps[-2].place, list(map(digest_of, steps[-1].calls)) or _tail(steps[-1].text))
+
+
+def digest_of(call: Call) -> str:
     return digest(call.tool, decoded(call.args) or {})
 
 

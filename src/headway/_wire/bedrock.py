@@ -27,10 +27,6 @@ def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list
             thoughts = [object_at(object_at(block, "reasoningContent"), "reasoningText") for block in blocks]
             timeline.start_response(total(usage.get("totalTokens")), words_in(content), words_in(thoughts))
             timeline.start_step()
-        elif role == "user" and not any("toolResult" in block for block in blocks):
-            # Strands has blocks of its own for a summary, and for what a hook adds.
-            is_hosts = bool(blocks) and all(block.keys() & {"summary", "injected"} for block in blocks)
-            timeline.user_message(message | {"synthetic": True} if is_hosts else message)
         for block in blocks:
             if use := block.get("toolUse"):
                 timeline.call(use.get("toolUseId"), use["name"], use.get("input"))
@@ -38,4 +34,10 @@ def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list
                 parts = [part.get("json", part) for part in objects(result.get("content"), "a result's content")]
                 text = "\n\n".join(text_of([part]) for part in parts)
                 timeline.answer(result.get("toolUseId"), text, keyword(result.get("status")) == "error")
+        if role == "user" and not any("toolResult" in block for block in blocks):
+            # Strands has blocks of its own for a summary, and for what a hook adds.
+            is_hosts = bool(blocks) and all(block.keys() & {"summary", "injected"} for block in blocks)
+            timeline.user_message(message | {"synthetic": True} if is_hosts else message)
+        elif role == "user" and (said := [block for block in blocks if block.keys() == {"text"}]):
+            timeline.user_message({"content": said})
     return timeline.events

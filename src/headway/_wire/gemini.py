@@ -38,15 +38,16 @@ def events_of(contents: Iterable[Row], timeline: Timeline | None = None) -> list
     for content in contents:
         parts = _listed(content, "parts")
         results = [result for part in parts if (result := first_of(part, *_RESULT))]
-        if keyword(content.get("role")) == "model":
+        role = keyword(content.get("role"))
+        if role == "model":
             _add_response(timeline, parts, object_at(content, "usage"))
-        elif not results and keyword(content.get("role")) != "system":
-            timeline.user_message({**content, "content": words_in(parts)})
         files = [part for part in parts if first_of(part, *_FILE)] if results else []
         for result in results:
             outcome = _outcome(result, files if result is results[-1] else [])
             timeline.answer(result.get("id") or result.get("name"), *outcome, result)
             timeline.response = None
+        if role not in ("model", "system") and (not results or (words_in(parts) and not files)):
+            timeline.user_message({**content, "content": words_in(parts)})
     return timeline.events
 
 

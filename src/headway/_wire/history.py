@@ -42,6 +42,11 @@ class Step(Struct, gc=False):
     def is_answered(self) -> bool:
         return bool(self.results or self.then)
 
+    def forget_the_last_message(self) -> None:
+        self.then.pop()
+        if None not in self.then:
+            self.prompt = None
+
     @property
     def place(self) -> str:
         """The digest, with the messages that followed."""

@@ -145,7 +145,8 @@ class Reply(reply.Reply):
         """The latest with each index."""
         self._first_pieces: set[int] = set()
         self._deltas: list[Row] = []
-        self._told_role = False
+        self._has_role = self._told_role = False
+        """Whether the stream has named the role, and whether the client has had that."""
 
     def load(self, whole: Row) -> None:
         self.head, self.usage = whole, object_at(whole, "usage")
@@ -163,12 +164,13 @@ class Reply(reply.Reply):
         if why := choice.get("finish_reason"):
             self._finish(event)
             self.failed |= why == "error"
-        self._deltas.append(choice.get("delta") or {})
-        return self._read(self._deltas[-1], streamed=True)
+        self._deltas.append(delta := choice.get("delta") or {})
+        self._has_role |= bool(delta.get("role"))
+        return self._read(delta, streamed=True)
 
     def release(self) -> None:
         super().release()
-        self._told_role |= any(delta.get("role") for delta in self._deltas[-1:])
+        self._told_role |= self._has_role
 
     def _read(self, message: Row, *, streamed: bool) -> list[Piece]:
         pieces = self._say("reasoning", reasoning_in(message)) + self._say("text", words_in(message.get("content")))
@@ -179,20 +181,27 @@ class Reply(reply.Reply):
 
     def _read_call(self, piece: Row, streamed: bool) -> list[Piece]:
         named, block = piece.get(_form(piece)) or {}, self._calls.get(piece.get("index")) if streamed else None
-        # Some servers give every call the same index, or none.
-        if block is None or (piece.get("id") and block.item["id"] and piece["id"] != block.item["id"]):
+        if block is None or self._begins_another(piece, named, block):
             block = self._calls[piece.get("index")] = self._open(
                 "arguments", {"id": "", "name": "", "form": "function"}
             )
             self._first_pieces.add(id(piece))
         self._owners[id(piece)] = block
-        block.item["id"] = label(piece.get("id")) or block.item["id"]
+        block.item["id"] = block.item["id"] or label(piece.get("id")) or ""
         if _form(piece) == "custom":
             block.item["form"] = "custom"
         if named.get("name") not in (None, block.item["name"]):
             block.item["name"] += named["name"]
         args = _arguments(named)
         return self._grow(block, dump(args).decode() if isinstance(args, dict) else args)
+
+    def _begins_another(self, piece: Row, named: Row, block: Block) -> bool:
+        """Some servers give all calls one index, or no id. Others give each piece of a call a new id, or the name."""
+        if not named.get("name"):
+            return False
+        if piece.get("id") and block.item["id"]:
+            return bool(label(piece["id"]) != block.item["id"])
+        return text_of(_arguments(named)).startswith("{") and self.is_complete(block)
 
     def call_in(self, block: Block) -> Call:
         name = block.item["name"]
@@ -275,7 +284,7 @@ class Reply(reply.Reply):
     def closing(self) -> Iterator[reply.Event]:
         if not self.finishing:
             yield self._chunk({"content": self.words} if self.words else {})
-            yield self._chunk({}, "stop" if self.words else "tool_calls")
+            yield self._chunk({}, "tool_calls" if self.of_kind("arguments") else "stop")
         if not self.finished:
             yield reply.DONE
 

@@ -165,7 +165,7 @@ class Request(request.Request):
         self.previous = label(body.get("previous_response_id"))
         self.conversation = label(stored.get("id") if isinstance(stored, dict) else stored)
         self.may_be_stored = body.get("store") is not False
-        self.leans_on_provider = bool(self.previous or self.conversation) or any(map(_is_reference, self.history))
+        self.leans_on_provider = self.is_chained or any(map(_is_reference, self.history))
         choice = body.get("tool_choice")
         self.requires_a_call, self.forces_a_tool = choice == "required", isinstance(choice, dict)
         self.wants_json = keyword(object_at(object_at(body, "text"), "format").get("type")).startswith("json")
@@ -210,11 +210,8 @@ class Request(request.Request):
     def without_tools(self, note: str) -> list[Self]:
         return [self.with_note(note)._with(tool_choice="none")]
 
-    def going_on_from(self, response: str) -> Self:
-        return self._with(previous_response_id=response)
-
     def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
-        if not (self.previous or self.conversation) or any(call.source["type"] not in _NAMED for call in calls):
+        if not self.is_chained or any(call.source["type"] not in _NAMED for call in calls):
             return None
         after = {"previous_response_id": response} if self.previous else {}
         return self._with(input=self.as_results([(call, text) for call in calls]), tool_choice="none", **after)

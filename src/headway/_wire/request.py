@@ -60,6 +60,15 @@ class Request:
         self.history: list[Row] = body.get(self.HISTORY) or []
 
     @property
+    def is_chained(self) -> bool:
+        return bool(self.previous or self.conversation)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the provider holds some of the history in the client's place."""
+        return self.is_chained or (self.leans_on_provider and self.may_be_stored)
+
+    @property
     def tools(self) -> list[str]:
         """The names of those offered, as a `Call` has them."""
         return [name for tool in self.body.get("tools") or () if (name := self._name_of(tool))]
@@ -118,10 +127,6 @@ class Request:
     def settling(self, response: str, calls: list[Call], text: str) -> Self | None:
         """The request that gives a stored response's calls this result, and allows no more. None if there is none."""
         return None
-
-    def going_on_from(self, response: str) -> Self:
-        """With this stored response in place of `previous`."""
-        raise NotImplementedError
 
     def _name_of(self, tool: Row) -> str:
         return str(tool.get("name") or "")

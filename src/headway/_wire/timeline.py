@@ -3,11 +3,27 @@
 import re
 from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
+
+from msgspec import Struct
 
 from headway._wire.events import By, Called, Changed, Event, Responded, Returned, TurnStarted, Waited
 from headway._wire.fields import Row, attachments_in, is_set, label, text_of
 from headway._wire.senders import Sender, sender_of
+
+_ALIKE_STEPS: Final = 3
+
+
+class _Remark(Struct):
+    """A user message that came straight after a step's results."""
+
+    response: int
+    words: str
+    """Less their numbers."""
+    step: object
+    """The calls and their results."""
+    alike: int = 1
+    """How many steps in a row have been this one, each with a remark."""
 
 
 class Timeline:
@@ -24,8 +40,7 @@ class Timeline:
         """The number of this step's first call, and of its first that may be unanswered."""
         self._unanswered: dict[str | None, deque[int]] = {}
         self._answered: set[int] = set()
-        self._remark: tuple[int, str] | None = None
-        """The latest user message that came straight after a result, with the number of that response."""
+        self._remark: _Remark | None = None
 
     def start_turn(self, by: By | None = None) -> None:
         self.events.append(TurnStarted(by))
@@ -41,7 +56,8 @@ class Timeline:
         texts = [text_of([block]) for block in content] if isinstance(content, list) else [text_of(content)]
         senders = [sender_of(text, self.host) for text in texts]
         typed = "\n".join(text for text, sender in zip(texts, senders, strict=True) if sender is None)
-        if is_set(message.get("synthetic")) or (typed and isinstance(last, Returned) and self._is_routine(typed)):
+        is_remark = typed and isinstance(last, Returned)
+        if is_set(message.get("synthetic")) or (is_remark and self._is_routine(typed, len(texts))):
             self.start_turn("host")
         elif None in senders or not senders:
             self.prompted(typed)
@@ -59,11 +75,23 @@ class Timeline:
         elif "event" in senders or (self.events and isinstance(self.events[-1], Responded)):
             self.start_turn("event")  # Context alone, after the model had finished, is what it was woken for.
 
-    def _is_routine(self, text: str) -> bool:
-        """A person may interrupt after a result. Only a program says the same after one step and the next."""
-        words, earlier = re.sub(r"\d+", "", text), self._remark
-        self._remark = self._responses, words
-        return earlier == (self._responses - 1, words)
+    def _is_routine(self, text: str, blocks: int) -> bool:
+        """Whether a program wrote this message after a result. A person may interrupt there too, even after each.
+
+        But only a program says the same after one step and the next, or lets the very same step come again and again.
+        """
+        step: list[object] = [blocks]  # One more block may be a person's, joined to the program's.
+        for event in reversed(self.events):
+            if not isinstance(event, Called | Returned):
+                break
+            step.append((event.tool, event.args) if isinstance(event, Called) else event.result)
+        earlier, remark = self._remark, _Remark(self._responses, re.sub(r"\d+", "", text), step)
+        self._remark = remark
+        if earlier is None or earlier.response != remark.response - 1:
+            return False
+        if earlier.step == remark.step:
+            remark.alike = earlier.alike + 1
+        return earlier.words == remark.words or remark.alike >= _ALIKE_STEPS
 
     def changed(self) -> None:
         self.events.append(Changed())

@@ -85,7 +85,8 @@ class HeadwayCallback(CustomLogger):
             return data
 
     async def async_post_call_failure_hook(self, request_data: Row, *args: Any, **kwargs: Any) -> None:
-        self._in_flight.pop(_key_of(request_data), None)
+        if exchange := self._in_flight.pop(_key_of(request_data), None):
+            await exchange.turn.abandon()
 
     async def async_post_call_success_hook(self, data: Row, user_api_key_dict: Any, response: Any) -> Any:
         try:
@@ -119,10 +120,13 @@ class HeadwayCallback(CustomLogger):
                 yield chunk
             return
         relay = _relay(exchange, request_data)
-        async with aclosing(_batches(response)) as batches, aclosing(relay.stream(batches)) as relayed:
-            async for chunks in relayed:
-                for chunk in filter(None, chunks):
-                    yield chunk
+        try:
+            async with aclosing(_batches(response)) as batches, aclosing(relay.stream(batches)) as relayed:
+                async for chunks in relayed:
+                    for chunk in filter(None, chunks):
+                        yield chunk
+        finally:
+            await exchange.turn.abandon()
 
 
 def _relay(exchange: Exchange, sent: Row) -> Relay[Any]:
@@ -174,7 +178,7 @@ def _remade(response: Any, changed: Row, *, has_new_id: bool) -> Any:
     if isinstance(response, dict):
         return changed
     remade = type(response)(**changed)
-    for key in changed.keys() & {"choices", "output", "headway", *["id"] * has_new_id}:
+    for key in changed.keys() & {"choices", "output", "headway", *(["id"] if has_new_id else [])}:
         setattr(response, key, getattr(remade, key))
     return response
 

@@ -117,6 +117,14 @@ def test_prose_streams_but_no_part_of_a_refused_call_does_wherever_it_is_split(m
         assert text.endswith(other) and prose.strip() and agent.prose.startswith(prose.removesuffix("\n\n"))
 
 
+def test_the_role_is_told_once_though_its_chunk_was_held_as_half_a_mark(model, model_proxy):
+    agent, api = AGENTS["react"], model.api_at(CHAT)
+    events = list(api.events(api.whole(Says(f"ha.\n{agent.call('a')}"), {"model": "m"})))
+    events[0]["choices"][0]["delta"]["content"] = "A"
+    model.play([framed(CHAT, event) for event in events], agent.call("b"))
+    assert post(model_proxy, CHAT, request(CHAT, True, agent.history("aa"))).data.count(b'"role"') == 1
+
+
 def test_mini_swe_agent_is_told_of_the_stop_until_it_gives_up_and_the_model_is_not_asked(model, model_proxy):
     agent = AGENTS["mini-swe-agent"]
     model.play(agent.call("a"))

@@ -91,6 +91,17 @@ def test_a_history_that_is_past_its_stop_gets_no_call(model, model_proxy, path, 
     assert text.startswith(ENDED) and not calls
 
 
+@each_form
+def test_a_person_who_speaks_with_the_results_begins_a_turn(model, model_proxy, path, stream):
+    model.play(Says(calls=[READ]))
+    body = looping(path, stream, 9)
+    if path == OLLAMA:
+        body["messages"].append({"role": "user", "content": "It is there now."})
+    else:
+        body["contents"][-1] = {"role": "user", "parts": [*body["contents"][-1]["parts"], {"text": "It is there now."}]}
+    assert post(model_proxy, path, body).data == model.sent and len(model.seen) == 1
+
+
 @each_stream
 def test_text_that_goes_round_is_cut(model, model_proxy, path):
     model.play(CHANT)
