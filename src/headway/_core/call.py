@@ -140,7 +140,7 @@ def describe(name: str, kind: str | None, ignored_args: tuple[str, ...], *, skip
 class CallReader:
     """Has the fields of `Call`, worked out when first asked for."""
 
-    __slots__ = ("__dict__", "family", "key", "opaque", "text", "tool")
+    __slots__ = ("__dict__", "family", "key", "opaque", "text", "tool")  # Slots are quicker to read.
     remark = spelling = 0
     _read_only: object = None
     _path: object = None
@@ -221,7 +221,7 @@ class CallReader:
         return self.runs_command if self.command else bool(self._code)
 
     @lazy
-    def parts(self) -> list[str]:
+    def _parts(self) -> list[str]:
         return shell.parts_of(self.command) if self.command else []
 
     @lazy
@@ -256,7 +256,7 @@ class CallReader:
             if self.command is not None and not self.command.strip():  # Empty input is how a terminal is polled.
                 return Role(Effect.LOOK, Waits.YES)
             if self.command and not self._actions:
-                return Role(shell.effect_of(self.command, self.parts))
+                return Role(shell.effect_of(self.command, self._parts))
             if self._code and named.effect is Effect.UNKNOWN:
                 return Role(shell.effect_of_script(self._code))
         if named.effect <= Effect.UNKNOWN and any(args.get(key) is True for key in lexicon.WAIT_KEYS):
@@ -275,7 +275,7 @@ class CallReader:
     def _blocks_for(self) -> float | None:
         if self.tool.declared or self.effect > Effect.UNKNOWN:
             return None
-        return shell.seconds_of(self._code, self.parts)
+        return shell.seconds_of(self._code, self._parts)
 
     @property
     def blocks(self) -> bool:
@@ -301,21 +301,19 @@ class CallReader:
     @lazy
     def _verbs(self) -> set[str]:
         """The words that say what it does: the name, the action, a button's label, the start of each command."""
-        if self.parts:
-            words = (word for part in self.parts for word in part.split(None, 4)[:4] if "/" not in word)
+        if self._parts:
+            words = (word for part in self._parts for word in part.split(None, 4)[:4] if "/" not in word)
             return {piece for word in words for piece in word.lower().split("-")}
-        verbs = set(self._names)
-        if self.points:
-            labels = (value for value in self._args.values() if type(value) is str and len(value) <= 20)
-            verbs.update(words_of(" ".join(labels)))
-        return verbs.union(re.findall(r"(\w+)\(", self._code[:300])) if self._code else verbs
+        labels = (value for value in self._args.values() if type(value) is str and len(value) <= 20)
+        label = words_of(" ".join(labels)) if self.points else ()
+        return {*self._names, *label, *(re.findall(r"(\w+)\(", self._code[:300]) if self._code else ())}
 
     @lazy
     def moves_on(self) -> bool:
         if self.tool.declared:
             return False
         if not lexicon.MOVING_ON.isdisjoint(self._verbs):
-            return not self.parts or self.effect > Effect.LOOK or "scroll" in self._code
+            return not self._parts or self.effect > Effect.LOOK or "scroll" in self._code
         return self.effect > Effect.LOOK and lexicon.USES_UP.regex.search(self.text[:600].decode("latin-1")) is not None
 
     @lazy
@@ -324,7 +322,7 @@ class CallReader:
 
     @lazy
     def counts(self) -> bool:
-        looks = bool(self.parts) and self.effect is Effect.LOOK
+        looks = bool(self._parts) and self.effect is Effect.LOOK
         return looks or not lexicon.COUNTING.isdisjoint(words_of(f"{own_name(self.tool.name)} {self._code}"))
 
     @lazy
@@ -335,7 +333,7 @@ class CallReader:
         if not lexicon.PATH_KEYS.isdisjoint(args):
             written = any(args[key] for key in lexicon.CONTENT_KEYS.intersection(args))
             return written or self.replaces or ("text" in args and self.tool.role.effect is Effect.CHANGE)
-        return any(map(shell.is_editor, self.parts[:2]))
+        return any(map(shell.is_editor, self._parts[:2]))
 
     @property
     def size(self) -> int:
@@ -355,7 +353,7 @@ class CallReader:
 
     @lazy
     def shows_text(self) -> bool:
-        is_local = bool(self.parts) or not lexicon.PATH_KEYS.isdisjoint(self._args)
+        is_local = bool(self._parts) or not lexicon.PATH_KEYS.isdisjoint(self._args)
         return (is_local and self.effect <= Effect.LOOK) or not lexicon.RECORDS.isdisjoint(self._verbs)
 
     @lazy
@@ -402,7 +400,7 @@ class CallReader:
     @lazy
     def words(self) -> bytes:
         texts = (value for _, value in leaves("", self._args) if type(value) is str)
-        said = " ".join(self.parts[1:] if self._code.startswith("cd ") else texts) or self.text
+        said = " ".join(self._parts[1:] if self._code.startswith("cd ") else texts) or self.text
         return b"".join(map(word_digest, lexicon.WORD.regex.findall(text_bytes(said[:600]).lower())[:_WORDS_KEPT]))
 
 

@@ -95,8 +95,6 @@ def _children(value: object) -> list[object]:
             return sorted(value, key=canonical)
         if isinstance(value, list | tuple):
             return list(value)
-        if names := getattr(value, "__dataclass_fields__", None) or getattr(value, "__struct_fields__", None):
-            return [getattr(value, name) for name in names]
         return [_fields(value)]
     except Exception:
         return [OPAQUE.decode()]

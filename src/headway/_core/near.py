@@ -124,9 +124,7 @@ def _varies(entry: Entry, run: list[Entry], earlier: list[Entry]) -> bool:
     if not _aim(entry).terms or any(other.call.key == entry.call.key for other in run):
         return True
     last = run[-1].answer
-    says_much = (
-        last is not None and last.substance >= Substance.CONTENT and len(digests_in(last.parts)) >= _SCREEN_PARTS
-    )
+    says_much = last and last.substance >= Substance.CONTENT and len(digests_in(last.parts)) >= _SCREEN_PARTS
     if says_much and entry.answer and only_asks(entry):  # It did not get this by chance, so a shared word is enough.
         return not set(_aim(entry).terms).isdisjoint(term for other in run for term in _aim(other).terms)
     return _rewords(entry, [_aim(each) for each in run], [_aim(each) for each in earlier])
