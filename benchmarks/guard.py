@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from headway import Guard
 
@@ -122,6 +122,36 @@ def on_real_runs(guards, turns):
     print(f"hermes / headway {median(each['hermes'] / each['headway'] for each in rounds):.2f}\n")
 
 
+def timed(function, *args, **named):
+    start = time.perf_counter()
+    return function(*args, **named), time.perf_counter() - start
+
+
+def by_kind(turns):
+    """Each call is timed alone, and the least of its times counts."""
+    prepare, kinds, rounds = Replayed.guard._referee.profiles.prepare, [], []
+    for turn in turns:
+        keys = set()
+        for call in (call for step in turn for call in step["calls"]):
+            given = prepare(call["name"], call["args"])
+            kinds.append("an act" if given.act else "a repeat" if given.call.key in keys else "a new call")
+            keys.add(given.call.key)
+    for _ in range(REAL_ROUNDS):
+        rounds.append(seconds := [])
+        for turn in turns:
+            chat = Replayed().chat
+            for calls in (step["calls"] for step in turn):
+                verdicts = [timed(chat.check, call["name"], call["args"]) for call in calls]
+                for call, (verdict, checking) in zip(calls, verdicts, strict=True):
+                    _, recording = timed(chat.record, call["result"], call_id=verdict.call_id, error=call["error"])
+                    seconds.append(checking + recording)
+    print("| kind | share | median µs | mean µs |")
+    for kind in ("a new call", "a repeat", "an act"):
+        costs = [min(times) * 1e6 for each, *times in zip(kinds, *rounds, strict=True) if each == kind]
+        print(f"| {kind} | {len(costs) / len(kinds):.0%} | {median(costs):.0f} | {mean(costs):.0f} |")
+    print()
+
+
 def beside_the_peers(guards, workload):
     print("| µs a call | 200 B | 2 KB | 100 KB |")
     sizes = []
@@ -185,7 +215,9 @@ def main():
     workload = runpy.run_path(str(folder / "workload.py"))["build"]()
     peers = load_peers(folder)
     logging.getLogger("headway").addHandler(logging.NullHandler())
-    on_real_runs({"headway": Replayed, "hermes": peers["hermes"]}, solved_turns(folder))
+    turns = solved_turns(folder)
+    on_real_runs({"headway": Replayed, "hermes": peers["hermes"]}, turns)
+    by_kind(turns)
     beside_the_peers({"headway": Headway, **peers}, workload)
     early_and_late(workload)
     hostile_text()
