@@ -5,6 +5,7 @@ from http.client import HTTPConnection
 
 from tests.e2e.programs.base import BIN, wait_until
 from tests.e2e.scenes import ADVICE, REFUSAL, STOP, Job, only, scanned, seen
+from tests.e2e.test_opencode import pause_above_a_sub_agent
 from tests.scripted import Call, Reply
 
 pytestmark = only("openclaw")
@@ -18,6 +19,8 @@ def test_a_gateway_guards_turn_after_turn_with_one_child(program, model):
     program.start_gateway()
     for scene in (_wrapped_tool, _failing_call, _large_output_in_parallel, _unknown_tool, _subagent):
         scene(program, model)
+    program.session = "paused"
+    pause_above_a_sub_agent(program, model)
 
     assert program.headway("doctor").returncode == 0
 

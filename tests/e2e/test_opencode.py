@@ -221,3 +221,22 @@ def test_on_screen_a_bad_policy_is_told_of_once(program, model):
 
     assert (job.runs, len(script.requests)) == (4, 5)
     assert ADVICE not in script.requests[-1].text
+
+
+@both
+def test_a_pause_of_the_conversation_reaches_its_sub_agent(program, model):
+    program.install()
+    pause_above_a_sub_agent(program, model)
+
+
+def pause_above_a_sub_agent(program, model):
+    def pause(request):
+        *_, advice = map(json.loads, program.headway("log", "--json").stdout.splitlines())
+        program.headway("pause", "--conversation", advice["conversation"])
+        return delegation
+
+    own, job = Job(program, name="own"), Job(program, name="paused")
+    delegation, *rest = program.delegate(*[job.call] * 4)
+    program.turn(model.script(own.call, own.call, pause, *rest))
+
+    assert job.runs == 4
