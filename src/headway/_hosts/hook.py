@@ -3,16 +3,14 @@
 import json
 import os
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
 from headway._control.live import Guards
 from headway._guard import Guard
 from headway._hosts import HOOKED, journal, module_of
+from headway._hosts.replies import Payload, Reply
 from headway.listeners._logging import keep_off_stderr
-
-_Json = dict[str, Any]
 
 
 class Hook:
@@ -78,7 +76,7 @@ def _is_lent_to_copilot(host: str, environ: dict[bytes, bytes], given: bytes) ->
     return host == "claude-code" and b"COPILOT_CLI" in environ and "timestamp" in json.loads(given)
 
 
-def _payload(host: str, given: bytes) -> _Json:
+def _payload(host: str, given: bytes) -> Payload:
     try:
         payload = msgspec.json.decode(given)
     except ValueError:  # JavaScript cuts text between the halves of a surrogate pair, which only `json` accepts.
@@ -90,11 +88,11 @@ def _payload(host: str, given: bytes) -> _Json:
     return payload
 
 
-def _whose(host: str, payload: _Json) -> tuple[str, str | None]:
+def _whose(host: str, payload: Payload) -> tuple[str, str | None]:
     return f"{host}:{payload['session_id']}", payload.get("agent_id")
 
 
-def _printed(host: str, payload: _Json, reply: _Json, notice: str | None, fault: str | None) -> bytes:
+def _printed(host: str, payload: Payload, reply: Reply, notice: str | None, fault: str | None) -> bytes:
     session, agent = _whose(host, payload)
     if fault:
         journal.note_fault(host, fault)

@@ -14,6 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from headway._core.secrets import masked
 from headway._folders import state_folder
+from headway._hosts.screen import plain
 
 _SESSION_SECONDS: Final = 7 * 24 * 3600
 _LATEST_EVENTS: Final = 128
@@ -48,7 +49,7 @@ def news(session: str, notice: str | None, fault: str | None) -> str | None:
     """What the person has yet to hear in this session: each line about the policy or a pause, and the first fault."""
     lines = [line for line in (notice or "").splitlines() if _is_untold(session, line)]
     if fault and _is_untold(session, "a fault"):
-        cause = "".join(each if each.isprintable() else " " for each in masked(fault, 300))
+        cause = plain(masked(fault, 300))
         lines.append(f"Headway has a fault, so calls may run unguarded ({cause}). See `headway doctor`.")
     return "\n".join(lines) or None
 

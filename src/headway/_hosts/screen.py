@@ -29,7 +29,7 @@ def line(
         return final_line(wording, verdict)
     what = "Refused" if verdict.action == "refuse" else f"{stopped} at" if tool else stopped
     subject = f" `{_subject(tool, args)}`" if tool else ""
-    reason = f": {_plain(verdict.reason or '')}" if why else f" ({verdict.rule})"
+    reason = f": {plain(verdict.reason or '')}" if why else f" ({verdict.rule})"
     way_out = f" To overrule: {overrule}" if tool and overrule and verdict.rule != "budget" else ""
     return f"{MARK}{what}{subject}{reason}.{way_out}"
 
@@ -40,9 +40,9 @@ def _subject(tool: str, args: object) -> str:
     command = given.get("command")
     if not isinstance(command, str) or tool == "apply_patch":
         command = f"{tool} {next((given[name] for name in _TELLING_ARGUMENTS if name in given), '')}"
-    return _plain(masked(command.strip(), _MOST_CHARACTERS))
+    return plain(masked(command.strip(), _MOST_CHARACTERS))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """On one line, with nothing that a terminal would obey."""
     return "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))

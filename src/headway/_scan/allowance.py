@@ -22,7 +22,7 @@ from headway._scan.replay import replay
 from headway._wire.events import Called
 from headway._wire.fields import decoded
 
-_CAREFUL_ROUNDS: Final = 8
+_MOST_ROUNDS: Final = 8
 _RUNS_NAMED: Final = 3
 
 
@@ -59,15 +59,12 @@ class Allowance:
     def tables(self, *, short: bool = False) -> list[Table]:
         """This can take rounds: a call that now runs brings a result that was dropped, and another may be refused."""
         allowed = self._repeated()
-        for _ in range(_CAREFUL_ROUNDS):
+        for _ in range(_MOST_ROUNDS):
             tables = self._tables_for(allowed, short)
             if not (refused := self._refused_under(tables)):
-                return tables
+                break
             allowed += refused
-        tools, ids = {called.tool for called in allowed}, set(map(id, allowed))
-        last = max(call.number for call in self._calls if id(call.called) in ids)
-        alike = (call.called for call in self._calls if call.called.tool in tools and call.number <= last)
-        return self._tables_for(alike, short)
+        return tables
 
     def _repeated(self) -> list[Called]:
         """The wasted calls. Of a cycle, also those that the recording ended too soon to waste."""

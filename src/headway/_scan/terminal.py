@@ -23,6 +23,7 @@ from headway._scan.text_loops import TextLoop
 from headway._transcripts.interface import Run
 
 _MOST_OFFERED_LINES: Final = 60
+_ACTS, _LOOPS, _TEXTS = range(3)
 _KINDS: Final = (("act", " made again"), ("loop", ""), ("loop", " in text"))
 """In the order of the report. A duplicate act is damage and not only waste, so it comes first."""
 
@@ -60,13 +61,12 @@ class TerminalReport:
     def add(self, audited: AuditedRun) -> None:
         for item in audited.listed_loops():
             number = self._index.add(audited.run.id, item.loop)
-            if self._is_among_the_worst(
-                section := _Section(0 if item.loop.is_act else 1, _refusers(item)), item.loop.cost
-            ):
+            section = _Section(_ACTS if item.loop.is_act else _LOOPS, _refusers(item))
+            if self._is_among_the_worst(section, item.loop.cost):
                 offer = _Offer(Allowance(audited, item.finding, item.loop), number)
                 self._keep(section, item.loop.cost, _loop(audited, item), offer)
         for text in audited.listed_text_loops():
-            if self._is_among_the_worst(section := _Section(2, _refusers(text)), text.loop.cost):
+            if self._is_among_the_worst(section := _Section(_TEXTS, _refusers(text)), text.loop.cost):
                 self._keep(section, text.loop.cost, _text_loop(audited, text.loop), None)
 
     def _is_among_the_worst(self, section: _Section, cost: tuple[int, int]) -> bool:

@@ -30,10 +30,8 @@ def _runs(session: str, events: list[Row]) -> list[Run]:
     for place, event in enumerate(events):
         if (content := object_at(event, "content")) and not is_set(event.get("partial")):
             for part in objects(content.get("parts"), "parts"):
-                # Where the plugin puts its advice.
-                object_at(first_of(part, "functionResponse", "function_response") or {}, "response").pop(
-                    "headway", None
-                )
+                answer = first_of(part, "functionResponse", "function_response") or {}
+                object_at(answer, "response").pop("headway", None)  # The plugin's advice.
             content["usage"] = first_of(event, "usageMetadata", "usage_metadata")
             own = branches.setdefault(label(event.get("branch")), [])
             for contents in branches.values() if event.get("author") == "user" and not event.get("branch") else [own]:

@@ -43,9 +43,11 @@ class _Stream:
 
     def whole(self, chunk: LlmResponse) -> LlmResponse | None:
         """The response, if this chunk ends it and ADK will assemble the very same calls."""
+        if not (chunk.finish_reason and chunk.usage_metadata):
+            return None
         calls = [part.function_call for part in self.parts if part.function_call]
-        are_whole = len({call.id for call in calls}) == len(calls) and not any(call.partial_args for call in calls)
-        if not (calls and are_whole and chunk.finish_reason and chunk.usage_metadata):
+        in_pieces = any(call.partial_args or call.will_continue for call in calls)
+        if not calls or in_pieces or len({call.id for call in calls}) < len(calls):
             return None
         return chunk.model_copy(update={"content": types.ModelContent(self.parts), "partial": False})
 
@@ -175,7 +177,7 @@ class HeadwayPlugin(BasePlugin):
     async def _take_chunk(self, context: Context, request: LlmRequest, chunk: LlmResponse) -> LlmResponse | None:
         agent, invocation = self._agent(context), self._invocations[context.invocation_id]
         stream = agent.stream = agent.stream or _Stream(agent.turn.watch())
-        gap = [types.Part(text="\n\n")] if any(part.text and not part.thought for part in stream.parts) else []
+        earlier = len(stream.parts)
         stream.parts += _parts(chunk)
         if await stream.watch.cuts(_pieces(_parts(chunk))):
             invocation.ending = self._ending(context, agent.turn.plain_ending(), "after_model_callback", chunk)
@@ -186,7 +188,9 @@ class HeadwayPlugin(BasePlugin):
             stream.is_judged = True
             if other := await self._replacement(context, request, whole, chunk):
                 stream.replacement = other
-                chunk.content = types.ModelContent([*gap, *deepcopy(_parts(other))])
+                has_spoken = any(part.text and not part.thought for part in stream.parts[:earlier])
+                gap = [types.Part(text="\n\n")] if has_spoken else []
+                chunk.content = types.Content(role="model", parts=gap + deepcopy(_parts(other)))
         return None
 
     async def _asking(self, context: Context, request: LlmRequest) -> Asking[LlmResponse]:

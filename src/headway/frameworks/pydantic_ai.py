@@ -1,6 +1,6 @@
 """Pydantic AI: `Agent(model, capabilities=[HeadwayCapability()])`."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager
 from copy import copy
 from dataclasses import replace
@@ -10,7 +10,7 @@ from typing import Any
 
 from headway._core.verdict import Verdict
 from headway._guard import Guard
-from headway._rescue import RUNGS, Ask, End
+from headway._rescue import RUNGS, Ask, End, Name
 from headway.frameworks._adapter import OnStop, Options, needs_extra
 from headway.frameworks._asking import Asking, Request, Said
 from headway.frameworks._stop import TurnStopped, mark_in, metadata
@@ -156,9 +156,12 @@ class HeadwayCapability(AbstractCapability[Any]):
         with self._turn.shield:
             # If a stream could not be taken back, its refusal is in the history. The response after it comes whole.
             comes_whole = request_context.streaming and (self._follows_a_refusal or self._turn.stop is not None)
-            is_final = request_context.streaming and not self._framework_drives
             if not (self._asking and self._asking.goes_on):
-                without: Any = ["refusal"] if comes_whole else RUNGS if is_final else ()
+                without: Collection[Name] = ()
+                if comes_whole:
+                    without = ["refusal"]
+                elif request_context.streaming and not self._framework_drives:
+                    without = RUNGS
                 request = _request_of(request_context, ctx, self._raises(request_context))
                 self._asking = await Asking(self._turn, request, lambda got: _said(got, ctx), without).start()
             if comes_whole or self._asking.change or self._asking.ending:
