@@ -26,7 +26,7 @@ from tests.proxy.provider_apis import Chat
 from tests.proxy.running import PATIENT
 from tests.proxy.test_loops import ENDED, advised
 from tests.proxy.test_passing_on import CHAT, looping, post
-from tests.stores.servers import RedisServer
+from tests.stores.servers import RedisServer, until
 
 PAGES = [Says(calls=[("read", {"path": "next page"})])] * 25
 WORDS = [f"{a}{b}{c}ing" for a in "bdkrs" for b in "aeiou" for c in "lm"]
@@ -108,6 +108,22 @@ def test_no_secret_of_a_loop_is_stored(provider, own_proxy, tmp_path):
     assert ENDED in ChatAgent(url, tool=lambda args: "Rejected: token=hunter2hunter2").turn()
     stored = b"".join(file.read_bytes() for file in tmp_path.glob("state.db*"))
     assert b"deploy.sh" in stored and b"hunter2" not in stored
+
+
+def test_two_requests_at_once_under_one_name_are_each_judged_by_their_own_history(provider, proxy):
+    key, name = uuid4().hex, {"x-headway-conversation": "c"}
+    healthy, stuck = (ChatAgent(proxy.url, key=key, headers=name) for _ in range(2))
+    healthy.history, stuck.history = (looping(CHAT, runs)["messages"] for runs in (1, 2))
+    needs.module(healthy.sdk)  # In a thread, a missing one would not skip the test.
+    provider.play(replace(READ, pause_after=1), *[READ] * 2)
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(healthy.step)
+        try:
+            until(lambda: provider.seen and provider.seen[0].paused.is_set())
+            assert ENDED in stuck.step()
+        finally:
+            provider.go_on.set()
+        assert (answer.result(), len(healthy.ran)) == (None, 1)
 
 
 def test_a_replay_announces_nothing_twice(provider, own_proxy):

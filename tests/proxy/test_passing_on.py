@@ -1,5 +1,6 @@
 """What the proxy does not understand it forwards as it came, and it changes only what it has a quarrel with."""
 
+import gzip
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -281,3 +282,48 @@ def test_a_server_that_ignores_tool_choice_is_asked_again_with_no_tools(provider
     provider.play(*LOOP, toolless=replace(READ, text="Once more."))
     ChatAgent(proxy.url).turn()
     assert ["tools" in seen.body for seen in provider.seen[4:]] == [True, False]
+
+
+def test_so_is_one_that_turns_it_down(provider, proxy):
+    provider.play(*LOOP, toolless=Says(raw=(400, {}, b"{}")))
+    ChatAgent(proxy.url).turn()
+    assert ["tools" in seen.body for seen in provider.seen[4:]] == [True, False]
+
+
+def test_a_guard_that_is_off_changes_nothing(provider, proxies):
+    provider.play(READ)
+    assert post(proxies(policy='mode = "off"'), CHAT, body := looping(CHAT, 5)) == provider.seen[0].sent
+    assert provider.seen[0].body == body
+
+
+def test_a_response_that_cannot_be_judged_passes_whole_and_is_told_of(provider, own_proxy):
+    proxy, as_json = own_proxy("--max-body-mb", "1"), {"Content-Type": "application/json"}
+    large = b": " + b"x" * 2**21 + b"\n\n"
+    *calling, finish, usage, done = map(framed, events_for(CHAT, READ))
+    for headers, data in [
+        (STREAM, b"".join([*calling, large, finish, usage, done])),
+        (as_json, json.dumps(Chat().whole(replace(READ, text="x" * 2**21), {"model": "m"})).encode()),
+        (as_json, b"[]"),
+        (as_json, b'{"choices": []}'),
+        (as_json | {"Content-Encoding": "gzip"}, gzip.compress(b"{}")),
+    ]:
+        provider.play(Says(raw=(200, headers, data)))
+        assert post(proxy, CHAT, looping(CHAT, 2)) == data
+    assert 'headway_unguarded_total{api="openai-chat"} 5' in proxy.get("/headway/metrics").splitlines()
+
+
+def test_a_held_back_custom_call_goes_back_to_the_model_as_it_was_made(provider, proxy):
+    body, call = looping(RESPONSES, 0), {"type": "custom_tool_call", "name": "read", "input": "a.txt"}
+    result = {"type": "custom_tool_call_output", "output": "no such file"}
+    body["input"] += [item | {"call_id": id} for id in "ab" for item in (call, result)]
+    provider.play(Says(calls=[("read", "a.txt")]), "Another way.")
+    assert b"Another way." in post(proxy, RESPONSES, body)
+    assert [item["type"] for item in provider.seen[1].body["input"][-2:]] == [call["type"], result["type"]]
+
+
+def test_reasoning_that_the_provider_kept_nowhere_is_not_sent_back_to_it(provider, proxy):
+    whole = Responses().whole(replace(READ, thinking="Again."), looping(RESPONSES, 0))
+    del whole["output"][0]["encrypted_content"]
+    provider.play(Says(raw=(200, {"Content-Type": "application/json"}, json.dumps(whole).encode())), "Another way.")
+    assert b"Another way." in post(proxy, RESPONSES, looping(RESPONSES, 2) | {"stream": False})
+    assert not [item for item in provider.seen[1].body["input"] if "id" in item]

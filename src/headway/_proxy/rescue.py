@@ -43,7 +43,7 @@ class Rescue(Generic[Raw]):
         """When the first response is over. It leaves the `outcome` ready."""
         exchange, first, outcome = self._exchange, self.first, self.outcome
         outcome.drop(self.leeway.bound_thinking())
-        if first.cut and first.reply.needs_its_calls():
+        if first.cut and first.reply.needs_its_calls():  # The call that was cut must stay, so it is renamed.
             first.reply.blocks[-1].parts = ["{}"]
             outcome.rename(first, dict.fromkeys(first.calls, first.cut))
             return
@@ -52,7 +52,7 @@ class Rescue(Generic[Raw]):
             move = exchange.move
         else:
             move = await self._judge(first, exchange.asked)
-        last = held = first
+        last = held = first  # The latest attempt, and the latest whose calls were judged.
         while isinstance(move, Ask):
             ask = move
             if attempt := await self._ask(asking.forms_of(ask, exchange.unchanged, held), is_judged=ask.is_judged):
@@ -86,7 +86,8 @@ class Rescue(Generic[Raw]):
 
     async def _check(self, attempt: Attempt[Raw], *, is_over: bool) -> None:
         reply = attempt.reply
-        while attempt.unchecked < len(reply.blocks) - (not is_over):
+        end = len(reply.blocks) if is_over else len(reply.blocks) - 1  # The last block is still being written.
+        while attempt.unchecked < end:
             block = reply.blocks[attempt.unchecked]
             if block.kind == "arguments" and not block.dropped:
                 if not (is_over or reply.is_complete(block)):

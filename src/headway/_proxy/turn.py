@@ -9,6 +9,7 @@ from functools import partial
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from headway._core.verdict import Status, Verdict
 from headway._guard import Conversation, Guard
@@ -59,8 +60,9 @@ class Turn:
         prompt = steps[self._start].prompt
         self._name = self._declared or ("" if prompt is None else digest(prompt))
         self._claim = Head(new_id(""))
-        self.is_begun = self.is_held = self._is_over = False
-        """Whether anything is stored for the turn, whether `hold` has been called, and whether it has been let go."""
+        self.is_begun = False
+        """Whether anything is stored for the turn."""
+        self.is_held = self._is_released = False
         self._is_new = steps[-1].prompt is not None and not self._declared
         self.step = self._claim.holder
         """Names the response that is asked for."""
@@ -124,7 +126,7 @@ class Turn:
         """Note the response as the client gets it, and give the next request's link. None if nothing is stored."""
         if not self.is_begun:
             return None
-        self._is_over = True
+        self._is_released = True
         made = tuple(Made(plain_id(call.id), digest_of(call), checked_as) for call, checked_as in calls)
         length, said = len(self.steps), "" if made else _tail(text)
         has_acted = self.has_acted or any(self.is_act(call) for call, _ in calls)
@@ -133,12 +135,10 @@ class Turn:
 
     async def abandon(self) -> None:
         """If the client gets no response that was judged. It may well send the same request again."""
-        if self.is_begun and not self._is_over and await self._is_still_ours():
-            self._is_over, unanswered = True, "" if self.is_held else self.steps[-1].place
-            head = Head(
-                "", self._name, len(self.steps), self._place(-1), has_acted=self.has_acted, unanswered=unanswered
-            )
-            await self.chat.anote(head)
+        if self.is_begun and not self._is_released and await self._is_still_ours():
+            self._is_released = True
+            head = Head("", self._name, len(self.steps), self._place(-1), has_acted=self.has_acted)
+            await self.chat.anote(head if self.is_held else replace(head, unanswered=self.steps[-1].place))
 
     def _open(self, id: str | None) -> None:
         """With no id, a new conversation."""
@@ -160,6 +160,7 @@ class Turn:
         return digest([(call.id, call.tool) for call in step.calls]) if self._is_named else step.place
 
     def _follows(self, head: Head, previous: str | None) -> bool:
+        """Whether the request carries on exactly from the last response."""
         last = self.steps[-1]
         if self._is_new and not (head.holder or head.calls) and head.length == len(self.steps):
             return True  # The client did not keep the reply that ended the last turn, or got an error in its place.

@@ -14,6 +14,7 @@ from headway._wire.senders import OPENCLAW_CONTEXT, Sender
 from headway._wire.timeline import Timeline
 
 _STRAY: Final = "stray"
+_OF_THE_MODEL: Final = (Responded, Called)
 
 
 class Result(Struct, gc=False):
@@ -38,10 +39,6 @@ class Step(Struct, gc=False):
     digest: str = ""
     """Of its turn, from the prompt up to its own results."""
 
-    @property
-    def is_answered(self) -> bool:
-        return bool(self.results or self.then)
-
     def forget_the_last_message(self) -> None:
         self.then.pop()
         if None not in self.then:
@@ -50,7 +47,9 @@ class Step(Struct, gc=False):
     @property
     def place(self) -> str:
         """The digest, with the messages that followed."""
-        return digest(self.prompt) if self.prompt is not None else self.digest + "".join(map(str, self.then))
+        if self.prompt is not None:
+            return digest(self.prompt)
+        return self.digest + "".join(map(str, self.then)) if self.then else self.digest
 
 
 def digest(*parts: object) -> str:
@@ -103,7 +102,7 @@ class History(Timeline):
         steps = [step := Step()]
         places: dict[str, int] = {}
         for at, event in enumerate(self.events):
-            if isinstance(event, Responded | Called) and (step.is_answered or len(steps) == 1):
+            if isinstance(event, _OF_THE_MODEL) and (step.results or step.then or len(steps) == 1):
                 steps.append(step := Step())
                 places = {}
             if isinstance(event, Responded):
@@ -119,7 +118,7 @@ class History(Timeline):
                 step.then.append(event.by)
                 if event.afresh:
                     step.prompt = (step.prompt or "") + self._prompts.get(at, "")
-        if len(steps) > 1 and not step.is_answered:
+        if len(steps) > 1 and not (step.results or step.then):
             steps.pop()  # The opening of the response that is asked for.
         place = ""
         for step in steps:

@@ -54,7 +54,8 @@ def events_of(messages: Iterable[Row], timeline: Timeline | None = None) -> list
         if role == "assistant":
             tokens = tokens_in(message["usage"]) if "usage" in message else None
             content = message.get("content")
-            timeline.start_response(tokens, words_in(content), reasoning_in(message) or words_in(content, "thinking"))
+            text, thinking = (words_in(content), words_in(content, "thinking")) if content else ("", "")
+            timeline.start_response(tokens, text, reasoning_in(message) or thinking)
             calls = message.get("tool_calls")
             if not calls and (older := message.get("function_call")):
                 calls = [older]
@@ -83,7 +84,8 @@ def role_of(message: Mapping[str, Any]) -> str | None:
 
 def reasoning_in(message: Mapping[str, Any]) -> str:
     """OpenAI shows none. These are the names that other servers give it."""
-    return words_in(message.get("reasoning_content") or message.get("reasoning"))
+    reasoning = message.get("reasoning_content") or message.get("reasoning")
+    return words_in(reasoning) if reasoning else ""
 
 
 def _add_calls(timeline: Timeline, calls: Iterable[Row]) -> None:

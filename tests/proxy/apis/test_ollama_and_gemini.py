@@ -85,9 +85,10 @@ def test_a_stop_has_the_models_account_and_can_be_read_by_a_program(model, model
 
 
 @each_form
-def test_a_history_that_is_past_its_stop_gets_no_call(model, model_proxy, path, stream):
+@pytest.mark.parametrize("runs", [5, 9])
+def test_a_history_that_is_past_its_stop_gets_no_call(model, model_proxy, path, stream, runs):
     model.play(Says(calls=[READ]))
-    text, calls, _ = read(post(model_proxy, path, looping(path, stream, 9)).data)
+    text, calls, _ = read(post(model_proxy, path, looping(path, stream, runs)).data)
     assert text.startswith(ENDED) and not calls
 
 
