@@ -10,11 +10,10 @@ from typing import Final
 
 from headway._core import acts, messages, receipts
 from headway._core.act_names import Proof
-from headway._core.answer import quoted
+from headway._core.answer import Excerpt
 from headway._core.call import CallReader
 from headway._core.command import Effect
 from headway._core.lifting import LaterCall
-from headway._core.outline import veiled
 from headway._core.state import Deed, Entry, Ruling, State
 
 _MOST_DEEDS: Final = 500
@@ -69,7 +68,7 @@ def objection(state: State, entry: Entry, *, has_run: bool, held_back: bool, may
         max(deed.made, 1) + 1,
         messages.reason_for_duplicate(entry.tool, deed.made, ran=has_run),
         messages.outlook_for_duplicate(deed.made, ran=has_run, stops=stops, may_insist=may_insist),
-        receipt=deed.receipt,
+        receipt=deed.receipt and str(deed.receipt),
         is_last=may_stop and deed.refusals == _REFUSALS_BEFORE_A_STOP and not (stops or has_run or may_insist),
     )
 
@@ -90,7 +89,7 @@ def settle(state: State, entry: Entry, text: bytes, error: bool, *, quotes: bool
     deed = deed or _enter(state, act)
     deed.made, deed.ids = deed.made + 1, ids | deed.ids if deed.made < _RECEIPTS_KEPT else deed.ids
     if deed.made == 1:
-        deed.receipt = veiled(quoted(text), entry.call.words) if quotes else None
+        deed.receipt = Excerpt(text, entry.call) if quotes else None  # type: ignore[assignment]
         if deed.read_at != entry.step:  # An earlier refusal was of a try that came to nothing, so it offers no second.
             deed.read_at = None
     return True
