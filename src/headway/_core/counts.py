@@ -8,7 +8,7 @@ from headway._core.answer import AnswerReader
 from headway._core.call import Tool, Waits
 from headway._core.command import Effect
 from headway._core.compare import Gap, Pair, signal_of
-from headway._core.echoes import Neighbours, lookalikes, near_in_size
+from headway._core.echoes import Neighbours, lookalikes, of_its_shape
 from headway._core.evidence import brought_nothing, earlier_tries, fell_short, has_waited, looks_alike, waits
 from headway._core.state import FIRST, Count, Entry, Signal, State, Track
 from headway._core.turn import known_to, last_try
@@ -97,7 +97,7 @@ def count_refusal(state: State, entry: Entry, refused_at: int) -> None:
 
 def count_answer(state: State, entry: Entry, answer: AnswerReader, tool: Tool) -> None:
     entry.looks_idle = tool.idles
-    if similar := near_in_size(state, answer):
+    if similar := of_its_shape(state, entry, answer):
         _compare_with_others(state, entry, answer, similar)
     if answer.no_such_tool:
         state.has_missing_tool = True

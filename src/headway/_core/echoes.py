@@ -5,38 +5,34 @@ from typing import Final
 from msgspec import Struct
 
 from headway._core.answer import AnswerReader, Substance
-from headway._core.evidence import came_to_nothing, looks_alike, most_noise_in, only_asks
+from headway._core.evidence import came_to_nothing, most_noise_in, only_asks, share_a_mark
 from headway._core.state import Entry, State
 from headway._core.turn import REACH
 
 _REMARK_BYTES: Final = 100
 
 
-def near_in_size(state: State, answer: AnswerReader) -> list[Entry]:
-    """The latest calls whose answers could be this one. For most answers there are none, and nothing is read."""
-    recent = state.entries[-REACH - 1 : -1]
-    if answer.error:
-        return recent
-    least, most = answer.size - (noise := most_noise_in(answer)), answer.size + noise
-    return [other for other in recent if other.answer and least <= other.answer.size <= most]
+def of_its_shape(state: State, entry: Entry, answer: AnswerReader) -> list[Entry]:
+    """The latest calls to this tool whose answers have this one's size and lines. Most often there are none."""
+    tool, size, error, noise = entry.tool, answer.size, answer.error, most_noise_in(answer)
+    found = []
+    for other in state.entries[-REACH - 1 : -1]:
+        if other.tool == tool and (theirs := other.answer) is not None:
+            if error and theirs.error:  # A failure may quote the arguments, or a person's remark.
+                quoted = (entry if size > theirs.size else other).call.size + _REMARK_BYTES
+                found += [other] * (abs(theirs.size - size) <= noise + quoted)
+            elif -noise <= theirs.size - size <= noise and theirs.lines == answer.lines:
+                found.append(other)
+    return found
 
 
-def lookalikes(entry: Entry, answer: AnswerReader, near: list[Entry], steps: int) -> list[Entry]:
-    """The other calls to this tool whose answers look like this one, if they span that many earlier steps."""
-    if len(near) < steps:
+def lookalikes(entry: Entry, answer: AnswerReader, similar: list[Entry], steps: int) -> list[Entry]:
+    """Those that are other calls and whose answers look like this one, if they span that many earlier steps."""
+    if len(similar) < steps:
         return []
-    alike = [other for other in near if other.tool == entry.tool and _looks_like(entry, answer, other)]
-    return alike if len({other.step for other in alike}) >= steps else []
-
-
-def _looks_like(entry: Entry, mine: AnswerReader, other: Entry) -> bool:
-    theirs = other.answer
-    if theirs is None or other.refused or other.step == entry.step or other.call.key == entry.call.key:
-        return False
-    if mine.error and theirs.error:  # A failure may quote the arguments, or a person's remark.
-        quoted = (entry if mine.size > theirs.size else other).call.size + _REMARK_BYTES
-        return abs(theirs.size - mine.size) <= most_noise_in(mine) + quoted
-    return mine.digest == theirs.digest or (theirs.lines == mine.lines and looks_alike(mine, theirs))
+    others = (each for each in similar if each.step != entry.step and each.call.key != entry.call.key)
+    alike = [each for each in others if each.answer and not each.refused and share_a_mark(answer, each.answer)]
+    return alike if len({each.step for each in alike}) >= steps else []
 
 
 class Neighbours(Struct, gc=False):

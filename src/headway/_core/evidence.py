@@ -66,8 +66,11 @@ def is_same(one: AnyAnswer | None, other: AnyAnswer | None, *, but_for_asides: b
 
 def looks_alike(one: AnyAnswer, other: AnyAnswer) -> bool:
     """Whether two answers may be the same, going by what can be told without reading them."""
-    near = abs(one.size - other.size) <= most_noise_in(one)
-    return one.digest == other.digest or (near and not one.marks.isdisjoint(other.marks))
+    return abs(one.size - other.size) <= most_noise_in(one) and share_a_mark(one, other)
+
+
+def share_a_mark(one: AnyAnswer, other: AnyAnswer) -> bool:
+    return one.digest == other.digest or not one.marks.isdisjoint(other.marks)
 
 
 def most_noise_in(answer: AnyAnswer) -> int:
