@@ -53,16 +53,16 @@ def test_it_lifts_the_stop_of_a_command_that_fits_and_the_log_says_so(home, guar
 @pytest.mark.parametrize(
     ("pattern", "said", "after"),
     [
-        ("make firmware*", "Allowed exec `make ***`", "allow"),
-        ("make firm*", "Lifted the stop", "allow"),
-        ("make manual", "Lifted the stop", "stop"),
+        ("flash firmware*", "Allowed exec `flash ***`", "allow"),
+        ("flash firm*", "Lifted the stop", "allow"),
+        ("flash manual", "Lifted the stop", "stop"),
     ],
 )
 def test_it_works_on_words_that_the_log_has_left_out(home, guards, pattern, said, after):
     session = Session(guards, home.project)
-    assert session.repeat(5, "make firmware") == LOOP
+    assert session.repeat(5, "flash firmware") == LOOP
     assert said in home.headway("allow", pattern).stdout
-    assert session.repeat(1, "make firmware") == [after]
+    assert session.repeat(1, "flash firmware") == [after]
 
 
 def test_with_no_conversation_it_takes_always(home, guards):
