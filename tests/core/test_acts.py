@@ -86,6 +86,11 @@ def test_an_act_may_be_made_again_on_a_new_ground(act, later):
     [
         (REFUND, bash("sleep 1800")),
         (ACTS["silence"], bash("sleep 1800")),
+        (CREATE, bash("cd /srv", "")),
+        (CREATE, Call("export_report", {"month": "May"}, "ok")),
+        (REFUND, Call("switch_account", {"to": "work"}, "ok")),
+        (CREATE, Call("tag_event", {"id": "ev_1001", "tag": "sales"}, "ok")),
+        (CREATE, Call("str_replace", {"path": "done.md", "old_string": "?", "new_string": "ev_1001"}, "ok")),
         (REFUND, Call("ask_user", {"question": "Shall I refund it again?"}, "No")),
         (REFUND, Call("list_refunds", {"order_id": "5521"}, '[{"id": "RF-7", "status": "failed"}]')),
         (REFUND, Call("reconcile", {"id": "RF-1001"}, "ok")),

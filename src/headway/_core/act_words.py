@@ -103,6 +103,16 @@ SWITCHES: Final = words(
     "cd pushd export switch use select login activate", ["switch_account", "cd repo"], ["user_info"]
 )
 """After one of these, the same words may reach another account or project."""
+SCOPES: Final = words(
+    "account project workspace organization org tenant team user profile repo repository environment region",
+    ["switch_account"],
+    ["export_report"],
+)
+"""A tool that switches says to what."""
+KEEPS: Final = words(
+    "add update edit set label tag assign attach link share write save log record", ["tag_instance"], ["scrap"]
+)
+"""These work on a thing and leave it standing."""
 
 # Arguments.
 

@@ -44,6 +44,7 @@ class Act(Struct, frozen=True, omit_defaults=True, gc=False):
     lapses: bool = False
     """It may send or test the agent's own work, or depend on it. So after a change it is another act."""
     pays: bool = False
+    is_command: bool = False
     talks: bool = False
     """It sends a message, so its answer may be a reply that tells of other things done."""
     values: frozenset[int] = frozenset()
@@ -86,6 +87,7 @@ def read(call: CallReader, args: object, hints: Mapping[str, object] | None, *, 
         proof=reading.proof,
         lapses=reading.lapses,
         pays=is_payment,
+        is_command=bool(command),
         talks=sends and not known.TEXT_KEYS.isdisjoint(given),
         values=receipts.digests(values_in(command.split() if command else given)),
         topics=receipts.digests(word.removesuffix("s") for word in reading.name),

@@ -37,10 +37,12 @@ class LaterCall:
             values = [piece for value in values_in(given) for piece in value.split("/")[-2:]]
             flags = [key for key in given if given[key] is True]
             verbs = {*name, *name_of(" ".join(str(each) for each in [*values, *flags] if " " not in str(each)))}
-            self.switches = not known.SWITCHES.isdisjoint(name[:1]) and known.NOT_OUTSIDE.isdisjoint(name)
+            self.switches = not known.SWITCHES.isdisjoint(name[:1]) and not known.SCOPES.isdisjoint(name)
             looks, remarks = call.effect <= Effect.LOOK, not known.NOTE_KEYS.isdisjoint({*name, *key_words(given)})
         self.call, self.is_act, self.pays = call, is_act, pays(name)
         self.changes = call.edits or not (looks or remarks or is_act)
+        self.keeps = call.edits or not known.KEEPS.isdisjoint(name)
+        self.is_command = bool(command)
         self.undoing = frozenset() if looks else digests(verbs & _UNDOING)
         self.topics = digests(word.removesuffix("s") for word in name if word not in _UNDOING and word != "all")
         self.values = digests(values)
@@ -49,15 +51,14 @@ class LaterCall:
     def lifts(self, deed: Deed) -> bool:
         """Whether the act may be made afresh if this call works."""
         act, call = deed.act, self.call
-        if self.switches:
+        if self.switches and not act.pays and (act.is_command or not self.is_command):  # A `cd` moves only the shell.
             return True
         if self.undoing - act.topics and self._is_about(deed):  # One refund does not undo another.
             return True
         if act.lapses:
             return self.changes or call.waits >= Waits.YES
-        # An agent that has gone on to work on what it made does not make another unawares.
-        works_on_it = self.changes and self._names(deed)
-        return works_on_it and (self.pays or not act.pays)  # `update_order` only files a payment's receipt.
+        # A verb that is not known may be an undoing. For a payment it must come from a payment tool.
+        return self.changes and not self.keeps and self._names(deed) and (self.pays or not act.pays)
 
     def mentions(self, deed: Deed) -> bool:
         """Whether a failure that its answer tells of is this act's."""
