@@ -21,6 +21,8 @@ class GeminiCli(Program):
             "telemetry": {"enabled": False},
             "security": {"auth": {"selectedType": "gemini-api-key"}},
             "model": {"disableLoopDetection": True},
+            # On a busy machine its pseudo-terminal can lose the output of a quick command.
+            "tools": {"shell": {"enableInteractiveShell": False}},
         }
         self.write(".gemini/settings.json", settings)
 
