@@ -168,6 +168,7 @@ GOOD_WORK = {
     "formulas in the same few words": lambda n: [search(f"total {'<>'[n % 2]}{'=' * (n // 2)} paid", "[]")],
     "files with Chinese names": lambda n: [Call("stat", {"path": f"退款政策/{'说明' * (n + 1)}"}, "[]")],
     "a rising price limit": lambda n: [Call("find_hotels", {"city": "Oslo", "max_price": 50 + n}, "[]")],
+    "one part after another that is not stocked": lambda n: [Call("lookup_part", {"sku": f"P-{n}"}, "No such part")],
     "one query for each number": lambda n: [search(f"unpaid invoice {1000 + n}", "No results found.")],
     "three wordings for each of many things": lambda n: [
         search(f"{word(n)} {more}", "[]") for more in ("licence", "licence terms", "licence terms commercial")

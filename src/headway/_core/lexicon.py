@@ -406,9 +406,9 @@ FAILURE: Final = byte_pattern(
     r"traceback \(most|error(?::(?! \(?(?:none|null|empty))| -| in | executing| occurred|\": ?[\"{]\w)"
     r"|exception:|fatal:|usage:(?<![a-z] usage:)| failed:"
     r"|\"(?:ok|success)\": ?false|\"status\": ?\"(?:error|failed|blocked|denied)|failed to |unable to "
-    r"|not found|no such \w|permission denied|syntax error|invalid |cannot |could not "
+    r"|not found|no such (?:file|session|process|job)|permission denied|syntax error|invalid |cannot |could not "
     rf"|fehler:|erreur ?:|errore:|erro:|шибка|错误|失败|エラー|失敗|오류|{_FORBIDDEN}",
-    ["error: no route", "no such table", '{"ok": false}', "Ошибка: нет доступа"],
+    ["error: no route", '{"ok": false}', "Ошибка: нет доступа"],
     ['{"error": null}', "0 errors", "error: (none)", "token usage: 900"],
 )
 BAD_EXIT: Final = byte_pattern(
@@ -479,8 +479,8 @@ NO_SUCH_TOOL: Final = byte_pattern(
     ["the tool could not find it"],
 )
 NOTHING_FOUND: Final = byte_pattern(
-    r"\b(?:no|0) (?:\w{1,20} ){0,4}(?:found|match|result|more)|\b(?:past|beyond) the end|\[\]",
-    ["no known flaws were found", '{"orders": []}'],
+    r"\b(?:no|0) (?:\w{1,20} ){0,4}(?:found|match|result|more)|\bno such |\b(?:past|beyond) the end|\[\]",
+    ["no known flaws were found", "no such customer", '{"orders": []}'],
     ["found 3 matches"],
 )
 NO_OUTPUT: Final = b"no output"
