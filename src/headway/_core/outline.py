@@ -13,7 +13,7 @@ from typing import Final
 from xxhash import xxh3_64_intdigest
 
 from headway._core import lexicon
-from headway._core.call import word_digest
+from headway._core.call import digests_in, word_digest
 from headway._core.canonical import text_bytes
 from headway._core.secrets import LOOKAHEAD, MASK, VALUE, masked
 
@@ -83,7 +83,7 @@ def digest_of(call: str | bytes) -> str:
 
 def veiled(excerpt: str, words: bytes) -> str:
     """`words` are the digests of the call's words."""
-    digests = {words[at : at + 2] for at in range(0, len(words), 2)}
+    digests = digests_in(words)
 
     def veil(word: re.Match[bytes]) -> bytes:
         return _sign_of(word[0]).encode() if word_digest(word[0].lower()) in digests else word[0]
