@@ -249,8 +249,10 @@ class Ladder:
 
     async def _past_forced_acts(self) -> Ask | End | None:
         """An act that the model came to only by losing its tool is not let through."""
+        if not self._may_retry:
+            return None
         acts = tuple(each.tool for each in self._checked if each.decision and is_act(self.chat, each.tool, each.args))
-        if not (acts and self._may_retry and self._are_copies()):
+        if not (acts and self._are_copies()):
             return None
         detour: Detour | None = await self._apply("asking again", as_given, rescue.detour_to, acts)
         if detour is None:
