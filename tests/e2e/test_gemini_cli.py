@@ -1,3 +1,4 @@
+from tests.e2e.programs.base import wait_until
 from tests.e2e.programs.gemini_cli import FINISH
 from tests.e2e.scenes import ADVICE, REFUSAL, Job, only, scanned, seen
 from tests.hosts.homes import USERS_POLICY
@@ -30,7 +31,13 @@ def test_sub_agents_side_by_side_are_kept_apart(program, model):
     # A script may change something, and would then excuse a sibling's repeat or not, as their calls happen to fall.
     program.write(USERS_POLICY, '[[match]]\ncommand = "sh shared.sh"\nkind = "read"\n')
     shared, own = Job(program, name="shared"), Job(program, name="own")
-    children = [model.script(shared.call, shared.call, FINISH) for _ in range(3)]
+
+    def finish_last(request):
+        """A sibling's last call could excuse a repeat too."""
+        wait_until(lambda: len(looping.requests) == 4)
+        return FINISH
+
+    children = [model.script(shared.call, shared.call, finish_last) for _ in range(3)]
     looping = model.script(*[own.call] * 3, FINISH)
     program.turn(model.script([delegate(child) for child in (*children, looping)]))
 
